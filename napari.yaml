@@ -1,0 +1,2 @@
+name: napari-spi
+display_name: Single-pixel imaging

@@ -1,0 +1,16 @@
+from .errors import SpiError as SpiError
+from .io.dispatch import read as read
+from .io.dispatch import save as save
+from .measurement.cutting import cut_trace as cut_trace
+from .measurement.detection import detect_layouts as detect_layouts
+from .measurement.layout import Layout as Layout
+from .measurement.measurement import Measurement as Measurement
+from .measurement.pictures import Cube as Cube
+from .measurement.pictures import Reconstruction as Reconstruction
+from .measurement.raw import Readings as Readings
+from .measurement.raw import Trace as Trace
+from .measurement.reflectance import absorbance as absorbance
+from .measurement.reflectance import reflectance as reflectance
+from .measurement.simulation import simulate as simulate
+from .methods.run import reconstruct as reconstruct
+from .patterns.patterns import Patterns as Patterns

@@ -1,0 +1,44 @@
+"""The `napari-spi` command. Each subcommand is the `command` of the module named after it."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+_SUMMARIES = {
+    "demo": "Reconstruct a sample capture and show it.",
+    "patterns": "Write patterns as images for a modulator.",
+    "simulate": "Simulate a measurement of a scene.",
+    "acquire": "Record a measurement from a rig.",
+    "reconstruct": "Turn measurements or raw captures into pictures.",
+    "compare": "Score methods against each other.",
+    "train": "Train or fine-tune a prior.",
+}
+
+
+class _Commands(click.Group):
+    """Imports only the subcommand that runs, and reports a user's error as its sentence."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _SUMMARIES else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_SUMMARIES.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from napari_spi.errors import SpiError
+
+        try:
+            return super().invoke(ctx)
+        except SpiError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="napari-spi")
+def main() -> None:
+    """Single-pixel imaging: acquire, simulate and reconstruct images and spectral cubes."""

@@ -1,0 +1,36 @@
+"""Failures that a user can cause, and the checks that every package shares."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class SpiError(Exception):
+    """Something a user can put right; the message says what is wrong and what to do."""
+
+
+def finite_array(values: ArrayLike, what: str) -> np.ndarray:
+    """Return `values` as a non-empty array of real, finite numbers, named `what` in errors."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise SpiError(f"The {what} must be a table whose rows have equal length.") from error
+    if array.dtype.kind not in "biuf":
+        raise SpiError(f"The {what} must hold real numbers, not {array.dtype.name}.")
+    if array.size == 0:
+        raise SpiError(f"There are no values in the {what}.")
+    # The extremes reveal NaN and infinity without a temporary the size of the array.
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
+        where = np.argwhere(~np.isfinite(np.atleast_1d(array)))
+        position = ", ".join(str(index) for index in where[0])
+        raise SpiError(
+            f"Found {len(where)} NaN or infinite value(s) in the {what}, "
+            f"the first at index {position}."
+        )
+    return array
+
+
+def frozen_copy(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    """Return a read-only copy, so that later edits by the caller change nothing."""
+    copy = np.array(array, dtype=dtype, order="C")
+    copy.flags.writeable = False
+    return copy

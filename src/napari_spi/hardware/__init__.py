@@ -1,0 +1,1 @@
+"""Modulators and detectors, real and simulated."""

@@ -1,0 +1,36 @@
+"""What a file format is: how to recognise, read and write it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.patterns.patterns import Patterns
+
+Thing = Trace | Readings | Patterns | Measurement | Picture
+
+
+@dataclass(frozen=True)
+class Format:
+    """One entry in `io.formats`. Its module imports slow libraries only inside its functions.
+
+    Attributes
+    ----------
+    claims
+        Given a path and its first bytes, whether this format should read it. The bytes are empty
+        for a folder and for a path that does not exist.
+    write
+        Saves a thing under one of `suffixes`, all or nothing, or raises `SpiError`.
+    last_resort
+        True for a loose format, which is asked only after all others have declined.
+    """
+
+    name: str
+    claims: Callable[[Path, bytes], bool]
+    read: Callable[[Path], Thing]
+    write: Callable[[Path, Any], None] | None = None
+    suffixes: tuple[str, ...] = ()
+    last_resort: bool = False

@@ -1,0 +1,63 @@
+"""Reads any known file by its content, and saves by extension."""
+
+from functools import cache
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from pkgutil import iter_modules
+
+from napari_spi.errors import SpiError
+from napari_spi.io import formats
+from napari_spi.io.base import Format, Thing
+
+_HEAD_BYTES = 2**16
+
+
+@cache
+def all_formats() -> tuple[Format, ...]:
+    modules = (f"{formats.__name__}.{module.name}" for module in iter_modules(formats.__path__))
+    found = (import_module(module).FORMAT for module in modules)
+    return tuple(sorted(found, key=lambda entry: entry.last_resort))
+
+
+def find_format(path: Path) -> Format | None:
+    """Return the format that claims `path`, or None if it is not one of ours."""
+    head = b""
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    return next((entry for entry in all_formats() if entry.claims(path, head)), None)
+
+
+def read(path: str | PathLike[str]) -> Thing:
+    """Return the Trace, Readings, Patterns, Measurement, Reconstruction or Cube at `path`."""
+    path = Path(path)
+    try:
+        if entry := find_format(path):
+            return entry.read(path)
+        if not path.exists():
+            raise SpiError("There is no such file.")
+        if path.is_file() and path.stat().st_size == 0:
+            raise SpiError("The file is empty.")
+        raise SpiError("It holds no format that napari-spi knows.")
+    except (SpiError, OSError) as error:
+        raise SpiError(f"Cannot read {path.name}: {_cause(error)}") from error
+
+
+def save(path: str | PathLike[str], thing: Thing, *, overwrite: bool = False) -> None:
+    """Write `thing` in the format that the extension names, all or nothing."""
+    path = Path(path)
+    writers = {suffix: entry.write for entry in all_formats() for suffix in entry.suffixes}
+    try:
+        if not (write := writers.get(path.suffix.lower())):
+            raise SpiError(f"The extension must be one of {', '.join(sorted(writers))}.")
+        if path.exists() and not overwrite:
+            raise SpiError("It exists already; choose another name, or ask to overwrite it.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(path, thing)
+    except (SpiError, OSError) as error:
+        raise SpiError(f"Cannot save {path.name}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)

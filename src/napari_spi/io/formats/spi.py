@@ -1,0 +1,121 @@
+"""Our own `.spi` file: HDF5 with a format version, laid out in docs/spi-file.md."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.atomic import atomic_path
+from napari_spi.io.base import Format, Thing
+from napari_spi.measurement.layout import Layout
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Cube, Picture, Reconstruction
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.patterns.bayer import Bayer
+from napari_spi.patterns.patterns import Patterns
+
+VERSION = 1
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# A group is one of these, and its members are named after the fields: renaming one needs a new
+# version with a migration. Nothing else is ever built from a file.
+_TYPES = {
+    kind.__name__: kind
+    for kind in (
+        Bayer,
+        Cube,
+        Layout,
+        Measurement,
+        Patterns,
+        Picture,
+        Readings,
+        Reconstruction,
+        Trace,
+    )
+}
+_ARRAY_GROUPS = ("history", "extras")
+
+
+def _claims(path: Path, head: bytes) -> bool:
+    return path.suffix.lower() == ".spi" and head.startswith(_SIGNATURE)
+
+
+def _write(path: Path, thing: Thing) -> None:
+    import h5py
+
+    if type(thing) not in _TYPES.values():
+        raise SpiError(f"A .spi file cannot hold a {type(thing).__name__}.")
+    with atomic_path(path) as partial, h5py.File(partial, "w") as file:
+        file.attrs.update(format="napari-spi", version=VERSION)
+        _write_group(file, thing, {})
+
+
+def _write_group(group: Any, thing: Any, written: dict[int, Any]) -> None:
+    group.attrs["type"] = type(thing).__name__
+    for field in fields(thing):
+        name, value = field.name, getattr(thing, field.name)
+        if id(value) in written:
+            group[name] = written[id(value)]
+        elif isinstance(value, np.ndarray):
+            group.create_dataset(name, data=value, fletcher32=True)
+        elif name in _ARRAY_GROUPS:
+            arrays = group.create_group(name, track_order=True)
+            for key, array in value.items():
+                arrays.create_dataset(key, data=array, fletcher32=True)
+        elif type(value) in _TYPES.values():
+            written[id(value)] = group.create_group(name)
+            _write_group(group[name], value, written)
+        elif value is not None:
+            group.attrs[name] = json.dumps(value, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise SpiError(f"The metadata holds a {type(value).__name__}, which a file cannot store.")
+
+
+def _read(path: Path) -> Thing:
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            if file.attrs.get("format") != "napari-spi":
+                raise SpiError("It is an HDF5 file, but napari-spi did not write it.")
+            if (version := file.attrs["version"]) > VERSION:
+                raise SpiError(f"It has the newer format version {version}; upgrade napari-spi.")
+            return _read_group(file, path.stat().st_size)
+    except PermissionError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+        raise SpiError("The file is cut off or damaged.") from error
+
+
+def _read_group(group: Any, file_size: int) -> Any:
+    import h5py
+
+    kind, values = _TYPES[group.attrs["type"]], {}
+    for field in fields(kind):
+        name = field.name
+        if name in group.attrs:
+            values[name] = json.loads(group.attrs[name])
+        elif name not in group:
+            continue
+        elif isinstance(group[name], h5py.Dataset):
+            values[name] = _read_array(group[name], file_size)
+        elif name in _ARRAY_GROUPS:
+            values[name] = {key: _read_array(item, file_size) for key, item in group[name].items()}
+        else:
+            values[name] = _read_group(group[name], file_size)
+    return kind(**values)
+
+
+def _read_array(dataset: Any, file_size: int) -> np.ndarray:
+    if dataset.nbytes > file_size or dataset.external or dataset.is_virtual:
+        raise ValueError("an array that the file does not hold")
+    return dataset[()]
+
+
+FORMAT = Format("napari-spi", _claims, _read, _write, (".spi",))

@@ -1,0 +1,1 @@
+"""The data types, and the steps from raw readings to signals."""

@@ -1,0 +1,51 @@
+"""Choosing and averaging the bands of a measurement."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.measurement.measurement import Measurement
+
+
+def select_bands(
+    measurement: Measurement,
+    shortest: float | None = None,
+    longest: float | None = None,
+    binning: int = 1,
+) -> Measurement:
+    """Keep the bands from `shortest` to `longest` nm, and average each `binning` neighbours.
+
+    Bands keep their order, except that binning sorts wavelengths that turn back on themselves.
+    The last bin may hold fewer bands.
+    """
+    if measurement.signals.ndim == 1 or (shortest is None and longest is None and binning == 1):
+        return measurement
+    wavelengths, kept = measurement.wavelengths, np.arange(measurement.bands)
+    if wavelengths is not None:
+        low = -np.inf if shortest is None else shortest
+        high = np.inf if longest is None else longest
+        kept = kept[(wavelengths >= low) & (wavelengths <= high)]
+        if not len(kept):
+            raise SpiError(
+                f"No band lies from {low:g} to {high:g} nm; the measurement covers "
+                f"{wavelengths.min():g} to {wavelengths.max():g} nm."
+            )
+        if binning > 1 and (np.diff(wavelengths[kept]) > 0).any():
+            kept = kept[np.argsort(wavelengths[kept], kind="stable")]
+    elif shortest is not None or longest is not None:
+        raise SpiError("The measurement has no wavelengths, so no range of them can be chosen.")
+    starts = np.arange(0, len(kept), binning)
+    sizes = np.diff(starts, append=len(kept))
+
+    def binned(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values[..., kept], starts, axis=-1) / sizes
+
+    dark, white = measurement.dark, measurement.white
+    return replace(
+        measurement,
+        signals=binned(measurement.signals),
+        wavelengths=None if wavelengths is None else binned(wavelengths),
+        dark=None if dark is None else binned(dark),
+        white=None if white is None else binned(white),
+    )

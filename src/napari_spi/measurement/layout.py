@@ -1,0 +1,80 @@
+"""How raw readings map to patterns, and how they become signals."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.patterns.patterns import Patterns
+
+Encoding = Literal["pairs", "pairs-reversed", "blocks", "single", "signed"]
+ENCODINGS: tuple[Encoding, ...] = get_args(Encoding)
+
+
+def exposures_per_pattern(encoding: str) -> int:
+    if encoding not in ENCODINGS:
+        raise SpiError(f"There is no encoding {encoding!r}; choose one of {', '.join(ENCODINGS)}.")
+    return 1 if encoding in ("single", "signed") else 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The patterns of a run and the way they were shown.
+
+    `encoding` is "pairs" (pattern, then complement), "pairs-reversed", "blocks" (all patterns,
+    then all complements), "single" (0/1 patterns alone) or "signed" (already subtracted).
+    """
+
+    patterns: Patterns
+    encoding: Encoding
+
+    def __post_init__(self) -> None:
+        exposures_per_pattern(self.encoding)
+
+    @property
+    def exposures(self) -> int:
+        """The number of readings in a whole run."""
+        return len(self.patterns) * exposures_per_pattern(self.encoding)
+
+    @property
+    def pair_slices(self) -> tuple[slice, slice] | None:
+        """Where the patterns and their complements lie among the readings, if they are paired."""
+        even, odd, half = slice(0, None, 2), slice(1, None, 2), len(self.patterns)
+        blocks = (slice(0, half), slice(half, None))
+        return {"pairs": (even, odd), "pairs-reversed": (odd, even), "blocks": blocks}.get(
+            self.encoding
+        )
+
+    def decode(
+        self, readings: np.ndarray, dark: np.ndarray | float = 0.0
+    ) -> tuple[Patterns, np.ndarray]:
+        """Return the signals in `readings`, and the patterns whose sums they are.
+
+        Those differ from the patterns shown only for a dense set, where a 0/1 stack shown with
+        its complements measures ±1 patterns, and a ±1 stack shown alone measures 0/1 ones.
+        """
+        patterns = self.patterns
+        if len(readings) != self.exposures:
+            raise SpiError(
+                f"There are {len(readings)} readings, but {len(patterns)} patterns in the "
+                f"{self.encoding!r} encoding need {self.exposures}."
+            )
+        if self.encoding == "signed":
+            return patterns, readings
+        dense = patterns.family == "dense"
+        if self.pair_slices:
+            if dense and patterns.table.min() >= 0:
+                stack = patterns.table.astype(np.float32)
+                patterns = replace(patterns, table=2 * stack - stack.max())
+            shown, complement = self.pair_slices
+            return patterns, readings[shown] - readings[complement]
+        light = readings - dark
+        if dense:
+            if patterns.table.min() < 0:
+                stack = patterns.table.astype(np.float32)
+                patterns = replace(patterns, table=(stack + np.abs(stack).max()) / 2)
+            return patterns, light
+        if not patterns.all_on.any():
+            raise SpiError("The 'single' encoding needs the all-on pattern among the patterns.")
+        return patterns, 2 * light - light[patterns.all_on].mean(axis=0)

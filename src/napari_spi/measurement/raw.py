@@ -1,0 +1,74 @@
+"""What instruments deliver, before any pattern is attached to it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spi.errors import SpiError, finite_array, frozen_copy
+
+
+def checked_wavelengths(wavelengths: ArrayLike | None, bands: int) -> np.ndarray | None:
+    """Return one wavelength per band, in the order given: uneven and unsorted ones are real."""
+    if wavelengths is None:
+        return None
+    values = finite_array(wavelengths, "wavelengths")
+    if values.shape != (bands,):
+        raise SpiError(f"There are {values.size} wavelengths for {bands} band(s).")
+    return frozen_copy(values, np.float64)
+
+
+def checked_table(values: ArrayLike, what: str) -> np.ndarray:
+    """Return finite floats with one number, or one spectrum, per row."""
+    table = finite_array(values, what)
+    if table.ndim not in (1, 2):
+        raise SpiError(
+            f"The {what} must have the shape (count,) or (count, bands), not {table.shape}."
+        )
+    return frozen_copy(table, np.float32 if table.dtype == np.float32 else np.float64)
+
+
+def band_count(table: np.ndarray) -> int:
+    return 1 if table.ndim == 1 else table.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """An oscilloscope record: `data` (channels, samples) in volts at `time` (samples,) in s."""
+
+    data: np.ndarray
+    time: np.ndarray
+    channels: tuple[str, ...] = ()
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        data = np.atleast_2d(finite_array(self.data, "trace"))
+        time = finite_array(self.time, "times")
+        if data.ndim != 2 or time.shape != data.shape[1:]:
+            raise SpiError(f"A trace of shape {data.shape} does not fit {time.size} times.")
+        channels = tuple(self.channels) or tuple(f"CH{n + 1}" for n in range(len(data)))
+        if len(channels) != len(data):
+            raise SpiError(f"There are {len(channels)} names for {len(data)} channel(s).")
+        object.__setattr__(self, "data", data)
+        object.__setattr__(self, "time", time)
+        object.__setattr__(self, "channels", channels)
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """Raw detector values: `data` (exposures,) or (exposures, bands), `wavelengths` in nm."""
+
+    data: np.ndarray
+    wavelengths: np.ndarray | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        data = checked_table(self.data, "readings")
+        object.__setattr__(self, "data", data)
+        object.__setattr__(
+            self, "wavelengths", checked_wavelengths(self.wavelengths, band_count(data))
+        )
+
+    def __len__(self) -> int:
+        return len(self.data)

@@ -1,0 +1,1 @@
+"""Reconstruction: the registry, the run loop, the spectral wrapper and the methods."""

@@ -1,0 +1,136 @@
+"""What a method is: a generator over a `Problem`, its options, and a registry entry."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from napari_spi.options import Settings, option
+from napari_spi.patterns.operators import Operator
+from napari_spi.patterns.patterns import Patterns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    """The options that every method has. A method's own options extend this class."""
+
+    percent: float = option(
+        100.0, "Use only the first part of the patterns, in %.", low=0.001, high=100, main=True
+    )
+    noise: float | None = option(
+        None, "Standard deviation of the noise, in the signals' own unit.", low=0
+    )
+    nonnegative: bool = option(False, "Allow no negative values in the result.")
+    joint: bool = option(True, "Solve the bands of a cube together instead of one by one.")
+    rank: int | None = option(None, "Number of spectral components of a cube.", low=1, high=8192)
+    wavelength_min: float | None = option(None, "Shortest wavelength to keep, in nm.", unset="all")
+    wavelength_max: float | None = option(None, "Longest wavelength to keep, in nm.", unset="all")
+    binning: int = option(1, "Number of neighbouring bands to average into one.", low=1, high=8192)
+    snapshot_every: int | None = option(
+        None, "Keep a picture every so many steps, as a stack.", low=1, high=10**6, unset="never"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A batch of independent images to recover, each mapped into about 0–1.
+
+    They are one picture, the bands of a cube, or its signed spectral components, strongest first.
+
+    Attributes
+    ----------
+    signals
+        (batch, M), float32.
+    start
+        The least-norm deviation from the mean level, (batch, channels, rows, cols), float32.
+        It fits the signals.
+    scale
+        (batch,): how much an error of 1 in each image weighs in the result, relative to the others.
+    zero
+        (batch,): the value that stands for no light, or None for signed components.
+    """
+
+    patterns: Patterns
+    signals: np.ndarray
+    start: np.ndarray
+    scale: np.ndarray
+    zero: np.ndarray | None
+    find_noise: Callable[["Problem"], np.ndarray]
+
+    @property
+    def operator(self) -> Operator:
+        return self.patterns.operator
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """(batch,): the noise per pixel, σ / √gain, in the images' units. Found on first use."""
+        return self.find_noise(self).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A method's state after one step. The last one yielded is its result.
+
+    Attributes
+    ----------
+    estimate
+        A NumPy array shaped like `Problem.start`. It is read only until the method resumes.
+    progress
+        From 0 to 1.
+    losses
+        Numbers to plot over the steps.
+    spread
+        The standard deviation of each value in `estimate`, if the method knows it.
+    """
+
+    estimate: np.ndarray
+    progress: float = 1.0
+    losses: Mapping[str, float] = field(default_factory=dict)
+    spread: np.ndarray | None = None
+
+
+Solver = Callable[[Problem, Any], Iterator[Step]]
+
+
+@dataclass(frozen=True)
+class Method:
+    """A registry entry. The module that defines one must not import torch.
+
+    Attributes
+    ----------
+    name, title, summary
+        The name in code, a short title, and a sentence on when to use it.
+    solver
+        A generator function (problem, options), or its "module:name" to import on first use.
+    presets
+        Option values by name, chosen through an option called `preset`. Explicit options win.
+    raw
+        True for linear estimates, which get each band as it is: no components, no mapping to 0–1.
+    loses_scale
+        True if the estimate is right only up to scale and offset, which are then refitted.
+    batch_pixels
+        Given the options, the most pixels to hand to the solver at once; it gets at least one image.
+    """
+
+    name: str
+    title: str
+    summary: str
+    solver: Solver | str
+    options: type[Options] = Options
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    raw: bool = False
+    loses_scale: bool = False
+    batch_pixels: Callable[[Any], int] = lambda options: 2**16
+
+    def configure(self, **values: Any) -> Options:
+        """Return validated options, with defaults and any preset filled in."""
+        return self.options.from_values(
+            {**self.presets.get(values.get("preset", ""), {}), **values}
+        )
+
+    def solve(self, problem: Problem, options: Options) -> Iterator[Step]:
+        solver = resolve_name(self.solver) if isinstance(self.solver, str) else self.solver
+        yield from solver(problem, options)

@@ -1,0 +1,1 @@
+"""One module or package per method, each with a torch-free `METHOD` entry."""

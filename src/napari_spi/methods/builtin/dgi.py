@@ -1,0 +1,37 @@
+"""The differential ghost image ⟨y·P⟩ − (⟨y⟩ / ⟨R⟩)·⟨R·P⟩, where R is the sum of pattern P."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from napari_spi.methods.base import Method, Options, Problem, Step
+from napari_spi.methods.units import mean_level
+
+
+def ghost_image(problem: Problem) -> np.ndarray:
+    """Return the differential ghost images, up to scale and offset.
+
+    The formula cancels a uniform scene, whose level is ⟨y⟩ / ⟨R⟩. For patterns that can be
+    negative ⟨R⟩ is next to nothing, so the level is fitted by least squares instead.
+    """
+    patterns, signals = problem.patterns, problem.signals.astype(np.float64)
+    if patterns.family == "dense" and patterns.table.min() >= 0:
+        level = signals.mean(axis=1) / patterns.sums.mean()
+    else:
+        level = mean_level(patterns, signals)
+    varying = (signals - level[:, None] * patterns.sums) / problem.operator.gain
+    return problem.operator.adjoint(varying.astype(np.float32))
+
+
+def solve(problem: Problem, options: Options) -> Iterator[Step]:
+    yield Step(ghost_image(problem))
+
+
+METHOD = Method(
+    "dgi",
+    "Differential ghost imaging",
+    "Correlates signals with patterns: the classical baseline for random patterns.",
+    solve,
+    raw=True,
+    loses_scale=True,
+)

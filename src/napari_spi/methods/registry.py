@@ -1,0 +1,40 @@
+"""Every method by name: the built-in ones, and those of other packages."""
+
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pkgutil import iter_modules
+
+from napari_spi.errors import SpiError
+from napari_spi.methods import builtin
+from napari_spi.methods.base import Method
+
+DEFAULT_METHOD = "tv"
+ENTRY_POINT_GROUP = "napari_spi.methods"
+
+
+def method_names() -> list[str]:
+    """Return the name of every method, without importing any."""
+    others = entry_points(group=ENTRY_POINT_GROUP).names
+    return [*_builtin_names(), *sorted(others.difference(_builtin_names()))]
+
+
+def get_method(name: str | None = None) -> Method:
+    """Return the method called `name`, or the default one."""
+    name = name or DEFAULT_METHOD
+    if name in _builtin_names():
+        return import_module(f"{builtin.__name__}.{name}").METHOD
+    for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
+        try:
+            method = entry.load()
+        except Exception as error:  # another package's import can fail in any way
+            raise SpiError(f"The method {name!r} failed to load: {error}") from error
+        if not isinstance(method, Method):
+            raise SpiError(f"The entry point {entry.value} of {name!r} is not a Method.")
+        return method
+    raise SpiError(f"There is no method {name!r}; choose one of {', '.join(method_names())}.")
+
+
+@cache
+def _builtin_names() -> tuple[str, ...]:
+    return tuple(module.name for module in iter_modules(builtin.__path__))

@@ -1,0 +1,55 @@
+"""Maps images in any unit into about 0–1 for the methods, and their estimates back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spi.patterns.patterns import Patterns
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """scene = offset + scale·image, with one offset and scale per image of a batch."""
+
+    offset: np.ndarray
+    scale: np.ndarray
+
+    def restore(self, images: np.ndarray) -> np.ndarray:
+        offset, scale = (
+            part.astype(np.float32).reshape(-1, 1, 1, 1) for part in vars(self).values()
+        )
+        return offset + scale * images
+
+
+def mean_level(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    """Return the uniform level that best explains each row of `signals`; 0 if none is seen."""
+    return signals @ patterns.sums / (patterns.sums @ patterns.sums or 1)
+
+
+def normalise(patterns: Patterns, signals: np.ndarray) -> tuple[Units, np.ndarray, np.ndarray]:
+    """Return the units, the signals (batch, M) in them, and a first image that fits the signals."""
+    level = mean_level(patterns, signals)
+    # The level comes off in double precision, so that faint detail on a bright scene survives.
+    varying = signals - level[:, None] * patterns.sums
+    size = np.abs(varying).max(axis=1) / patterns.operator.gain
+    size = np.where(size > 0, size, 1)
+    start = patterns.operator.pinv((varying / size[:, None]).astype(np.float32))
+    low, high = start.min(axis=(1, 2, 3)), start.max(axis=(1, 2, 3))
+    # A flat scene has no range to map; a tiny scale keeps any method's output flat too.
+    scale = np.maximum(size * (high - low), 1e-7 * np.abs(level)) + 1e-30
+    centre = np.where(high > low, -low * size / scale, 0.5)
+    start *= (size / scale).astype(np.float32).reshape(-1, 1, 1, 1)
+    start += centre.astype(np.float32).reshape(-1, 1, 1, 1)
+    scaled = varying / scale[:, None] + centre[:, None] * patterns.sums
+    return Units(level - centre * scale, scale), scaled.astype(np.float32), start
+
+
+def refit(patterns: Patterns, images: np.ndarray, signals: np.ndarray) -> np.ndarray:
+    """Return `images` with the scale and offset that best fit `signals`."""
+    predicted = patterns.operator.forward(images).astype(np.float64)
+    predicted_level, level = mean_level(patterns, predicted), mean_level(patterns, signals)
+    predicted -= predicted_level[:, None] * patterns.sums
+    energy = np.sum(predicted**2, axis=1)
+    varying = signals - level[:, None] * patterns.sums
+    scale = np.sum(predicted * varying, axis=1) / np.where(energy > 0, energy, 1)
+    return Units(level - scale * predicted_level, scale).restore(images)

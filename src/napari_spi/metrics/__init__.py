@@ -1,0 +1,1 @@
+"""Scores for reconstructions, with and without a reference."""

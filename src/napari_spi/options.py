@@ -1,0 +1,109 @@
+"""Options declared once, from which validation, widgets and command-line flags all derive."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral, Real
+from types import NoneType
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+
+from napari_spi.errors import SpiError
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    low: float = -math.inf,
+    high: float = math.inf,
+    main: bool = False,
+    unset: str = "automatic",
+) -> Any:
+    """Declare a field of a `Settings` dataclass.
+
+    Annotate it as bool, int, float, str or a Literal; add `| None` if it may be left unset.
+
+    Parameters
+    ----------
+    help
+        One sentence, with the unit. It becomes the tooltip and the flag's help.
+    low, high
+        The allowed range, inclusive.
+    main
+        Whether a widget shows it without unfolding.
+    unset
+        What None means, in a word or two.
+    """
+    described = {"help": help, "low": low, "high": high, "main": main, "unset": unset}
+    return dataclasses.field(default=default, metadata=described)
+
+
+@dataclass(frozen=True)
+class Option:
+    """Everything known about one field; see `option`."""
+
+    name: str
+    type: type
+    choices: tuple[Any, ...]
+    optional: bool
+    default: Any
+    help: str
+    low: float
+    high: float
+    main: bool
+    unset: str
+
+    def checked(self, value: Any) -> Any:
+        """Return `value` as a plain value of the option's type, or say what is wrong with it."""
+        if value is None and self.optional:
+            return None
+        if self.choices or self.type is bool:
+            choices = self.choices or (True, False)
+            if value not in choices:
+                listed = ", ".join(repr(choice) for choice in choices)
+                raise SpiError(f"The option {self.name} must be one of {listed}, not {value!r}.")
+        elif self.type in (int, float):
+            kind = Integral if self.type is int else Real
+            if not (isinstance(value, kind) and math.isfinite(value)):
+                wanted = "a whole number" if self.type is int else "a number"
+                raise SpiError(f"The option {self.name} must be {wanted}, not {value!r}.")
+            if not self.low <= float(value) <= self.high:
+                raise SpiError(
+                    f"The option {self.name} must lie from {self.low:g} to {self.high:g}, "
+                    f"not {value}."
+                )
+        return self.type(value)
+
+
+@cache
+def describe(settings: type) -> tuple[Option, ...]:
+    """Return the options of a `Settings` dataclass, inherited ones first."""
+    hints, options = get_type_hints(settings), []
+    for field in dataclasses.fields(settings):
+        hint = hints[field.name]
+        optional = NoneType in get_args(hint)
+        if optional:
+            (hint,) = (part for part in get_args(hint) if part is not NoneType)
+        choices = get_args(hint) if get_origin(hint) is Literal else ()
+        kind = type(choices[0]) if choices else hint
+        options.append(Option(field.name, kind, choices, optional, field.default, **field.metadata))
+    return tuple(options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Base of frozen, keyword-only dataclasses whose fields are declared with `option`."""
+
+    def __post_init__(self) -> None:
+        for entry in describe(type(self)):
+            object.__setattr__(self, entry.name, entry.checked(getattr(self, entry.name)))
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> Self:
+        """Build the settings from a user's keywords, naming any that does not exist."""
+        known = [entry.name for entry in describe(cls)]
+        for name in values:
+            if name not in known:
+                raise SpiError(f"There is no option {name!r}; the options are {', '.join(known)}.")
+        return cls(**values)

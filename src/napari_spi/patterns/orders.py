@@ -1,0 +1,81 @@
+"""Named orders of the Hadamard patterns. Labs load them into rigs, so none may ever change."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from napari_spi.errors import SpiError, frozen_copy
+from napari_spi.patterns.walsh import sequencies, sylvester_row
+
+DEFAULT_ORDER = "circular"
+DEFAULT_COLOUR_ORDER = "colour"
+
+# Squared distances to the edge and corner carriers of the mosaic count this many times over.
+_EDGE_CARRIER_WEIGHT = 8
+_CORNER_CARRIER_WEIGHT = 6
+
+Key = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
+
+
+def _natural(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    return sylvester_row(u, rows) * cols + sylvester_row(v, cols)
+
+
+def _walsh(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    return sequencies(rows * cols)[_natural(u, v, rows, cols)]
+
+
+def _zigzag(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    return (u + v) * (rows + cols) + np.where((u + v) % 2, u, v)
+
+
+def _cake_cutting(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    return (u + 1) * (v + 1)
+
+
+def _circular(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    return u**2 + v**2
+
+
+def _haar(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    shell = np.log2(np.maximum(np.maximum(u, v), 1)).astype(np.int64)
+    return shell * (rows**2 + cols**2) + u**2 + v**2
+
+
+def _colour(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    far_u, far_v = rows - 1 - u, cols - 1 - v
+    edges = _EDGE_CARRIER_WEIGHT * np.minimum(far_u**2 + v**2, u**2 + far_v**2)
+    corner = _CORNER_CARRIER_WEIGHT * (far_u**2 + far_v**2)
+    return np.minimum(u**2 + v**2, np.minimum(edges, corner))
+
+
+_KEYS: dict[str, Key] = {
+    "circular": _circular,
+    "cake-cutting": _cake_cutting,
+    "zigzag": _zigzag,
+    "haar": _haar,
+    "walsh": _walsh,
+    "natural": _natural,
+    "colour": _colour,
+}
+ORDERS = (*_KEYS, "random")
+
+
+@lru_cache(maxsize=16)
+def ordered_indices(order: str, shape: tuple[int, int], seed: int = 0) -> np.ndarray:
+    """Return every Walsh index (u, v) of an image of `shape`, as (rows·cols, 2), in `order`.
+
+    Each order starts with (0, 0), and ties go by ascending u, then v. Only "random" uses `seed`.
+    """
+    rows, cols = shape
+    u, v = np.divmod(np.arange(rows * cols), cols)
+    if order == "random":
+        # Unlike the Generator's methods, a bit generator's raw stream is the same in every NumPy.
+        key = np.random.PCG64(seed).random_raw(rows * cols)
+        key[0] = 0
+    elif order in _KEYS:
+        key = _KEYS[order](u, v, rows, cols)
+    else:
+        raise SpiError(f"There is no order {order!r}; choose one of {', '.join(ORDERS)}.")
+    return frozen_copy(np.column_stack([u, v])[np.argsort(key, kind="stable")])

@@ -1,0 +1,292 @@
+"""A sequence of patterns, as shown."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spi.errors import SpiError, finite_array, frozen_copy
+from napari_spi.patterns import operators
+from napari_spi.patterns.bayer import Bayer
+from napari_spi.patterns.orders import DEFAULT_COLOUR_ORDER, DEFAULT_ORDER, ordered_indices
+from napari_spi.patterns.walsh import walsh_matrix
+
+MAX_SIDE = 1024
+MAX_STACK_VALUES = 2**28  # a full set of 128×128 patterns; 1 GiB as float32
+
+Size = int | tuple[int, int]
+Family = Literal["hadamard", "fourier", "dense"]
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """What was shown, in the order shown. Build one with a class method; slice it like a list.
+
+    Attributes
+    ----------
+    family
+        "hadamard", "fourier" or "dense".
+    shape
+        (rows, cols) of one pattern.
+    table
+        One entry per pattern: a Walsh index (u, v); a frequency and phase (u, v, 0 for cosine or
+        1 for sine); or, for a dense set, the pattern itself.
+    bayer
+        The colour mosaic over the patterns, if any.
+    order
+        A name for display. `table` alone defines the patterns.
+    """
+
+    family: Family
+    shape: tuple[int, int]
+    table: np.ndarray
+    bayer: Bayer | None = None
+    order: str = "custom"
+
+    def __post_init__(self) -> None:
+        shape = _checked_shape(self.shape, self.family)
+        table = finite_array(self.table, "patterns")
+        if self.family == "dense":
+            _check_stack_size(len(table), shape)
+            if table.shape[1:] != shape:
+                raise SpiError(f"The patterns have shape {table.shape[1:]}, not {shape}.")
+            table = frozen_copy(table, np.int8 if table.dtype == bool else None)
+        else:
+            table = _checked_indices(table, shape, self.family)
+        if self.bayer and any(side % (2 * self.bayer.cell) for side in shape):
+            raise SpiError(
+                f"Bayer cells of {self.bayer.cell} pixels need sides that are "
+                f"multiples of {2 * self.bayer.cell}, not {shape[0]}×{shape[1]}."
+            )
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "table", table)
+
+    @classmethod
+    def hadamard(
+        cls,
+        size: Size,
+        rate: float = 1.0,
+        order: str | None = None,
+        *,
+        indices: ArrayLike | None = None,
+        bayer: int | Bayer | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """Return the first round(rate·pixels) ±1 Hadamard patterns of an order.
+
+        Parameters
+        ----------
+        size
+            The side, or (rows, cols); powers of two.
+        order
+            One of `orders.ORDERS`; by default "circular", or "colour" with Bayer cells of 1.
+        indices
+            Walsh indices (M, 2) as shown, instead of `rate` and `order`.
+        bayer
+            The cell size of an RGGB mosaic, or any `Bayer`.
+        seed
+            For the "random" order.
+        """
+        shape, mosaic = _checked_shape(size, "hadamard"), _mosaic(bayer)
+        if indices is not None:
+            if order is not None or rate != 1:
+                raise SpiError("Give either indices, or an order and a rate, but not both.")
+            return cls("hadamard", shape, finite_array(indices, "indices"), mosaic)
+        order = order or (DEFAULT_COLOUR_ORDER if mosaic and mosaic.cell == 1 else DEFAULT_ORDER)
+        table = ordered_indices(order, shape, checked_seed(seed))[: pattern_count(rate, shape)]
+        return cls("hadamard", shape, table, mosaic, order)
+
+    @classmethod
+    def fourier(
+        cls,
+        size: Size,
+        rate: float = 1.0,
+        *,
+        indices: ArrayLike | None = None,
+        bayer: int | Bayer | None = None,
+    ) -> Self:
+        """Return cosines and sines of 2π(u·r / rows + v·c / cols), lowest frequencies first.
+
+        `indices` (M, 3) lists them explicitly as (u, v, 0 for cosine or 1 for sine).
+        """
+        shape = _checked_shape(size, "fourier")
+        if indices is not None:
+            return cls("fourier", shape, finite_array(indices, "indices"), _mosaic(bayer))
+        table = _fourier_indices(shape)[: pattern_count(rate, shape)]
+        return cls("fourier", shape, table, _mosaic(bayer), "circular")
+
+    @classmethod
+    def random(
+        cls, size: Size, rate: float = 1.0, *, seed: int = 0, bayer: int | Bayer | None = None
+    ) -> Self:
+        """Return patterns whose pixels are +1 or −1 at random."""
+        shape = _checked_shape(size, "dense")
+        count = pattern_count(rate, shape)
+        _check_stack_size(count, shape)
+        values = count * shape[0] * shape[1]
+        words = np.random.PCG64(checked_seed(seed)).random_raw(values // 64 + 1).astype("<u8")
+        bits = np.unpackbits(words.view(np.uint8), count=values).view(np.int8)
+        return cls("dense", shape, (2 * bits - 1).reshape(count, *shape), _mosaic(bayer), "random")
+
+    @classmethod
+    def from_array(cls, stack: ArrayLike, *, bayer: int | Bayer | None = None) -> Self:
+        """Return a user's own patterns, (M, rows, cols) with any values."""
+        table = finite_array(stack, "patterns")
+        if table.ndim != 3:
+            raise SpiError(f"Patterns must have the shape (count, rows, cols), not {table.shape}.")
+        if not table.any():
+            raise SpiError("The patterns are all zero, so they measure nothing.")
+        return cls("dense", table.shape[1:], table, _mosaic(bayer))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, which: slice | np.ndarray) -> Self:
+        return replace(self, table=self.table[which])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Patterns)
+            and (self.family, self.shape, self.bayer) == (other.family, other.shape, other.bayer)
+            and np.array_equal(self.table, other.table)
+        )
+
+    def __repr__(self) -> str:
+        colour = f", {self.bayer}" if self.bayer else ""
+        size = f"{self.shape[0]}×{self.shape[1]}"
+        return f"<{len(self)} {self.family} patterns of {size}, {self.order} order{colour}>"
+
+    @property
+    def indices(self) -> np.ndarray | None:
+        """The Walsh or Fourier indices as shown; None for a dense set."""
+        return None if self.family == "dense" else self.table
+
+    @property
+    def pixels(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def rate(self) -> float:
+        """Patterns per pixel."""
+        return len(self) / self.pixels
+
+    @cached_property
+    def all_on(self) -> np.ndarray:
+        """Which patterns light every pixel alike, as booleans (M,)."""
+        flat = self.table.reshape(len(self), -1)
+        if self.family == "dense":
+            lowest = flat.min(axis=1)
+            return (lowest > 0) & (lowest == flat.max(axis=1))
+        return ~flat.any(axis=1)
+
+    @cached_property
+    def operator(self) -> operators.Operator:
+        """The forward operator A."""
+        grey: operators.Operator
+        if self.family == "hadamard":
+            grey = operators.HadamardOperator(self.shape, self.table)
+        elif self.family == "fourier":
+            grey = operators.FourierOperator(self.shape, self.table)
+        else:
+            grey = operators.DenseOperator(self.table)
+        return operators.BayerOperator(grey, self.bayer.mask(self.shape)) if self.bayer else grey
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        """A·1, the signals (M,) of a uniform scene of level 1."""
+        if self.family == "dense":
+            return self.table.sum(axis=(1, 2), dtype=np.float64)
+        return self.all_on * float(self.pixels)
+
+    def to_array(self) -> np.ndarray:
+        """Return the patterns as (M, rows, cols), or (M, rows, cols, 3) when Bayer-coded."""
+        _check_stack_size(len(self), self.shape)
+        (rows, cols), stack = self.shape, self.table
+        if self.family == "hadamard":
+            u, v = self.table.T
+            stack = walsh_matrix(rows)[u, :, None] * walsh_matrix(cols)[v, None, :]
+        elif self.family == "fourier":
+            u, v, sine = self.table.T[:, :, None, None]
+            turns = u * np.arange(rows)[:, None] / rows + v * np.arange(cols) / cols - sine / 4
+            stack = np.cos(2 * np.pi * turns).astype(np.float32)
+        if self.bayer:
+            return stack[..., None] * np.moveaxis(self.bayer.mask(self.shape), 0, -1)
+        return stack
+
+
+def pattern_count(rate: float, shape: tuple[int, int]) -> int:
+    """Return the number of patterns that a sampling rate stands for."""
+    if not isinstance(rate, Real) or not 0 < rate <= 1:
+        raise SpiError(f"The rate must be above 0 and at most 1 (0.1 means 10 %), not {rate}.")
+    count = round(rate * shape[0] * shape[1])
+    if count == 0:
+        raise SpiError(f"A rate of {rate} gives no pattern at all for {shape[0]}×{shape[1]}.")
+    return count
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise SpiError(f"The seed must be a whole number from 0 up, not {seed}.")
+    return seed
+
+
+def _mosaic(bayer: int | Bayer | None) -> Bayer | None:
+    return bayer if bayer is None or isinstance(bayer, Bayer) else Bayer(bayer)
+
+
+def _checked_shape(size: Size, family: str) -> tuple[int, int]:
+    if family not in ("hadamard", "fourier", "dense"):
+        raise SpiError(f"There is no pattern family {family!r}.")
+    sides = np.repeat(size, 2) if np.ndim(size) == 0 else np.asarray(size)
+    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
+        raise SpiError(f"The size must be a positive whole number or (rows, cols), not {size}.")
+    rows, cols = sides.tolist()
+    if max(rows, cols) > MAX_SIDE:
+        raise SpiError(f"Patterns go up to {MAX_SIDE} pixels a side, not {rows}×{cols}.")
+    if family == "hadamard" and (rows.bit_count(), cols.bit_count()) != (1, 1):
+        raise SpiError(
+            f"Each side of a Hadamard pattern must be a power of two, such as 32, 64 or 128, "
+            f"not {rows}×{cols}."
+        )
+    return rows, cols
+
+
+def _checked_indices(table: np.ndarray, shape: tuple[int, int], family: str) -> np.ndarray:
+    width = 2 if family == "hadamard" else 3
+    if (
+        table.ndim != 2
+        or table.shape[1] != width
+        or (table.dtype.kind == "f" and (table % 1).any())
+    ):
+        raise SpiError(f"{family.title()} indices must be whole numbers of shape (count, {width}).")
+    low = (0, 0) if family == "hadamard" else (1 - shape[0], 1 - shape[1], 0)
+    outside = ((table < low) | (table >= (*shape, 2)[:width])).any(axis=1)
+    if outside.any():
+        first = int(outside.argmax())
+        raise SpiError(
+            f"Index {table[first].tolist()} of pattern {first} lies outside "
+            f"a {shape[0]}×{shape[1]} image."
+        )
+    return frozen_copy(table, np.int64)
+
+
+def _check_stack_size(count: int, shape: tuple[int, int]) -> None:
+    most = MAX_STACK_VALUES // (shape[0] * shape[1])
+    if count > most:
+        raise SpiError(
+            f"At most {most} patterns of {shape[0]}×{shape[1]} can be held as an array, "
+            f"not {count}; use fewer, smaller or Hadamard patterns."
+        )
+
+
+def _fourier_indices(shape: tuple[int, int]) -> np.ndarray:
+    """Return each independent real Fourier pattern once, by ascending frequency."""
+    rows, cols = shape
+    u, v, sine = np.indices((rows, cols, 2)).reshape(3, -1)
+    frequency, mirrored = u * cols + v, -u % rows * cols + -v % cols
+    u, v = np.where(2 * u > rows, u - rows, u), np.where(2 * v > cols, v - cols, v)
+    table = np.column_stack([u, v, sine])[frequency + sine <= mirrored]
+    return table[np.argsort(table[:, 0] ** 2 + table[:, 1] ** 2, kind="stable")]

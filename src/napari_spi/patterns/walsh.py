@@ -1,0 +1,29 @@
+"""Walsh functions: the rows of the Hadamard matrix, sorted by their number of sign changes."""
+
+from functools import cache
+
+import numpy as np
+
+from napari_spi.errors import frozen_copy
+
+
+def sylvester_row(sequency: np.ndarray, size: int) -> np.ndarray:
+    """Return which row of the Sylvester matrix of order `size` has `sequency` sign changes."""
+    gray = sequency ^ (sequency >> 1)
+    row = np.zeros_like(gray)
+    for bit in range(size.bit_length() - 1):
+        row = (row << 1) | ((gray >> bit) & 1)
+    return row
+
+
+def sequencies(size: int) -> np.ndarray:
+    """Return the number of sign changes in each row of the Sylvester matrix of order `size`."""
+    return np.argsort(sylvester_row(np.arange(size), size))
+
+
+@cache
+def walsh_matrix(size: int) -> np.ndarray:
+    """Return W, (size, size) of ±1 as int8, whose row u changes sign u times."""
+    columns = np.arange(size)
+    odd = np.bitwise_count(sylvester_row(columns, size)[:, None] & columns) & 1
+    return frozen_copy(1 - 2 * odd.astype(np.int8))

@@ -1,0 +1,1 @@
+"""Dock widgets. They gather inputs and show results; the work happens elsewhere."""

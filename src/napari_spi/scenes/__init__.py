@@ -1,0 +1,1 @@
+"""Scenes with a known ground truth."""

@@ -1,0 +1,33 @@
+"""Fits any picture to the size of the patterns."""
+
+import numpy as np
+
+from napari_spi.measurement.pictures import Kind, kind_of
+
+_LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)
+
+
+def fit_scene(
+    picture: np.ndarray, shape: tuple[int, int], *, colour: bool = False, kind: Kind | None = None
+) -> np.ndarray:
+    """Centre-crop and resize `picture` with anti-aliasing, as float32 in its own units.
+
+    A colour picture becomes grey unless `colour` is set, which makes a grey one colour.
+    """
+    from skimage.transform import resize
+
+    kind = kind or kind_of(picture)
+    if kind == "colour":
+        picture = np.moveaxis(picture, -1, 0) if colour else picture @ _LUMINANCE
+    rows, cols = picture.shape[-2:]
+    zoom = min(rows / shape[0], cols / shape[1])
+    height, width = (max(1, round(side * zoom)) for side in shape)
+    top, left = (rows - height) // 2, (cols - width) // 2
+    fitted = picture[..., top : top + height, left : left + width].astype(np.float32)
+    if (height, width) != shape:
+        planes = fitted.reshape(-1, height, width)
+        resized = [resize(plane, shape, anti_aliasing=zoom > 1) for plane in planes]
+        fitted = np.reshape(resized, (*fitted.shape[:-2], *shape))
+    if colour and kind != "cube":
+        return np.ascontiguousarray(np.moveaxis(np.broadcast_to(fitted, (3, *shape)), 0, -1))
+    return fitted
