@@ -113,7 +113,7 @@ class Run:
             history={name: np.array(values) for name, values in self.history.items()},
             extras=extras,
             seconds=time.perf_counter() - self._started,
-            white=self.measurement.white,
+            white=None if self._patterns.bayer else self.measurement.white,
             offset_known=self.measurement.offset_known,
         )
 
@@ -173,7 +173,9 @@ class Run:
         if clip and self.options.nonnegative:
             np.maximum(bands, 0, out=bands)
         if self._patterns.bayer:
-            return np.ascontiguousarray(np.moveaxis(bands[0], 0, -1))
+            gains = self.measurement.white
+            colour = np.moveaxis(bands[0], 0, -1)
+            return np.ascontiguousarray(colour if gains is None else colour / gains, np.float32)
         return bands[0, 0] if single else bands[:, 0]
 
     def _diverged(self) -> SpiError:

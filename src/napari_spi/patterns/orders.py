@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Literal, get_args
 
 import numpy as np
 
 from napari_spi.errors import SpiError, frozen_copy
 from napari_spi.patterns.walsh import sequencies, sylvester_row
 
+Order = Literal[
+    "circular", "cake-cutting", "zigzag", "haar", "walsh", "natural", "colour", "random"
+]
+ORDERS: tuple[Order, ...] = get_args(Order)
 DEFAULT_ORDER = "circular"
 DEFAULT_COLOUR_ORDER = "colour"
 
@@ -59,7 +64,6 @@ _KEYS: dict[str, Key] = {
     "natural": _natural,
     "colour": _colour,
 }
-ORDERS = (*_KEYS, "random")
 
 
 @lru_cache(maxsize=16)

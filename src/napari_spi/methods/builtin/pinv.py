@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from napari_spi.methods.base import Method, Options, Problem, Step
+from napari_spi.methods.base import Method, Problem, Step
+from napari_spi.methods.demosaic import DemosaicOptions, with_demosaicing
 
 
-def solve(problem: Problem, options: Options) -> Iterator[Step]:
+@with_demosaicing
+def solve(problem: Problem, options: DemosaicOptions) -> Iterator[Step]:
     yield Step(problem.start)
 
 
@@ -14,5 +16,6 @@ METHOD = Method(
     "Pseudo-inverse",
     "The least-norm image: instant, and exact when every pattern was measured.",
     solve,
+    DemosaicOptions,
     raw=True,
 )

@@ -1,0 +1,58 @@
+"""From any picture and a few settings to a ground truth and its measurement."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Cube, Picture
+from napari_spi.measurement.simulation import simulate
+from napari_spi.options import Settings, option
+from napari_spi.patterns.orders import Order
+from napari_spi.patterns.patterns import MAX_SIDE, Patterns
+from napari_spi.scenes.resize import fit_scene
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulateSettings(Settings):
+    size: int = option(64, "Side of the image, in pixels.", low=2, high=MAX_SIDE, main=True)
+    family: Literal["hadamard", "fourier", "random"] = option(
+        "hadamard", "The kind of patterns.", main=True
+    )
+    order: Order | None = option(
+        None, "The order of Hadamard patterns.", main=True, unset="default"
+    )
+    rate: float = option(0.1, "Patterns per pixel: 0.1 is 10 %.", low=0, high=1, main=True)
+    snr_db: float | None = option(
+        None,
+        "Signal-to-noise ratio of Gaussian noise, in dB.",
+        low=-100,
+        high=300,
+        main=True,
+        unset="no noise",
+    )
+    bayer: Literal[1, 2, 4, 8] | None = option(
+        None, "Cell size of a colour mosaic over the patterns, in pixels.", main=True, unset="grey"
+    )
+    photons: float | None = option(
+        None, "Photons in one exposure of the whole scene.", low=0, high=1e15, unset="no noise"
+    )
+    seed: int = option(0, "Seed of the noise and of random patterns.", low=0, high=2**31 - 1)
+
+    def patterns(self) -> Patterns:
+        if self.family == "random":
+            return Patterns.random(self.size, self.rate, seed=self.seed, bayer=self.bayer)
+        if self.family == "fourier":
+            return Patterns.fourier(self.size, self.rate, bayer=self.bayer)
+        return Patterns.hadamard(self.size, self.rate, self.order, bayer=self.bayer, seed=self.seed)
+
+
+def simulate_scene(picture: Picture, settings: SimulateSettings) -> tuple[Picture, Measurement]:
+    """Return `picture` fitted to the patterns, which is the ground truth, and its measurement."""
+    patterns = settings.patterns()
+    data = np.asarray(picture.data)
+    scene = fit_scene(data, patterns.shape, colour=bool(patterns.bayer), kind=picture.kind)
+    truth = (Cube if picture.kind == "cube" else Picture)(scene, picture.wavelengths)
+    noise = {"snr_db": settings.snr_db, "photons": settings.photons}
+    return truth, simulate(truth, patterns, seed=settings.seed, **noise)
