@@ -1,0 +1,68 @@
+"""Scores from regions and lines drawn on a picture, which need no reference."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spi.errors import SpiError
+from napari_spi.metrics.reference import Scored, as_picture, planes
+
+_LEAST_PROMINENCE = 0.2  # of the profile's range; smaller wiggles are noise, not bars
+
+
+def contrast_to_noise(picture: Scored, first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Return |μ₁ − μ₂| / √(σ₁² + σ₂²) of two boolean regions, for each band or colour."""
+    stack = planes(as_picture(picture))
+    one, other = (_region_values(stack, region) for region in (first, second))
+    contrast = np.abs(one.mean(axis=1) - other.mean(axis=1)).filled(np.nan)
+    noise = np.sqrt(one.var(axis=1) + other.var(axis=1)).filled(np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(contrast == 0, 0, contrast / noise)
+
+
+def line_profile(image: ArrayLike, start: ArrayLike, end: ArrayLike, width: int = 1) -> np.ndarray:
+    """Return a grey image's values from `start` to `end`, (row, col), about a pixel apart.
+
+    They are averaged over `width` pixels across the line.
+    """
+    from skimage.measure import profile_line
+
+    image, ends = np.asarray(image, np.float64), np.array([start, end], np.float64)
+    if image.ndim != 2:
+        raise SpiError(f"A line profile needs one grey image, not the shape {image.shape}.")
+    if (ends < -0.5).any() or (ends > np.subtract(image.shape, 0.5)).any():
+        raise SpiError("The line must lie inside the picture.")
+    if math.dist(*ends) < 1:
+        raise SpiError("The line must be at least one pixel long.")
+    return profile_line(image, *ends, linewidth=width, order=1, mode="nearest")
+
+
+def modulation(profile: ArrayLike) -> float:
+    """Return (high − low) / (high + low) of the bars that a profile crosses.
+
+    High is the mean of its peaks and low that of its troughs; the ends do not count, so bars that
+    have blurred into one hump score 0.
+    """
+    from scipy.signal import find_peaks
+
+    values = np.asarray(profile, np.float64)
+    if not np.isfinite(values).all():
+        raise SpiError("The line crosses masked values; move it.")
+    prominence = _LEAST_PROMINENCE * np.ptp(values)
+    peaks, troughs = (find_peaks(sign * values, prominence=prominence)[0] for sign in (1, -1))
+    if not (len(peaks) and len(troughs)):
+        return 0.0
+    high, low = values[peaks].mean(), values[troughs].mean()
+    if high + low <= 0:
+        raise SpiError("Modulation needs positive values, but this profile lies mostly below zero.")
+    return float((high - low) / (high + low))
+
+
+def _region_values(stack: np.ndarray, region: ArrayLike) -> np.ma.MaskedArray:
+    mask = np.asarray(region, bool)
+    if mask.shape != stack.shape[1:]:
+        raise SpiError(f"A region has the shape {mask.shape}, but the picture {stack.shape[1:]}.")
+    if mask.sum() < 2:
+        raise SpiError("Each region must cover at least two pixels of the picture.")
+    return np.ma.masked_invalid(stack[:, mask].astype(np.float64))

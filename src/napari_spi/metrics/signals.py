@@ -1,0 +1,74 @@
+"""How well a picture explains measured signals, which needs no reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.measurement.bands import select_bands
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture, Reconstruction
+from napari_spi.measurement.simulation import simulate
+from napari_spi.metrics.reference import Scored, as_picture, same_wavelengths
+
+
+@dataclass(frozen=True, eq=False)
+class SignalFit:
+    """The misfit between the signals that a picture would give and the measured ones.
+
+    Attributes
+    ----------
+    residual
+        (M, bands): predicted minus measured, in the signals' unit.
+    detail
+        (M, bands): the measured signals without the share of the scene's mean level.
+    """
+
+    residual: np.ndarray
+    detail: np.ndarray
+
+    @property
+    def rms(self) -> float:
+        """The misfit in the signals' unit. For a good fit it is near the noise, or below."""
+        return float(np.sqrt(np.mean(self.residual**2)))
+
+    @property
+    def relative(self) -> float:
+        """The misfit as a fraction of the detail: 0 is exact, and a flat picture scores 1."""
+        return self.rms / (float(np.sqrt(np.mean(self.detail**2))) or 1)
+
+    @property
+    def rms_by_band(self) -> np.ndarray:
+        return np.sqrt(np.mean(self.residual**2, axis=0))
+
+
+def signal_fit(picture: Scored, measurement: Measurement) -> SignalFit:
+    """Return how well `picture` fits the signals; a `Reconstruction`, those it was made from."""
+    picture = as_picture(picture)
+    if isinstance(picture, Reconstruction):
+        measurement = measurement[: picture.metadata.get("patterns")]
+    return predict(picture, measurement)
+
+
+def predict(picture: Picture, measurement: Measurement) -> SignalFit:
+    """Return how well `picture` predicts all these signals, in the bands that it holds."""
+    measurement = in_bands_of(picture, measurement)
+    patterns = measurement.patterns
+    predicted = simulate(picture, patterns).signals.reshape(len(patterns), -1)
+    measured = measurement.signals.reshape(len(patterns), -1).astype(np.float64)
+    if predicted.shape != measured.shape:
+        raise SpiError(
+            f"The picture has {predicted.shape[1]} band(s), but the signals {measurement.bands}."
+        )
+    if not same_wavelengths(picture.wavelengths, measurement.wavelengths):
+        raise SpiError("The picture's bands lie at other wavelengths than the measurement's.")
+    sums = patterns.sums[:, None]
+    level = np.linalg.lstsq(sums, measured)[0]
+    return SignalFit(predicted - measured, measured - sums * level)
+
+
+def in_bands_of(picture: Picture, measurement: Measurement) -> Measurement:
+    """Return `measurement` with the wavelength range and binning that made `picture`."""
+    options = picture.options if isinstance(picture, Reconstruction) else {}
+    limits = options.get("wavelength_min"), options.get("wavelength_max")
+    return select_bands(measurement, *limits, options.get("binning", 1))

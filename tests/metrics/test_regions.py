@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from napari_spi.errors import SpiError
+from napari_spi.metrics.regions import contrast_to_noise, line_profile, modulation
+
+
+def test_contrast_to_noise_by_hand():
+    image = np.array([[17, 23], [6, 14]])  # means 20 and 10, deviations 3 and 4
+    top = np.array([[True, True], [False, False]])
+    cube = np.stack([image, np.ones((2, 2)), top, np.full((2, 2), np.nan)])
+    np.testing.assert_allclose(contrast_to_noise(cube, top, ~top), [2, 0, np.inf, np.nan])
+    with pytest.raises(SpiError, match="two pixels"):
+        contrast_to_noise(image, top, top & ~top)
+
+
+def test_profile_and_modulation_of_bars():
+    bars = np.tile([1, 1, 3, 3], (5, 4))
+    profile = line_profile(bars, (2, 0), (2, 15), width=3)
+    np.testing.assert_allclose(profile, bars[2])
+    assert modulation(profile) == pytest.approx(0.5)
+    with pytest.raises(SpiError, match="inside"):
+        line_profile(bars, (2, 0), (2, 30))
+
+
+@pytest.mark.parametrize("profile", [[0, 1, 2, 1.95, 2, 1, 0], [1, 1, 1], [0, 0, 1, 1]])
+def test_unresolved_bars_have_no_modulation(profile):
+    assert modulation(profile) == 0
