@@ -1,0 +1,98 @@
+"""An endless supply of training scenes, cropped from a pool of larger ones."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from napari_spi.scenes.training.folder import reductions
+from napari_spi.scenes.training.generated import GENERATORS, clouds
+
+_SHARES = {"dead leaves": 0.56, "text": 0.11, "chart": 0.14, "cells": 0.1, "beads": 0.09}
+_REDUCTIONS_IN_ALL = 3000  # a large folder gets fewer of each image, which bounds the memory
+
+
+class ScenePool:
+    """Generated scenes and a user's images, from which `draw` crops.
+
+    Parameters
+    ----------
+    side
+        The longest side that will be drawn.
+    images
+        Image files; see `folder.image_paths`.
+    image_share
+        The share of the scenes that comes from `images`, if there are any.
+    generated
+        How many scenes to generate. Each is made when first needed, and depends only on `seed`.
+    """
+
+    def __init__(
+        self,
+        side: int,
+        images: Sequence[Path] = (),
+        *,
+        image_share: float = 0.5,
+        generated: int = 2000,
+        seed: int = 0,
+    ) -> None:
+        most = int(np.clip(_REDUCTIONS_IN_ALL // (len(images) or 1), 1, 6))
+        self._images = [copy for path in images for copy in reductions(path, side, most)]
+        self._image_share = image_share if images else 0
+        self._side, self._seed = max(96, side * 3 // 2), seed
+        self._generated: list[np.ndarray | None] = [None] * generated
+
+    def draw(
+        self, rng: np.random.Generator, count: int, shape: tuple[int, int], *, colour: bool = False
+    ) -> np.ndarray:
+        """Return scenes (count, 3 if colour else 1, rows, cols), float32 from 0 to 1."""
+        return np.stack([self._scene(rng, shape, colour) for _ in range(count)])
+
+    def draw_signed(
+        self, rng: np.random.Generator, count: int, shape: tuple[int, int]
+    ) -> np.ndarray:
+        """Return signed scenes (count, 1, rows, cols), like the spectral components of a cube."""
+        bands = self.draw(rng, count, shape, colour=True)
+        weights = rng.standard_normal((count, 3, 1, 1), np.float32)
+        return (bands * weights).sum(axis=1, keepdims=True)
+
+    def _scene(self, rng: np.random.Generator, shape: tuple[int, int], colour: bool) -> np.ndarray:
+        if rng.random() >= self._image_share:
+            scene = _crop(self._drawing(int(rng.integers(len(self._generated)))), rng, shape)
+        else:
+            scene = self._photograph(rng, shape)
+            if rng.random() < 0.25:  # one picture in front of another
+                front = clouds(rng, max(*shape, 2), 2.2)[: shape[0], : shape[1], None]
+                cover = (0.5 + front * max(shape) / 8).clip(0, 1)
+                scene += cover * (self._photograph(rng, shape) - scene)
+        if colour:
+            scene = scene[..., rng.permutation(3)] if rng.random() < 0.3 else scene
+        else:
+            scene = scene @ rng.dirichlet((2, 4, 1)).astype(np.float32)[:, None]
+        return np.moveaxis(scene, -1, 0).clip(0, 1)
+
+    def _photograph(self, rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+        """Return the busier of two crops, since much of a photograph is sky or blur."""
+        crops = (
+            _crop(self._images[i], rng, shape) for i in rng.integers(len(self._images), size=2)
+        )
+        return max(crops, key=lambda crop: float(np.abs(np.diff(crop[..., 1])).sum()))
+
+    def _drawing(self, index: int) -> np.ndarray:
+        scene = self._generated[index]
+        if scene is None:
+            rng = np.random.default_rng([self._seed, index])
+            kind = rng.choice(list(_SHARES), p=list(_SHARES.values()))
+            scene = self._generated[index] = GENERATORS[kind](rng, self._side).astype(np.float16)
+        return scene
+
+
+def _crop(scene: np.ndarray, rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Return a random part of `scene`, randomly mirrored."""
+    transpose, flip_rows, flip_cols = rng.integers(2, size=3)
+    scene = scene.swapaxes(0, 1) if transpose else scene
+    top, left = (
+        rng.integers(full - side + 1) for full, side in zip(scene.shape, shape, strict=False)
+    )
+    part = scene[top : top + shape[0], left : left + shape[1]]
+    return part[:: 1 - 2 * flip_rows, :: 1 - 2 * flip_cols].astype(np.float32)
