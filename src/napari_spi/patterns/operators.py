@@ -11,13 +11,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_spi.patterns.walsh import walsh_matrix
+from napari_spi.patterns.walsh import sylvester_matrix, sylvester_row
 
 Array = TypeVar("Array", bound=Any)
+
+_BITS_PER_FACTOR = 4
 
 
 def _library(array: Any) -> Any:
     return np if isinstance(array, np.ndarray) else sys.modules["torch"]
+
+
+def _converted(value: np.ndarray | list[np.ndarray], like: Any) -> Any:
+    if isinstance(value, list):
+        return [_converted(item, like) for item in value]
+    library, dtype = _library(like), None if value.dtype == np.intp else like.dtype
+    if library is np:
+        return np.ascontiguousarray(value, dtype=dtype)
+    # A tensor first made during inference could never take part in training.
+    with library.inference_mode(False):
+        return library.tensor(value, dtype=dtype, device=like.device)
 
 
 class Operator(ABC):
@@ -67,15 +80,7 @@ class Operator(ABC):
         """Return the array attribute `name` in the library, precision and device of `like`."""
         key = (name, like.dtype, like.device)
         if key not in self._constants:
-            value = getattr(self, name)
-            dtype = None if value.dtype == np.intp else like.dtype
-            library = _library(like)
-            if library is np:
-                self._constants[key] = np.ascontiguousarray(value, dtype=dtype)
-            else:
-                # A tensor first made during inference could never take part in training.
-                with library.inference_mode(False):
-                    self._constants[key] = library.tensor(value, dtype=dtype, device=like.device)
+            self._constants[key] = _converted(getattr(self, name), like)
         return self._constants[key]
 
 
@@ -96,42 +101,63 @@ class _TransformOperator(Operator):
     def _solve_gram(self, signals: Array, ridge: Any) -> Array:
         return signals / (self._constant("_gram", signals) + ridge)
 
-    def _pick(self, transform: Array) -> Array:
+    def _pick(self, transform: Any, batch: tuple[int, ...]) -> Any:
+        """Return the signals (*batch, M) in a transform (size, images)."""
         entries = self._constant("_entries", transform)
         if isinstance(transform, np.ndarray):
-            return transform.take(entries, axis=-1)
-        return transform[..., entries]
+            return transform.take(entries, axis=0).T.reshape(*batch, len(entries))
+        return transform.index_select(0, entries).T.reshape(*batch, len(entries))
 
     def _place(self, signals: Any) -> Any:
-        entries, shape = self._constant("_entries", signals), (*signals.shape[:-1], self._size)
+        """The adjoint of `_pick`."""
+        entries = self._constant("_entries", signals)
+        columns = signals.reshape(-1, len(entries)).T
+        shape = (self._size, columns.shape[1])
         if not isinstance(signals, np.ndarray):
-            return signals.new_zeros(shape).index_add(-1, entries, signals)
+            return signals.new_zeros(shape).index_add(0, entries, columns)
         transform = np.zeros(shape, signals.dtype)
         if self._repeats:
-            np.add.at(transform, (..., entries), signals)
+            np.add.at(transform, entries, columns)
+        elif shape[1] == 1:  # several times quicker
+            transform[:, 0][entries] = columns[:, 0]
         else:
-            transform[..., entries] = signals
+            transform[entries] = columns
         return transform
 
 
 class HadamardOperator(_TransformOperator):
-    """Entries (u, v) of W·x·Wᵀ, computed from only those rows of W that are in use."""
+    """Entries (u, v) of W·x·Wᵀ, by a fast transform.
+
+    The Sylvester matrix over all pixels is a Kronecker product of small ones, one for each few bits
+    of a pixel's number. Each is applied as one matrix product, with only the rows that are in use.
+    """
 
     def __init__(self, shape: tuple[int, int], indices: np.ndarray) -> None:
-        (us, u), (vs, v) = (np.unique(column, return_inverse=True) for column in indices.T)
-        self.gain = float(shape[0] * shape[1])
-        super().__init__(shape, u * len(vs) + v, len(us) * len(vs), self.gain)
-        self._left, self._right = walsh_matrix(shape[0])[us], walsh_matrix(shape[1])[vs]
-        self._left_t, self._right_t = self._left.T, self._right.T
+        (rows, cols), (u, v) = shape, indices.T
+        number = sylvester_row(u, rows) * cols + sylvester_row(v, cols)
+        bits = (rows * cols).bit_length() - 1
+        self._factors: list[np.ndarray] = []
+        entries, size = np.zeros_like(number), 1
+        for group in np.array_split(range(bits), max(1, -(-bits // _BITS_PER_FACTOR))):
+            number, digit = np.divmod(number, 1 << len(group))
+            used, position = np.unique(digit, return_inverse=True)
+            self._factors.append(sylvester_matrix(1 << len(group))[used])
+            entries += position * size
+            size *= len(used)
+        self.gain = float(rows * cols)
+        super().__init__(shape, entries, size, self.gain)
 
     def forward(self, image: Array) -> Array:
-        transform = self._constant("_left", image) @ image @ self._constant("_right_t", image)
-        return self._pick(transform.reshape(*image.shape[:-3], self._size))
+        transform = image
+        for factor in self._constant("_factors", image):  # each moves the last axis to the front
+            transform = factor @ transform.reshape(-1, factor.shape[1]).T
+        return self._pick(transform.reshape(self._size, -1), image.shape[:-3])
 
     def adjoint(self, signals: Array) -> Array:
-        grid = (*signals.shape[:-1], 1, len(self._left), len(self._right))
-        transform = self._place(signals).reshape(grid)
-        return self._constant("_left_t", signals) @ (transform @ self._constant("_right", signals))
+        image = self._place(signals)
+        for factor in reversed(self._constant("_factors", signals)):
+            image = image.reshape(len(factor), -1).T @ factor
+        return image.reshape(*signals.shape[:-1], *self.image_shape)
 
 
 class FourierOperator(_TransformOperator):
@@ -149,13 +175,13 @@ class FourierOperator(_TransformOperator):
 
     def forward(self, image: Array) -> Array:
         library = _library(image)
-        spectrum = library.fft.fft2(image).reshape(*image.shape[:-3], -1)
+        spectrum = library.fft.fft2(image).reshape(-1, self._size // 2)
         transform = library.concatenate([spectrum.real, -spectrum.imag], -1)
-        return self._pick(transform) * self._constant("_sign", image)
+        return self._pick(transform.T, image.shape[:-3]) * self._constant("_sign", image)
 
     def adjoint(self, signals: Array) -> Array:
         transform = self._place(signals * self._constant("_sign", signals))
-        parts = transform.reshape(*signals.shape[:-1], 2, *self.image_shape[1:])
+        parts = transform.T.reshape(*signals.shape[:-1], 2, *self.image_shape[1:])
         return _library(signals).fft.fft2(parts[..., :1, :, :] + 1j * parts[..., 1:, :, :]).real
 
 
@@ -166,6 +192,8 @@ class DenseOperator(Operator):
         super().__init__()
         self.image_shape = (1, stack.shape[1], stack.shape[2])
         self._matrix = stack.reshape(len(stack), -1)
+        if stack.dtype == np.intp:  # or `_constant` would take it for indices
+            self._matrix = self._matrix.astype(np.float64)
         # Unlike the mean square, the variance is the same for 0/1 patterns as for ±½ ones.
         sample = self._matrix[:: len(stack) // 64 + 1].astype(np.float64)
         self.gain = float(sample.var() or np.mean(sample**2) or 1) * sample.shape[1]

@@ -21,9 +21,13 @@ def sequencies(size: int) -> np.ndarray:
     return np.argsort(sylvester_row(np.arange(size), size))
 
 
+def sylvester_matrix(size: int) -> np.ndarray:
+    """Return the Hadamard matrix in its natural order, (size, size) of ±1 as int8."""
+    numbers = np.arange(size)
+    return 1 - 2 * (np.bitwise_count(numbers[:, None] & numbers) & 1).astype(np.int8)
+
+
 @cache
 def walsh_matrix(size: int) -> np.ndarray:
     """Return W, (size, size) of ±1 as int8, whose row u changes sign u times."""
-    columns = np.arange(size)
-    odd = np.bitwise_count(sylvester_row(columns, size)[:, None] & columns) & 1
-    return frozen_copy(1 - 2 * odd.astype(np.int8))
+    return frozen_copy(sylvester_matrix(size)[sylvester_row(np.arange(size), size)])

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import torch
+
+from napari_spi import Patterns
+from napari_spi.patterns.bayer import Bayer
+from napari_spi.patterns.orders import ORDERS
+
+RNG = np.random.default_rng(0)
+FAMILIES = {
+    **{order: Patterns.hadamard((8, 16), 0.3, order) for order in ORDERS},
+    "full": Patterns.hadamard(16),
+    "one row": Patterns.hadamard((1, 32), 0.5),
+    "one pixel": Patterns.hadamard(1),
+    "repeats": Patterns.hadamard(8, indices=[(0, 0), (1, 2), (7, 7), (1, 2), (0, 0), (1, 2)]),
+    "fourier": Patterns.fourier((8, 16), 0.4),
+    "fourier, odd sides": Patterns.fourier((5, 7)),
+    "fourier, mirrored": Patterns.fourier(
+        8, indices=[(0, 0, 0), (0, 0, 1), (1, 2, 1), (-1, -2, 1), (-1, -2, 0), (4, 4, 0), (4, 0, 1)]
+    ),
+    "binary": Patterns.random((6, 10), 0.5),
+    "0/1 stack": Patterns.from_array(RNG.integers(0, 2, (20, 6, 6))),
+    "more patterns than pixels": Patterns.from_array(RNG.normal(size=(40, 4, 5))),
+    "dependent stack": Patterns.from_array(np.repeat(RNG.normal(size=(5, 4, 4)), 2, axis=0)),
+    "bayer": Patterns.hadamard(16, 0.2, bayer=1),
+    "wide bayer": Patterns.random(8, 0.5, bayer=Bayer(2, "GBRG")),
+}
+every_family = pytest.mark.parametrize("patterns", FAMILIES.values(), ids=FAMILIES)
+
+
+def matrix_of(patterns):
+    stack = patterns.to_array().astype(np.float64)
+    return (np.moveaxis(stack, -1, 1) if patterns.bayer else stack).reshape(len(patterns), -1)
+
+
+def random_pair(patterns, *batch):
+    rng = np.random.default_rng(1)
+    image = rng.normal(size=(*batch, *patterns.operator.image_shape))
+    return image, rng.normal(size=(*batch, len(patterns)))
+
+
+@every_family
+def test_dot_test(patterns):
+    x, y = random_pair(patterns)
+    operator = patterns.operator
+    assert np.vdot(operator.forward(x), y) == pytest.approx(np.vdot(x, operator.adjoint(y)))
+
+
+@every_family
+def test_equals_its_dense_matrix(patterns):
+    x, y = random_pair(patterns, 2, 3)
+    operator, matrix = patterns.operator, matrix_of(patterns)
+    np.testing.assert_allclose(operator.forward(x), x.reshape(2, 3, -1) @ matrix.T, atol=1e-5)
+    np.testing.assert_allclose(operator.adjoint(y).reshape(2, 3, -1), y @ matrix, atol=1e-5)
+    np.testing.assert_allclose(patterns.sums, matrix.sum(axis=1), atol=1e-4)
+
+
+@every_family
+@pytest.mark.parametrize("softness", [0, 0.7])
+def test_project_solves_its_least_squares_problem(patterns, softness):
+    x, y = random_pair(patterns)
+    operator, matrix = patterns.operator, matrix_of(patterns)
+    gram = matrix @ matrix.T + softness * operator.gain * np.eye(len(matrix))
+    expected = x.ravel() + matrix.T @ np.linalg.pinv(gram, 1e-9) @ (y - matrix @ x.ravel())
+    np.testing.assert_allclose(operator.project(x, y, softness).ravel(), expected, atol=1e-5)
+
+
+@every_family
+def test_tensors_give_the_same_values_and_the_adjoint_as_gradient(patterns):
+    x, y = (part.astype(np.float32) for part in random_pair(patterns, 2))
+    softness = np.float32([[0], [2]])
+    operator, tensor = patterns.operator, torch.tensor(x, requires_grad=True)
+    with torch.inference_mode():
+        projected = operator.project(torch.tensor(x), torch.tensor(y), torch.tensor(softness))
+    expected = operator.project(x, y, softness)
+    assert expected.dtype == np.float32
+    np.testing.assert_allclose(projected, expected, atol=1e-4)
+    (operator.forward(tensor) * torch.tensor(y)).sum().backward()
+    np.testing.assert_allclose(tensor.grad, operator.adjoint(y), atol=1e-4)
