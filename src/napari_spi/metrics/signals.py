@@ -54,6 +54,10 @@ def predict(picture: Picture, measurement: Measurement) -> SignalFit:
     """Return how well `picture` predicts all these signals, in the bands that it holds."""
     measurement = in_bands_of(picture, measurement)
     patterns = measurement.patterns
+    if quantity := picture.metadata.get("quantity"):
+        raise SpiError(f"The picture holds {quantity}; only the scene's own units fit the signals.")
+    if patterns.bayer and picture.kind == "colour" and measurement.white is not None:
+        picture = Picture(picture.data * measurement.white)  # undoes the white balance
     predicted = simulate(picture, patterns).signals.reshape(len(patterns), -1)
     measured = measurement.signals.reshape(len(patterns), -1).astype(np.float64)
     if predicted.shape != measured.shape:

@@ -1,0 +1,145 @@
+"""`napari-spi compare`: scores methods on scenes or on real measurements."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from napari_spi.cli.flags import flag, given
+from napari_spi.errors import SpiError
+from napari_spi.io.dispatch import read
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture
+from napari_spi.methods.registry import DEFAULT_METHOD
+from napari_spi.options import describe
+from napari_spi.workflows.compare.cases import Case, list_cases
+from napari_spi.workflows.compare.engine import Row, in_order, run_cases
+from napari_spi.workflows.compare.report import open_store, write_report
+from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names
+from napari_spi.workflows.compare.study import Grid, Source, Study, Variant
+from napari_spi.workflows.compare.tables import Table, cell_text, group_by, means_table
+from napari_spi.workflows.importing import ImportSettings, to_measurement
+from napari_spi.workflows.parallel import Cluster
+from napari_spi.workflows.studies import get_study, study_names
+from napari_spi.workflows.typed import parse_assignments, parse_values, split_assignment
+
+_SCENE, _IMPORT, _CLUSTER = map(describe, (SceneSettings, ImportSettings, Cluster))
+_DEFAULT_METHODS = tuple(dict.fromkeys(("pinv", "tv", DEFAULT_METHOD)))
+
+
+@click.command("compare")
+@click.argument("scenes", nargs=-1)
+@click.option(
+    "-m",
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="NAME[:OPTION=VALUE,...]",
+    help="A method to compare; repeat it. With a preset, a variant or method to keep.",
+)
+@click.option(
+    "--sweep",
+    multiple=True,
+    metavar="NAME=A,B,...",
+    help="Values to try of any setting below, or of any option of a method.",
+)
+@click.option("--set", "fixed", multiple=True, metavar="NAME=VALUE", help="Fix any such value.")
+@click.option("--preset", metavar="NAME", help=f"A whole study: {', '.join(study_names())}.")
+@click.option("--grid", "grids", multiple=True, metavar="NAME", help="A preset's grid to keep.")
+@click.option("--list", "only_list", is_flag=True, help="Describe the study without running it.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for tables and figures. A study resumes from the rows already in it.",
+)
+@click.option("--overwrite", is_flag=True, help="Run finished rows again.")
+@click.pass_context
+def command(ctx: click.Context, output: Path | None, overwrite: bool, **values: Any) -> None:
+    """Score methods on SCENES: built-in names, pictures, cubes or real measurements.
+
+    \b
+    napari-spi compare camera coffee -m pinv -m tv --sweep rate=0.05,0.1,0.2 -o study
+    napari-spi compare run.spi -m tv -m tv:weight=0.1 -m gd
+    """
+    study = _study(ctx)
+    cases = list_cases(study)
+    if values["only_list"]:
+        _describe(study, cases)
+        return
+    if values["preset"] and not output:
+        raise SpiError("A preset runs for long; give -o FOLDER, from which it can resume.")
+    cluster = Cluster(**given(ctx, _CLUSTER))
+    store = open_store(output, overwrite=overwrite) if output else None
+    rows: list[Row] = []
+    try:
+        with closing(run_cases(cases, store=store, reuse=not overwrite, cluster=cluster)) as run:
+            for row in tqdm(run, total=len(cases), unit="row", leave=False):
+                rows.append(row)
+    finally:  # Ctrl+C keeps what is finished
+        _report(in_order(rows, cases), output)
+    if failed := group_by((row for row in rows if row.error), lambda row: row.error):
+        for error, members in failed.items():
+            labels = "; ".join(dict.fromkeys(row.case.label for row in members))
+            click.echo(f"{len(members)} row(s) of {labels} failed: {error}", err=True)
+        ctx.exit(1)
+
+
+command.params += map(flag, _CLUSTER)
+command.params += map(flag, _SCENE)
+command.params += (flag(new) for new in _IMPORT if all(new.name != old.name for old in _SCENE))
+
+
+def _study(ctx: click.Context) -> Study:
+    values, fixed = ctx.params, given(ctx, _SCENE)
+    importing = given(ctx, _IMPORT)
+    scenes = {name: _source(name, importing) for name in values["scenes"]}
+    if any(isinstance(source, Measurement) for source in scenes.values()):
+        fixed = {name: value for name, value in fixed.items() if name not in importing}
+    if values["preset"]:
+        study = get_study(values["preset"]).only(variants=values["methods"], scenes=scenes)
+    elif scenes:
+        variants = [Variant.parse(text) for text in values["methods"] or _DEFAULT_METHODS]
+        study = Study("", [Grid("compare", scenes, variants)])
+    else:
+        raise SpiError(f"Name a file, a --preset, or a scene: {', '.join(built_in_names())}.")
+    study = study.only(grids=values["grids"])
+    options = study.options.values()
+    swept = (split_assignment(text, options) for text in values["sweep"])
+    sweep = {option.name: parse_values(option, text) for option, text in swept}
+    return study.with_values(fixed | parse_assignments(values["fixed"], options), sweep)
+
+
+def _source(name: str, importing: dict[str, Any]) -> Source | None:
+    if name in built_in_names() or not (Path(name).suffix or Path(name).exists()):
+        return None
+    thing = read(name)
+    if isinstance(thing, Picture):
+        return thing
+    return to_measurement(thing, ImportSettings(**importing))
+
+
+def _describe(study: Study, cases: list[Case]) -> None:
+    click.echo(f"{study.summary} {len({case.key for case in cases})} cases to run.".strip())
+    for grid in study.grids:
+        click.echo(f"\n{grid.name}\n  scenes: {', '.join(grid.scenes)}")
+        click.echo(f"  variants: {'; '.join(variant.label for variant in grid.variants)}")
+        for name, values in {**{n: [v] for n, v in grid.fixed.items()}, **grid.sweep}.items():
+            click.echo(f"  {name}: {', '.join(map(str, values))}")
+
+
+def _report(rows: list[Row], output: Path | None) -> None:
+    for name, members in group_by(rows, lambda row: row.case.grid).items():
+        header, lines = means_table(members)
+        click.echo(f"\n{name}\n{_aligned(Table(header[1:], [line[1:] for line in lines]))}")
+    if output and rows:
+        write_report(output, rows)
+        click.echo(f"\nTables and figures are in {output}.")
+
+
+def _aligned(table: Table) -> str:
+    cells = [table.header, *([*map(cell_text, line)] for line in table.rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)

@@ -1,0 +1,1 @@
+"""Scores methods against each other: studies, their engine, tables and figures."""

@@ -1,0 +1,102 @@
+"""Figures for a paper: scores against the swept value, and the pictures side by side."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+from napari_spi.errors import SpiError
+from napari_spi.io.atomic import atomic_path
+from napari_spi.workflows.compare.engine import Row
+from napari_spi.workflows.compare.layout import axis_for, tile_lines
+from napari_spi.workflows.compare.tables import SCORE_TITLES, curves, score_names, swept_names
+
+FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
+MOST_TILE_LINES = 24
+
+_PLOTTED = ("psnr", "ssim", "withheld", "seconds")
+_STYLE: Any = {
+    "font.size": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,  # a $ in a name is a dollar sign
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "svg.fonttype": "none",
+}
+
+
+def save_curves(path: Path, rows: Sequence[Row]) -> None:
+    """Draw the main scores of one grid, two columns wide, averaged over its scenes."""
+    _save(path, rows, _draw_curves)
+
+
+def save_pictures(path: Path, rows: Sequence[Row]) -> None:
+    """Draw the results of one grid; of a long one, an even choice of its lines."""
+    _save(path, rows, _draw_pictures)
+
+
+def _save(path: Path, rows: Sequence[Row], draw: Callable[[Any, Sequence[Row]], None]) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    if path.suffix.lower() not in FIGURE_SUFFIXES:
+        raise SpiError(f"A figure's extension must be one of {', '.join(FIGURE_SUFFIXES)}.")
+    if not any(row.scores for row in rows):
+        raise SpiError("There is no finished row to draw.")
+    with rc_context(_STYLE):
+        figure = Figure()
+        draw(figure, rows)
+        try:
+            with atomic_path(path) as partial:
+                figure.savefig(partial, format=path.suffix[1:], dpi=300, bbox_inches="tight")
+        except OSError as error:
+            raise SpiError(f"Cannot save {path.name}: {error.strerror}.") from error
+
+
+def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
+    scores = [name for name in score_names(rows) if name in _PLOTTED]
+    figure.set(size_inches=(7.1, 2.6), layout_engine="constrained")
+    for axes, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
+        lines = curves(rows, score)
+        axis = axis_for(x for points in lines.values() for x in points)
+        for points, marker in zip(lines.values(), cycle("osD^vP*X<")):
+            placed = sorted((axis.places[x], y) for x, y in points.items())
+            style = {"marker": marker, "markersize": 4, "linewidth": 0 if axis.ticks else 1}
+            axes.plot([x for x, _ in placed], [y for _, y in placed], **style)
+        axes.set(xlabel=(swept_names(rows) or ["scene"])[0], ylabel=SCORE_TITLES[score])
+        if axis.ticks:
+            axes.set_xticks(range(len(axis.ticks)), axis.ticks, rotation=30, ha="right")
+            axes.set_xlim(-0.5, len(axis.ticks) - 0.5)
+        if axis.logarithmic:
+            _make_logarithmic(axes.set_xscale, axes.xaxis)
+        if score == "seconds" and axis.places:
+            _make_logarithmic(axes.set_yscale, axes.yaxis)
+    figure.legend(axes.lines, list(lines), loc="outside upper center", ncols=4, frameon=False)
+
+
+def _make_logarithmic(set_scale: Callable[[str], None], axis: Any) -> None:
+    from matplotlib.ticker import LogFormatter
+
+    set_scale("log")
+    axis.set_major_formatter("{x:g}")  # the default labels are written in mathtext
+    axis.set_minor_formatter(LogFormatter())
+
+
+def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
+    lines = list(tile_lines(rows).items())
+    count = min(len(lines), MOST_TILE_LINES)
+    lines = [lines[index * len(lines) // count] for index in range(count)]
+    titles = list(dict.fromkeys(tile.title for _, tiles in lines for tile in tiles))
+    figure.set_size_inches(1.1 * len(titles), 1.3 * count)
+    spacing = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.05, "hspace": 0.2}
+    places = figure.add_gridspec(count, len(titles), **spacing)
+    for line, (name, tiles) in enumerate(lines):
+        for tile in tiles:
+            axes = figure.add_subplot(places[line, titles.index(tile.title)], frameon=False)
+            axes.set(xticks=[], yticks=[], ylabel=name if tile is tiles[0] else "")
+            axes.set_xlabel(tile.note, labelpad=2)
+            if tile.image is not None:
+                axes.imshow(tile.image, cmap="gray", vmin=0, vmax=1, interpolation="none")
+            if line == 0:
+                axes.set_title(textwrap.fill(tile.title, 18), fontsize=8)

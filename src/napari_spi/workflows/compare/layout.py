@@ -1,0 +1,72 @@
+"""Arranges the rows of one grid for display, alike in figures and in the viewer."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.workflows.compare.engine import Row
+from napari_spi.workflows.compare.scenes import measure
+from napari_spi.workflows.compare.scoring import shown_image
+from napari_spi.workflows.compare.tables import caption, cell_text, group_by
+
+
+class Tile(NamedTuple):
+    """An image from 0 to 1, or None where the case failed, with what to write beside it."""
+
+    image: np.ndarray | None
+    title: str
+    note: str
+
+
+class Axis(NamedTuple):
+    """Where each swept value lies; `ticks` names the places unless the values are numbers."""
+
+    places: dict[Any, float]
+    ticks: list[str]
+    logarithmic: bool
+
+
+def tile_lines(rows: Sequence[Row]) -> dict[str, list[Tile]]:
+    """Return a line of tiles per scene and swept values: any ground truth, then each variant.
+
+    The tiles of a line share one grey scale.
+    """
+    groups = group_by(
+        rows, lambda row: "\n".join([row.case.scene, *(caption(row, n) for n in row.case.values)])
+    )
+    return {name: _tiles(group) for name, group in groups.items() if any(r.scores for r in group)}
+
+
+def axis_for(values: Iterable[Any]) -> Axis:
+    values = list(dict.fromkeys(values))
+    if values and all(type(value) in (int, float) for value in values):
+        return Axis({value: value for value in values}, [], 0 < 100 * min(values) <= max(values))
+    ticks = [cell_text(value) or "none" for value in values]
+    return Axis({value: place for place, value in enumerate(values)}, ticks, False)
+
+
+def _tiles(rows: list[Row]) -> list[Tile]:
+    tiles = [Tile(row.image, row.case.label, _note(row)) for row in rows]
+    case = next(row.case for row in rows if row.scores)
+    if case.settings and not isinstance(case.source, Measurement):
+        truth = shown_image(measure(case.source or case.scene, case.settings)[0])
+        tiles.insert(0, Tile(truth, "ground truth", ""))
+        low, high = truth.min(), truth.max()
+    else:
+        ranges = [np.percentile(row.image, [0.1, 99.9]) for row in rows if row.image is not None]
+        low, high = np.median(ranges, axis=0)
+    span = high - low or 1
+    return [
+        tile if tile.image is None else tile._replace(image=((tile.image - low) / span).clip(0, 1))
+        for tile in tiles
+    ]
+
+
+def _note(row: Row) -> str:
+    if row.error:
+        return "failed"
+    if "psnr" in row.scores:
+        return f"{row.scores['psnr']:.1f} dB"
+    return f"withheld {row.scores['withheld']:.3g}"

@@ -1,0 +1,54 @@
+"""The scenes of a study, and their simulated measurements."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture
+from napari_spi.metrics.reference import natural_range
+from napari_spi.options import option
+from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
+from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneSettings(SimulateSettings):
+    picture_noise: float = option(
+        0.0,
+        "Standard deviation of Gaussian noise on the picture, as a fraction of the data range. "
+        "Scores are against the clean picture.",
+        low=0,
+        high=10,
+    )
+    data_range: float | None = option(
+        None, "The peak value for PSNR and SSIM, in the scene's unit.", low=1e-30, high=1e30
+    )
+
+
+def built_in_names() -> tuple[str, ...]:
+    return (*SIX_PICTURES, *HELD_OUT)
+
+
+def check_built_in(name: str) -> None:
+    if name not in built_in_names():
+        listed = ", ".join(built_in_names())
+        raise SpiError(f"There is no scene or file {name!r}; the built-in scenes are {listed}.")
+
+
+def measure(scene: str | Picture, settings: SceneSettings) -> tuple[Picture, Measurement, float]:
+    """Return the ground truth, its measurement and its data range."""
+    if isinstance(scene, str):
+        check_built_in(scene)
+        picture, peak = Picture(photograph(scene, settings.size, colour=bool(settings.bayer))), 1.0
+    else:
+        picture, peak = scene, natural_range(scene)
+    truth, measurement = simulate_scene(picture, settings)
+    peak = settings.data_range or peak
+    if settings.picture_noise:
+        # A stream of its own, so that this noise is independent of the detector's.
+        rng = np.random.default_rng([settings.seed, 1])
+        noise = rng.normal(0, settings.picture_noise * peak, truth.data.shape)
+        _, measurement = simulate_scene(replace(truth, data=truth.data + noise), settings)
+    return truth, measurement, peak

@@ -1,0 +1,108 @@
+"""Rows as tables and curves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
+
+from napari_spi.workflows.compare.engine import Row
+
+Key = TypeVar("Key", bound=Hashable)
+
+SCORE_TITLES = {
+    "psnr": "PSNR (dB)",
+    "ssim": "SSIM",
+    "rmse": "RMSE",
+    "spectral_angle": "Spectral angle (°)",
+    "withheld": "Withheld error",
+    "fit": "Misfit to signals",
+    "seconds": "Time (s)",
+    "cpu_seconds": "CPU time (s)",
+    "data_range": "Data range",
+}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[Any]]
+
+
+def results_table(rows: Sequence[Row]) -> Table:
+    """Return one line per row."""
+    swept, scores = swept_names(rows), score_names(rows)
+    lines = [
+        [
+            row.case.grid,
+            row.case.scene,
+            row.case.label,
+            *map(row.case.values.get, swept),
+            *map(row.scores.get, scores),
+            row.error,
+        ]
+        for row in rows
+    ]
+    return Table(["grid", "scene", "method", *swept, *scores, "error"], lines)
+
+
+def means_table(rows: Sequence[Row]) -> Table:
+    """Return the means over scenes; `scenes` counts those that did not fail."""
+    swept = swept_names(rows)
+    scores = [name for name in score_names(rows) if name != "data_range"]
+    groups = group_by(
+        rows, lambda row: (row.case.grid, row.case.label, *map(row.case.values.get, swept))
+    )
+    lines = [
+        [*key, sum(not row.error for row in group), *(mean_score(group, name) for name in scores)]
+        for key, group in groups.items()
+    ]
+    return Table(["grid", "method", *swept, "scenes", *scores], lines)
+
+
+def curves(rows: Sequence[Row], score: str) -> dict[str, dict[Any, float]]:
+    """Return the mean of `score` by the first swept value, for each variant of one grid.
+
+    With nothing swept, the scenes take the place of those values.
+    """
+    across, *others = swept_names(rows) or [None]
+
+    def line(row: Row) -> str:
+        return ", ".join([row.case.label, *(caption(row, name) for name in others)])
+
+    lines = {}
+    for label, members in group_by(rows, line).items():
+        points = group_by(
+            members, lambda row: row.case.values[across] if across else row.case.scene
+        )
+        means = {x: mean_score(group, score) for x, group in points.items()}
+        lines[label] = {x: mean for x, mean in means.items() if mean is not None}
+    return lines
+
+
+def mean_score(rows: Sequence[Row], name: str) -> float | None:
+    """Return None if any row failed, since leaving out a hard scene would flatter the method."""
+    values = [row.scores[name] for row in rows if name in row.scores]
+    return fmean(values) if values and not any(row.error for row in rows) else None
+
+
+def caption(row: Row, name: str) -> str:
+    return f"{name} {cell_text(row.case.values[name]) or 'none'}"
+
+
+def cell_text(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def swept_names(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row.case.values))
+
+
+def score_names(rows: Iterable[Row]) -> list[str]:
+    present = {name for row in rows for name in row.scores}
+    return [name for name in SCORE_TITLES if name in present]
+
+
+def group_by(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(groups)
