@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spi.patterns.malvar import malvar
 from napari_spi.patterns.patterns import Patterns
 
 
@@ -33,7 +34,7 @@ def normalise(patterns: Patterns, signals: np.ndarray) -> tuple[Units, np.ndarra
     varying = signals - level[:, None] * patterns.sums
     size = np.abs(varying).max(axis=1) / patterns.operator.gain
     size = np.where(size > 0, size, 1)
-    start = patterns.operator.pinv((varying / size[:, None]).astype(np.float32))
+    start = _first_image(patterns, (varying / size[:, None]).astype(np.float32))
     low, high = start.min(axis=(1, 2, 3)), start.max(axis=(1, 2, 3))
     # A flat scene has no range to map; a tiny scale keeps any method's output flat too.
     scale = np.maximum(size * (high - low), 1e-7 * np.abs(level)) + 1e-30
@@ -42,6 +43,13 @@ def normalise(patterns: Patterns, signals: np.ndarray) -> tuple[Units, np.ndarra
     start += centre.astype(np.float32).reshape(-1, 1, 1, 1)
     scaled = varying / scale[:, None] + centre[:, None] * patterns.sums
     return Units(level - centre * scale, scale), scaled.astype(np.float32), start
+
+
+def _first_image(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    image = patterns.operator.pinv(signals)
+    if patterns.bayer:  # the least-norm image is a mosaic, with two channels empty at each pixel
+        return patterns.operator.project(malvar(image.sum(axis=1), patterns.bayer), signals)
+    return image
 
 
 def refit(patterns: Patterns, images: np.ndarray, signals: np.ndarray) -> np.ndarray:

@@ -16,9 +16,9 @@ ORDERS: tuple[Order, ...] = get_args(Order)
 DEFAULT_ORDER = "circular"
 DEFAULT_COLOUR_ORDER = "colour"
 
-# Squared distances to the edge and corner carriers of the mosaic count this many times over.
-_EDGE_CARRIER_WEIGHT = 8
-_CORNER_CARRIER_WEIGHT = 6
+# How many times over the squared distance to each carrier of the mosaic counts. The two edge
+# carriers hold the same colour difference, so the second adds little.
+_RIGHT_CARRIER, _BOTTOM_CARRIER, _CORNER_CARRIER = 7, 200, 24
 
 Key = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
 
@@ -50,9 +50,13 @@ def _haar(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
 
 def _colour(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
     far_u, far_v = rows - 1 - u, cols - 1 - v
-    edges = _EDGE_CARRIER_WEIGHT * np.minimum(far_u**2 + v**2, u**2 + far_v**2)
-    corner = _CORNER_CARRIER_WEIGHT * (far_u**2 + far_v**2)
-    return np.minimum(u**2 + v**2, np.minimum(edges, corner))
+    distances = [
+        u**2 + v**2,
+        _RIGHT_CARRIER * (u**2 + far_v**2),
+        _BOTTOM_CARRIER * (far_u**2 + v**2),
+        _CORNER_CARRIER * (far_u**2 + far_v**2),
+    ]
+    return np.min(distances, axis=0)
 
 
 _KEYS: dict[str, Key] = {

@@ -1,0 +1,92 @@
+"""Total-variation minimisation by over-relaxed primal-dual steps (Chambolle and Pock, 2011).
+
+Minimises  weight·TV(x) + ‖A·x − y‖² / (2·gain);  with weight 0, TV(x) subject to A·x = y.
+The data step is the operator's exact projection, so each step is cheap and none can diverge.
+"""
+
+import numpy as np
+
+from napari_spi.patterns.operators import Operator
+
+_RELAXATION = np.float32(1.8)
+_GRADIENT_NORM = 8  # squared, of the two-dimensional forward difference
+# Colour is measured as brightness and two colour differences. Edges in brightness cost less,
+# and all three share one norm, so that colour changes where brightness does.
+_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+_BRIGHTNESS_COST = 0.6
+_COLOUR_MIX = (_OPPONENT * [[_BRIGHTNESS_COST], [1], [1]]).astype(np.float32)
+
+
+class TotalVariation:
+    """The solver's state for a batch of images in about 0–1. `weight` may change between steps."""
+
+    def __init__(
+        self,
+        operator: Operator,
+        signals: np.ndarray,
+        start: np.ndarray,
+        step_size: float,
+        isotropic: bool = True,
+    ) -> None:
+        self._operator, self._signals, self._isotropic = operator, signals, isotropic
+        self._step_size = np.float32(step_size)
+        self._image = start.copy()
+        # The dual variable, times the step size; then work space, since allocation is not free.
+        self._dual, self._edges, self._norm = np.zeros((3, 2, *start.shape), np.float32)
+        self._pulled = np.empty_like(self._image)
+
+    def step(self, weight: np.ndarray) -> np.ndarray:
+        """Take one step with `weight` (batch,), and return the new estimate."""
+        image, dual, edges = self._image, self._dual, self._edges
+        pulled = _mixed(_divergence(dual, self._pulled), _COLOUR_MIX.T)
+        pulled += image
+        softness = weight[:, None] / self._step_size
+        estimate = self._operator.project(pulled, self._signals, softness)
+        move = np.subtract(estimate, image, out=self._pulled)
+        ahead = np.add(estimate, move, out=self._norm[0])
+        ahead *= np.float32(1 / _GRADIENT_NORM)
+        move *= _RELAXATION
+        image += move
+
+        _gradient(_mixed(ahead, _COLOUR_MIX), edges)
+        edges += dual
+        length = self._length(edges)
+        np.maximum(length, self._step_size, out=length)
+        edges *= np.divide(_RELAXATION * self._step_size, length, out=length)
+        dual *= 1 - _RELAXATION
+        dual += edges
+        return estimate
+
+    def _length(self, edges: np.ndarray) -> np.ndarray:
+        squares = np.multiply(edges, edges, out=self._norm)
+        if self._isotropic:
+            squares = np.add(squares[0], squares[1], out=squares[0])
+        if squares.shape[-3] > 1:
+            squares = squares.sum(axis=-3, keepdims=True)
+        return np.sqrt(squares, out=squares)
+
+
+def _mixed(images: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    if images.shape[1] == 1:
+        return images
+    return (matrix @ images.reshape(len(images), 3, -1)).reshape(images.shape)
+
+
+# Both differences run over the flattened batch, which is several times quicker than slicing rows.
+# The last row or column of each difference is zero, so nothing leaks between rows or images.
+
+
+def _gradient(images: np.ndarray, out: np.ndarray) -> None:
+    flat, (down, right), cols = images.reshape(-1), out.reshape(2, -1), images.shape[-1]
+    np.subtract(flat[cols:], flat[:-cols], out=down[:-cols])
+    np.subtract(flat[1:], flat[:-1], out=right[:-1])
+    out[0, ..., -1, :] = 0
+    out[1, ..., -1] = 0
+
+
+def _divergence(edges: np.ndarray, out: np.ndarray) -> np.ndarray:
+    flat, (down, right), cols = out.reshape(-1), edges.reshape(2, -1), out.shape[-1]
+    np.add(down, right, out=flat)
+    flat[cols:] -= down[:-cols]
+    flat[1:] -= right[:-1]
+    return out
