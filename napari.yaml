@@ -1,2 +1,248 @@
 name: napari-spi
 display_name: Single-pixel imaging
+categories: [Acquisition, Image Processing, IO, Measurement, Visualization]
+contributions:
+  commands:
+    # Get a measurement
+    - id: napari-spi.import
+      title: "Import a capture"
+      python_name: napari_spi.plugin.widgets.importing:ImportWidget
+    - id: napari-spi.acquire
+      title: "Acquire"
+      python_name: napari_spi.plugin.widgets.acquire:AcquireWidget
+    - id: napari-spi.simulate
+      title: "Simulate"
+      python_name: napari_spi.plugin.widgets.simulate:SimulateWidget
+    # Reconstruct
+    - id: napari-spi.reconstruct
+      title: "Reconstruct"
+      python_name: napari_spi.plugin.widgets.reconstruct:ReconstructWidget
+    - id: napari-spi.dgi
+      title: "Method: ghost imaging (dgi)"
+      python_name: napari_spi.plugin.widgets.reconstruct:DgiWidget
+    - id: napari-spi.pinv
+      title: "Method: pseudo-inverse (pinv)"
+      python_name: napari_spi.plugin.widgets.reconstruct:PinvWidget
+    - id: napari-spi.gd
+      title: "Method: gradient descent (gd)"
+      python_name: napari_spi.plugin.widgets.reconstruct:GdWidget
+    - id: napari-spi.tv
+      title: "Method: total variation (tv)"
+      python_name: napari_spi.plugin.widgets.reconstruct:TvWidget
+    - id: napari-spi.gidc
+      title: "Method: untrained network (gidc)"
+      python_name: napari_spi.plugin.widgets.reconstruct:GidcWidget
+    - id: napari-spi.gan
+      title: "Method: physics-guided GAN (gan)"
+      python_name: napari_spi.plugin.widgets.reconstruct:GanWidget
+    - id: napari-spi.pidl
+      title: "Method: physics-informed network (pidl)"
+      python_name: napari_spi.plugin.widgets.reconstruct:PidlWidget
+    - id: napari-spi.apd
+      title: "Method: diffusion (apd)"
+      python_name: napari_spi.plugin.widgets.reconstruct:ApdWidget
+    - id: napari-spi.learned
+      title: "Method: pretrained network (learned)"
+      python_name: napari_spi.plugin.widgets.reconstruct:LearnedWidget
+    - id: napari-spi.train
+      title: "Train a prior"
+      python_name: napari_spi.plugin.widgets.train:TrainWidget
+    # Look at spectra
+    - id: napari-spi.spectra
+      title: "Spectrum inspector"
+      python_name: napari_spi.plugin.widgets.spectra:SpectraWidget
+    - id: napari-spi.reflectance
+      title: "Reflectance and white balance"
+      python_name: napari_spi.plugin.widgets.reflectance:ReflectanceWidget
+    - id: napari-spi.composite
+      title: "Cube: colour composite"
+      python_name: napari_spi.plugin.widgets.cubes:CompositeWidget
+    - id: napari-spi.montage
+      title: "Cube: band montage"
+      python_name: napari_spi.plugin.widgets.cubes:MontageWidget
+    - id: napari-spi.similarity
+      title: "Cube: similarity map"
+      python_name: napari_spi.plugin.widgets.cubes:SimilarityWidget
+    - id: napari-spi.bands
+      title: "Cube: stack or split bands"
+      python_name: napari_spi.plugin.widgets.cubes:BandsWidget
+    # Judge the result
+    - id: napari-spi.compare
+      title: "Compare methods"
+      python_name: napari_spi.plugin.widgets.compare:CompareWidget
+    - id: napari-spi.psnr
+      title: "Metric: PSNR"
+      python_name: napari_spi.plugin.widgets.metrics:PsnrWidget
+    - id: napari-spi.ssim
+      title: "Metric: SSIM"
+      python_name: napari_spi.plugin.widgets.metrics:SsimWidget
+    - id: napari-spi.rmse
+      title: "Metric: RMSE"
+      python_name: napari_spi.plugin.widgets.metrics:RmseWidget
+    - id: napari-spi.spectral_angle
+      title: "Metric: spectral angle"
+      python_name: napari_spi.plugin.widgets.metrics:SpectralAngleWidget
+    - id: napari-spi.difference
+      title: "Metric: difference map"
+      python_name: napari_spi.plugin.widgets.metrics:DifferenceWidget
+    - id: napari-spi.signal_fit
+      title: "Metric: fit to the signals"
+      python_name: napari_spi.plugin.widgets.metrics:SignalFitWidget
+    - id: napari-spi.withheld
+      title: "Metric: withheld signals"
+      python_name: napari_spi.plugin.widgets.metrics:WithheldWidget
+    - id: napari-spi.contrast
+      title: "Metric: contrast"
+      python_name: napari_spi.plugin.widgets.metrics:ContrastWidget
+    - id: napari-spi.line_profile
+      title: "Metric: line profile"
+      python_name: napari_spi.plugin.widgets.metrics:LineProfileWidget
+    # Files and samples
+    - id: napari-spi.read
+      title: "Read a capture, measurement or cube"
+      python_name: napari_spi.plugin.files:find_reader
+    - id: napari-spi.write
+      title: "Save a measurement or picture"
+      python_name: napari_spi.plugin.files:write_layer
+    - id: napari-spi.sample_photograph
+      title: "Photograph, measured at 25 %"
+      python_name: napari_spi.plugin.samples:photograph
+    - id: napari-spi.sample_chart
+      title: "Resolution chart, measured at 25 %"
+      python_name: napari_spi.plugin.samples:chart
+    - id: napari-spi.sample_text
+      title: "Text, measured at 25 %"
+      python_name: napari_spi.plugin.samples:text
+    - id: napari-spi.sample_colour
+      title: "Colour photograph, measured at 10 %"
+      python_name: napari_spi.plugin.samples:colour
+    - id: napari-spi.sample_infrared
+      title: "Infrared cube, measured at 20 %"
+      python_name: napari_spi.plugin.samples:infrared
+    - id: napari-spi.sample_indian_pines
+      title: "Indian Pines (real cube), measured at 25 %"
+      python_name: napari_spi.plugin.samples:indian_pines
+    - id: napari-spi.sample_photodiode
+      title: "Photodiode table (simulated capture)"
+      python_name: napari_spi.plugin.samples:photodiode
+    - id: napari-spi.sample_oscilloscope
+      title: "Oscilloscope trace (simulated capture)"
+      python_name: napari_spi.plugin.samples:oscilloscope
+    - id: napari-spi.sample_spectrometer
+      title: "Spectrometer table (simulated capture)"
+      python_name: napari_spi.plugin.samples:spectrometer
+
+  widgets:
+    - {command: napari-spi.import, display_name: "Import a capture"}
+    - {command: napari-spi.acquire, display_name: "Acquire"}
+    - {command: napari-spi.simulate, display_name: "Simulate"}
+    - {command: napari-spi.reconstruct, display_name: "Reconstruct"}
+    - {command: napari-spi.dgi, display_name: "Method: ghost imaging (dgi)"}
+    - {command: napari-spi.pinv, display_name: "Method: pseudo-inverse (pinv)"}
+    - {command: napari-spi.gd, display_name: "Method: gradient descent (gd)"}
+    - {command: napari-spi.tv, display_name: "Method: total variation (tv)"}
+    - {command: napari-spi.gidc, display_name: "Method: untrained network (gidc)"}
+    - {command: napari-spi.gan, display_name: "Method: physics-guided GAN (gan)"}
+    - {command: napari-spi.pidl, display_name: "Method: physics-informed network (pidl)"}
+    - {command: napari-spi.apd, display_name: "Method: diffusion (apd)"}
+    - {command: napari-spi.learned, display_name: "Method: pretrained network (learned)"}
+    - {command: napari-spi.train, display_name: "Train a prior"}
+    - {command: napari-spi.spectra, display_name: "Spectrum inspector"}
+    - {command: napari-spi.reflectance, display_name: "Reflectance and white balance"}
+    - {command: napari-spi.composite, display_name: "Cube: colour composite"}
+    - {command: napari-spi.montage, display_name: "Cube: band montage"}
+    - {command: napari-spi.similarity, display_name: "Cube: similarity map"}
+    - {command: napari-spi.bands, display_name: "Cube: stack or split bands"}
+    - {command: napari-spi.compare, display_name: "Compare methods"}
+    - {command: napari-spi.psnr, display_name: "Metric: PSNR"}
+    - {command: napari-spi.ssim, display_name: "Metric: SSIM"}
+    - {command: napari-spi.rmse, display_name: "Metric: RMSE"}
+    - {command: napari-spi.spectral_angle, display_name: "Metric: spectral angle"}
+    - {command: napari-spi.difference, display_name: "Metric: difference map"}
+    - {command: napari-spi.signal_fit, display_name: "Metric: fit to the signals"}
+    - {command: napari-spi.withheld, display_name: "Metric: withheld signals"}
+    - {command: napari-spi.contrast, display_name: "Metric: contrast"}
+    - {command: napari-spi.line_profile, display_name: "Metric: line profile"}
+
+  readers:
+    - command: napari-spi.read
+      accepts_directories: true
+      filename_patterns:
+        - "*.spi"
+        - "*.journal"
+        - "*.hdr"
+        - "*.csv"
+        - "*.tsv"
+        - "*.txt"
+        - "*.dat"
+        - "*.asc"
+        - "*.lvm"
+        - "*.isf"
+        - "*.bin"
+        - "*.trc"
+        - "*.wfm"
+        - "*.tdms"
+        - "*.jdx"
+        - "*.dx"
+        - "*.jcamp"
+        - "*.spc"
+        - "*.procspec"
+        - "*.spf2"
+        - "*.raw8"
+        - "*.rwd8"
+        - "*.abs8"
+        - "*.trm8"
+        - "*.rfl8"
+        - "*.irr8"
+        - "*.rir8"
+        - "*.npy"
+        - "*.npz"
+        - "*.mat"
+        - "*.h5"
+        - "*.hdf5"
+        - "*.json"
+        - "*.tif"
+        - "*.tiff"
+
+  writers:
+    - command: napari-spi.write
+      display_name: napari-spi
+      layer_types: [image]
+      filename_extensions: [.spi]
+    - command: napari-spi.write
+      display_name: ENVI cube
+      layer_types: [image]
+      filename_extensions: [.hdr]
+    - command: napari-spi.write
+      display_name: TIFF with wavelengths
+      layer_types: [image]
+      filename_extensions: [.tif, .tiff]
+
+  sample_data:
+    - command: napari-spi.sample_photograph
+      key: photograph
+      display_name: "Photograph, measured at 25 %"
+    - command: napari-spi.sample_chart
+      key: chart
+      display_name: "Resolution chart, measured at 25 %"
+    - command: napari-spi.sample_text
+      key: text
+      display_name: "Text, measured at 25 %"
+    - command: napari-spi.sample_colour
+      key: colour
+      display_name: "Colour photograph, measured at 10 %"
+    - command: napari-spi.sample_infrared
+      key: infrared
+      display_name: "Infrared cube, measured at 20 %"
+    - command: napari-spi.sample_indian_pines
+      key: indian-pines
+      display_name: "Indian Pines (real cube), measured at 25 %"
+    - command: napari-spi.sample_photodiode
+      key: photodiode
+      display_name: "Photodiode table (simulated capture)"
+    - command: napari-spi.sample_oscilloscope
+      key: oscilloscope
+      display_name: "Oscilloscope trace (simulated capture)"
+    - command: napari-spi.sample_spectrometer
+      key: spectrometer
+      display_name: "Spectrometer table (simulated capture)"

@@ -1,0 +1,150 @@
+"""Things as napari layers, and back.
+
+Every layer of ours is an image whose metadata holds the thing itself under "spi". Pictures also
+have "wavelengths" and "provenance". Any other image layer reads as a picture too.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+
+from napari_spi.errors import SpiError
+from napari_spi.io.base import Thing
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Cube, Picture
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.patterns.patterns import Patterns
+
+KEY = "spi"
+LayerData = tuple[np.ndarray, dict[str, Any], str]
+
+_LONGEST_SIDE = 2048  # of the picture of a table; every graphics card takes it
+_MOST_VALUES = 2**20  # to look at for a contrast range, or to show of a pattern set
+_RAW_SHAPE = (64, 64)
+
+
+def layer_data(thing: Thing, name: str) -> LayerData:
+    """Return `thing` as a reader or sample hands it to napari."""
+    settings: dict[str, Any] = {"name": name, "metadata": {KEY: thing}, "rgb": False}
+    if isinstance(thing, Picture):
+        data = thing.data
+        settings["metadata"] |= {"wavelengths": thing.wavelengths, "provenance": thing.provenance}
+        settings["rgb"] = thing.kind == "colour"
+        if thing.kind == "cube":
+            settings["axis_labels"] = ("band", "y", "x")
+    elif isinstance(thing, Patterns):
+        data = thing[: max(1, _MOST_VALUES // thing.pixels)].to_array()
+        settings["rgb"] = thing.bayer is not None
+    else:
+        if isinstance(thing, Measurement):
+            data, footprint = _as_image(thing.signals), thing.patterns.shape
+        else:
+            table = thing.data[0] if isinstance(thing, Trace) else thing.data
+            data, footprint = _as_image(table), _RAW_SHAPE
+        # Stretched to the size of the picture to come, which would otherwise be a speck on it.
+        scale = np.divide(footprint, data.shape)
+        settings |= {"scale": scale, "translate": (scale - 1) / 2}
+    limits = contrast_limits(data, clip=1 if isinstance(thing, Measurement) else 0)
+    settings["contrast_limits"] = (0, max(limits[1], 0) or 1) if settings["rgb"] else limits
+    return data, settings, "image"
+
+
+def show(viewer: Any, thing: Thing, name: str, layer: Image | None = None) -> Image:
+    """Show `thing`, and return its layer.
+
+    Pass the layer that an earlier call returned to update it in place. If the user has deleted
+    that one, or it cannot hold this kind of data, a new one is added under `name`.
+    """
+    data, settings, _ = layer_data(thing, name)
+    if not (
+        layer is not None
+        and layer in viewer.layers
+        and (layer.data.ndim, layer.rgb) == (data.ndim, settings["rgb"])
+    ):
+        return viewer.add_image(data, **settings)
+    layer.metadata = layer.metadata | settings["metadata"]
+    layer.data = data
+    if "scale" in settings:
+        layer.scale, layer.translate = settings["scale"], settings["translate"]
+    layer.contrast_limits_range = settings["contrast_limits"]
+    layer.contrast_limits = settings["contrast_limits"]
+    return layer
+
+
+def thing_of(layer: Any) -> Any:
+    """Return the Measurement, Readings, Trace or Patterns that a layer carries, or its picture."""
+    if not is_picture(layer):
+        if KEY not in layer.metadata:
+            raise SpiError(f"The layer {layer.name} is not an image, a colour picture or a cube.")
+        return layer.metadata[KEY]
+    data = np.asarray(layer.data[0] if layer.multiscale else layer.data)
+    return picture_from(data[..., :3] if layer.rgb else data, layer.metadata, layer.rgb)
+
+
+def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Picture:
+    """Return a layer's present data, which a user may have replaced, with its provenance."""
+    carried, wavelengths = metadata.get(KEY), metadata.get("wavelengths")
+    if np.size(wavelengths) != (len(data) if data.ndim == 3 else 1) or rgb:
+        wavelengths = None
+    if isinstance(carried, Picture) and carried.data.shape == data.shape:
+        return replace(carried, data=data, wavelengths=wavelengths)
+    return (Cube if data.ndim == 3 and not rgb else Picture)(data, wavelengths)
+
+
+def holds(layer: Any, *kinds: type) -> bool:
+    """Whether a layer carries one of these types: `holds(layer, Readings, Trace)`."""
+    return isinstance(layer.metadata.get(KEY), kinds)
+
+
+def is_measurement(layer: Any) -> bool:
+    return holds(layer, Measurement)
+
+
+def is_picture(layer: Any) -> bool:
+    """Whether a layer is a grey image, a colour picture or a cube, be it ours or not."""
+    return (
+        isinstance(layer, Image)
+        and layer.ndim in ((2,) if layer.rgb else (2, 3))
+        and not holds(layer, Measurement, Readings, Trace, Patterns)
+    )
+
+
+def is_cube(layer: Any) -> bool:
+    return is_picture(layer) and layer.ndim == 3
+
+
+def wavelengths_of(cube: Image) -> np.ndarray | None:
+    """Return a cube layer's wavelengths in nm, if it has one for each band."""
+    wavelengths = cube.metadata.get("wavelengths")
+    return np.asarray(wavelengths) if np.shape(wavelengths) == cube.data.shape[:1] else None
+
+
+def band_on_show(viewer: Any, cube: Image) -> int:
+    """Return the index of the band of a cube layer that the slider stands at."""
+    band = round(float(cube.world_to_data(viewer.dims.point)[0]))
+    return min(max(band, 0), cube.data.shape[0] - 1)
+
+
+def contrast_limits(data: np.ndarray, clip: float = 0) -> tuple[float, float]:
+    """Return the range of a sample of the finite values, without `clip` % at either end."""
+    sample = np.asarray(data[:: max(1, data.size // _MOST_VALUES)], np.float32)
+    sample = sample[np.isfinite(sample)]
+    if sample.size == 0:
+        return 0.0, 1.0
+    low, high = np.percentile(sample, (clip, 100 - clip)) if clip else (sample.min(), sample.max())
+    if low == high:
+        low, high = min(low, 0), max(high, 0) if low else 1
+    return float(low), float(high)
+
+
+def _as_image(series: np.ndarray) -> np.ndarray:
+    """Return spectra as rows, or a single series folded into lines. Long ones are thinned out."""
+    if series.ndim == 2 and series.shape[1] > 1:
+        down, across = (math.ceil(side / _LONGEST_SIDE) for side in series.shape)
+        return series[::down, ::across].astype(np.float32)
+    series = series.reshape(-1)[:: math.ceil(len(series) / _MOST_VALUES)].astype(np.float32)
+    width = math.ceil(math.sqrt(len(series)))
+    return np.pad(series, (0, -len(series) % width), "median").reshape(-1, width)

@@ -1,0 +1,1 @@
+"""The parts that every widget is built from. `panel.Panel` shows how they fit together."""

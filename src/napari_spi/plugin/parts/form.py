@@ -1,0 +1,171 @@
+"""A form for any `Settings` class."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, Generic, TypeVar
+
+from magicgui.widgets import CheckBox, ComboBox, LineEdit, SpinBox
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QComboBox, QToolButton, QVBoxLayout, QWidget
+
+from napari_spi.errors import SpiError
+from napari_spi.options import Option, Settings, describe
+from napari_spi.plugin.parts.panel import labelled
+
+S = TypeVar("S", bound=Settings)
+
+_LARGEST_SPIN = 2**31 - 1
+_CAPITALS = {"snr": "SNR", "db": "(dB)", "tv": "TV", "nm": "(nm)", "ms": "(ms)", "us": "(µs)"}
+
+
+class Fold(QWidget):
+    """A heading that unfolds the widgets added to `rows`, a layout."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.toggle = QToolButton(text=title, checkable=True, arrowType=Qt.ArrowType.RightArrow)
+        self.toggle.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.toggle.toggled.connect(self._unfold)
+        self._content = QWidget(visible=False)
+        self.rows = _column(self._content)
+        column = _column(self)
+        column.addWidget(self.toggle)
+        column.addWidget(self._content)
+
+    def _unfold(self, unfolded: bool) -> None:
+        self.toggle.setArrowType(Qt.ArrowType.DownArrow if unfolded else Qt.ArrowType.RightArrow)
+        self._content.setVisible(unfolded)
+
+
+class SettingsForm(QWidget, Generic[S]):
+    """One row per option: the main ones on show, the rest folded. An empty box means None.
+
+    Parameters
+    ----------
+    presets
+        Values by name, filled in when the option called `preset` changes.
+    without
+        Options that get no row and keep their defaults.
+
+    Attributes
+    ----------
+    fields
+        The magicgui widget of each option, by name.
+    changed
+        Emitted after an edit.
+    """
+
+    changed = Signal()
+
+    def __init__(
+        self,
+        settings: type[S],
+        presets: Mapping[str, Mapping[str, Any]] | None = None,
+        *,
+        without: Collection[str] = (),
+        fold: str = "More options",
+    ) -> None:
+        super().__init__()
+        self._settings, self._presets = settings, presets or {}
+        self._options = {item.name: item for item in describe(settings) if item.name not in without}
+        self.fields = {name: _field(option) for name, option in self._options.items()}
+        self.fold = Fold(fold)
+        self._rows, column = {}, _column(self)
+        for name, field in self.fields.items():
+            self._rows[name] = labelled(_label(name), field)
+            (column if self._options[name].main else self.fold.rows).addWidget(self._rows[name])
+        if self.fold.rows.count():
+            column.addWidget(self.fold)
+        self.set_values({name: option.default for name, option in self._options.items()})
+        if self._presets and "preset" in self.fields:
+            self._apply_preset()
+            self.fields["preset"].changed.connect(self._apply_preset)
+        for field in self.fields.values():
+            edited = field.native.editingFinished if isinstance(field, LineEdit) else field.changed
+            edited.connect(self._edited)
+
+    def settings(self) -> S:
+        """Return the validated settings, or raise `SpiError` naming the option at fault."""
+        return self._settings.from_values(self.values())
+
+    def values(self) -> dict[str, Any]:
+        """Return each row's value by name, as keywords for the settings."""
+        return {
+            name: _parsed(self._options[name], field.value)
+            if isinstance(field, LineEdit)
+            else field.value
+            for name, field in self.fields.items()
+        }
+
+    def set_values(self, values: Mapping[str, Any]) -> None:
+        """Fill in some rows; a preset among them goes first, so that the others override it."""
+        for name in sorted(values, key=lambda name: name != "preset"):
+            field, value = self.fields[name], values[name]
+            if isinstance(field, LineEdit):
+                value = "" if value is None else value
+                value = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+            field.value = value
+
+    def show_row(self, name: str, shown: bool) -> None:
+        """Hide a row that does not apply. It keeps its value."""
+        self._rows[name].setVisible(shown)
+
+    def _edited(self) -> None:
+        self.changed.emit()
+
+    def _apply_preset(self) -> None:
+        chosen = self._presets.get(self.fields["preset"].value, {})
+        touched = {name for preset in self._presets.values() for name in preset}
+        names = touched.intersection(self.fields) - {"preset"}
+        self.set_values({name: chosen.get(name, self._options[name].default) for name in names})
+
+
+def narrow(box: QComboBox) -> None:
+    """Keep a long entry from widening the dock."""
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+
+
+def _column(parent: QWidget) -> QVBoxLayout:
+    column = QVBoxLayout(parent)
+    column.setContentsMargins(0, 0, 0, 0)
+    column.setSpacing(3)
+    return column
+
+
+def _label(name: str) -> str:
+    text = " ".join(_CAPITALS.get(word, word) for word in name.split("_"))
+    return text[0].upper() + text[1:]
+
+
+def _field(option: Option) -> Any:
+    if option.choices or (option.type is bool and option.optional):
+        named = [(str(choice), choice) for choice in option.choices]
+        unset = [(option.unset, None)] if option.optional else []
+        field = ComboBox(choices=unset + (named or [("yes", True), ("no", False)]))
+        narrow(field.native)
+    elif option.type is bool:
+        field = CheckBox()
+    elif option.type is int and not option.optional:
+        low, high = max(option.low, -_LARGEST_SPIN), min(option.high, _LARGEST_SPIN)
+        field = SpinBox(value=option.default, min=int(low), max=int(high), step=1)
+    else:  # a spin box would round 1e-4 to 0, and cannot be left empty
+        field = LineEdit()
+        field.native.setPlaceholderText(option.unset if option.optional else "")
+    field.tooltip = option.help
+    return field
+
+
+def _parsed(option: Option, text: str) -> Any:
+    text = text.strip()
+    if not text and option.optional:
+        return None
+    if option.type is str:
+        return text
+    # A comma is a decimal mark, except that 1,000 may just as well be a thousand.
+    whole, comma, decimals = text.partition(",")
+    if comma and len(decimals) == 3 and decimals.isdigit() and whole.strip("+-0"):
+        raise SpiError(f"{_label(option.name)}: write {text} with a point or with no comma.")
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        raise SpiError(f"{_label(option.name)} must be a number, not {text!r}.") from None
+    return int(number) if option.type is int and number.is_integer() else number

@@ -1,0 +1,204 @@
+"""Work in the background, with progress, previews and Cancel."""
+
+import threading
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QWidget
+
+from napari_spi.plugin.parts.panel import Panel
+
+_POLL_MS = 15
+_PREVIEW_SECONDS = 0.15
+_BAR_STEPS = 1000
+
+Work = Generator[Any, None, Any] | Callable[[], Any]
+
+
+class Cancelled(BaseException):
+    """Raised inside a job's generator, at its `yield`. Catch it to return a partial result."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a job's generator may yield instead of a bare fraction.
+
+    Attributes
+    ----------
+    fraction
+        From 0 to 1, or None while it is unknown.
+    text
+        A status sentence.
+    preview
+        Called in the worker, while the generator waits, and only when the window is ready for
+        another picture. Its value goes to the job's `preview`, so it must be a copy.
+    """
+
+    fraction: float | None = None
+    text: str = ""
+    preview: Callable[[], Any] | None = None
+
+
+class Job(QWidget):
+    """A start button, a progress bar and Cancel, for one piece of work at a time.
+
+    The button calls `action`, which reads the controls and calls `start`. With no `text` there
+    is no start button, and the row shows only while it runs. A generator never touches Qt::
+
+        def work(run):
+            with closing(run.steps()) as steps, suppress(Cancelled):
+                for fraction in steps:
+                    yield Progress(fraction, preview=run.preview)
+            return run.result()
+
+        job.start(work(run), done=show_result, preview=show_estimate)
+
+    Attributes
+    ----------
+    cancelled
+        A `threading.Event`, cleared by `start`, for work that waits or has no `yield`.
+    """
+
+    def __init__(
+        self, panel: Panel, text: str = "", action: Callable[[], object] | None = None
+    ) -> None:
+        super().__init__()
+        self.cancelled = cancelled = threading.Event()
+        self._panel = panel
+        self._worker: _Worker | None = None
+        self.button = panel.button(text, action or (lambda: None))
+        self.bar = QProgressBar()
+        self.cancel_button = panel.button("Cancel", self.cancel)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 0, 0, 0)
+        for widget, stretch in ((self.button, 1), (self.bar, 1), (self.cancel_button, 0)):
+            row.addWidget(widget, stretch)
+        self.button.setVisible(bool(text))
+        self._timer = QTimer(self, interval=_POLL_MS)
+        self._timer.timeout.connect(panel.guard(self._poll))
+        panel.closed.connect(self.cancel)
+        self.destroyed.connect(lambda: cancelled.set())
+        self._show_running(False)
+
+    @property
+    def running(self) -> bool:
+        return self._worker is not None
+
+    def start(
+        self,
+        work: Work,
+        done: Callable[[Any], object] | None = None,
+        preview: Callable[[Any], object] | None = None,
+    ) -> None:
+        """Run a generator or a function in a thread, unless this job is running already.
+
+        A generator yields fractions or `Progress`. `done` gets its return value, on the GUI
+        thread. After Cancel, `done` is called only if the work still returns a value.
+        """
+        if self.running:
+            return
+        self.cancelled.clear()
+        self._done, self._preview = done, preview
+        self._worker = _Worker(work, self.cancelled)
+        self._show_running(True)
+        self._timer.start()
+        self._worker.start()
+
+    def cancel(self) -> None:
+        """Ask the work to stop at its next `yield`."""
+        if self.running:
+            self.cancelled.set()
+            self.cancel_button.setEnabled(False)
+            self._panel.say("Stopping…")
+
+    def _poll(self) -> None:
+        if (worker := self._worker) is None:
+            return
+        if not worker.is_alive():
+            self._finish(worker.outcome)
+        elif self._panel.viewer_open:
+            fraction = worker.fraction
+            self.bar.setMaximum(0 if fraction is None else _BAR_STEPS)
+            self.bar.setValue(round((fraction or 0) * _BAR_STEPS))
+            if worker.text and not self.cancelled.is_set():
+                self._panel.say(worker.text)
+            if worker.previews and self._preview:
+                self._show_preview(worker, self._preview)
+
+    def _show_preview(self, worker: "_Worker", show: Callable[[Any], object]) -> None:
+        started = time.perf_counter()
+        try:
+            show(worker.previews[0])
+        finally:
+            # Drawing holds the interpreter, so it gets a small share of the time.
+            now = time.perf_counter()
+            worker.next_preview = max(worker.next_preview, now + 8 * (now - started))
+            worker.previews.clear()
+
+    def _finish(self, outcome: Future[Any]) -> None:
+        self._timer.stop()
+        self._worker = None
+        self._show_running(False)
+        self._panel.say("Cancelled." if outcome.cancelled() else "")
+        if not outcome.cancelled():
+            value = outcome.result()
+            if self._done and self._panel.viewer_open:
+                self._done(value)
+
+    def _show_running(self, running: bool) -> None:
+        self.button.setEnabled(not running)
+        self.bar.setRange(0, 0)
+        self.bar.setVisible(running)
+        self.cancel_button.setVisible(running)
+        self.cancel_button.setEnabled(running)
+
+
+class _Worker(threading.Thread):
+    """Leaves its state in attributes for the GUI to poll, so that it may outlive any widget.
+
+    napari's own workers skip a generator's cleanup on quitting, and swallow RuntimeError.
+    """
+
+    def __init__(self, work: Work, cancelled: threading.Event) -> None:
+        super().__init__(name="napari-spi job")
+        self._work, self._cancelled = work, cancelled
+        self.outcome: Future[Any] = Future()
+        self.fraction: float | None = None
+        self.text = ""
+        self.previews: list[Any] = []  # at most one, until it has been shown
+        self.next_preview = 0.0
+
+    def run(self) -> None:
+        try:
+            work = self._work
+            self.outcome.set_result(self._follow(work) if isinstance(work, Generator) else work())
+        except Cancelled:
+            self.outcome.cancel()
+        except Exception as error:
+            self.outcome.set_exception(error)
+
+    def _follow(self, steps: Generator[Any, None, Any]) -> Any:
+        with closing(steps):
+            try:
+                while True:
+                    self._note(next(steps))
+                    if self._cancelled.is_set() or not threading.main_thread().is_alive():
+                        steps.throw(Cancelled())
+            except StopIteration as stop:
+                return stop.value
+
+    def _note(self, step: Progress | float | None) -> None:
+        if not isinstance(step, Progress):
+            step = Progress(step)
+        self.fraction, self.text = step.fraction, step.text
+        started = time.perf_counter()
+        if step.preview and not self.previews and started >= self.next_preview:
+            preview = step.preview()
+            now = time.perf_counter()
+            self.next_preview = now + max(_PREVIEW_SECONDS, 8 * (now - started))
+            self.previews.append(preview)

@@ -1,0 +1,203 @@
+"""The base of every dock widget."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_spi.errors import SpiError
+from napari_spi.plugin.slider import show_wavelengths
+
+logger = logging.getLogger("napari_spi")
+W = TypeVar("W")
+
+_ERROR_STYLE = "border-left: 3px solid #e5534b; border-radius: 0; padding-left: 5px;"
+_WIDTH = 330
+_LABEL_WIDTH = 105
+
+
+class Panel(QWidget):
+    """A scrolling column of controls above a fixed footer and a status sentence.
+
+    napari passes the viewer only to a parameter that is named `napari_viewer`::
+
+        class BlurWidget(Panel):
+            def __init__(self, napari_viewer):
+                super().__init__(napari_viewer, "Blurs a picture.")
+                self.source = self.add(LayerPicker(self, layers.is_picture), "Picture")
+                self.form = self.add(SettingsForm(BlurSettings))
+                self.job = self.add(Job(self, "Blur", self.run), fixed=True)
+
+            def run(self):
+                picture, settings = self.source.thing(), self.form.settings()
+                self.job.start(lambda: blur(picture, settings), done=self.show_result)
+
+            def show_result(self, picture):
+                layers.show(self.viewer, picture, "blurred")
+
+    An exception in a callback that went through `button`, `listen`, `guard` or a `Job` becomes
+    the status sentence, so callbacks just raise `SpiError`.
+
+    Attributes
+    ----------
+    closed
+        Emitted when the dock or the viewer closes. Jobs cancel and `listen` ends by themselves.
+    viewer_open
+        False once the viewer has closed, after which it must not be touched.
+    """
+
+    closed = Signal()
+
+    def __init__(self, napari_viewer: Any, introduction: str = "") -> None:
+        super().__init__()
+        # napari's proxy would wrap every layer anew, which defeats `is`.
+        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.viewer_open = True
+        content = QWidget()
+        self._body, self._footer = QVBoxLayout(content), QVBoxLayout()
+        self._body.setContentsMargins(0, 0, 4, 0)
+        self._body.setSpacing(4)
+        self._body.addStretch()
+        scroll = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+        scroll.setWidget(content)
+        self.status = sentence("")
+        column = QVBoxLayout(self)
+        column.setContentsMargins(6, 4, 4, 4)
+        column.addWidget(scroll, 1)
+        column.addLayout(self._footer)
+        column.addWidget(self.status)
+        self.setMinimumWidth(_WIDTH)
+        if introduction:
+            self.add(sentence(introduction))
+        show_wavelengths(self.viewer)
+
+    def add(self, widget: W, label: str = "", *, stretch: int = 0, fixed: bool = False) -> W:
+        """Append a Qt or magicgui widget and return it; `fixed` keeps it out of the scrolling."""
+        row = labelled(label, widget) if label else getattr(widget, "native", widget)
+        if fixed:
+            self._footer.addWidget(row, stretch)
+        else:
+            self._body.insertWidget(self._body.count() - 1, row, stretch)
+        return widget
+
+    def button(self, text: str, action: Callable[[], object], tooltip: str = "") -> QPushButton:
+        """Return a button that clears the status and calls `action`. Place it with `add`."""
+        button, guarded = QPushButton(text, toolTip=tooltip), self.guard(action)
+        button.clicked.connect(lambda: self.say(""))
+        button.clicked.connect(guarded)
+        return button
+
+    def guard(self, action: Callable[[], object]) -> Callable[..., None]:
+        """Return a slot that calls `action` with no arguments and shows its failure."""
+
+        def guarded(*_: object) -> None:
+            try:
+                action()
+            except Exception as error:
+                self.fail(error)
+
+        return guarded
+
+    def listen(self, emitter: Any, action: Callable[[], object]) -> None:
+        """Call `action` on a napari event, such as `viewer.dims.events.point`, until closing."""
+        guarded = self.guard(action)
+
+        def slot(event: object) -> None:
+            guarded()
+
+        emitter.connect(slot)
+        self.closed.connect(lambda: emitter.disconnect(slot))
+        self.destroyed.connect(lambda: emitter.disconnect(slot))
+
+    def say(self, text: str) -> None:
+        """Show a sentence below the controls; `status.text()` reads it back."""
+        self.status.setStyleSheet("")
+        self.status.setText(text)
+
+    def fail(self, error: Exception) -> None:
+        """Show `error` as a sentence. One that no user can have caused is also logged."""
+        if isinstance(error, SpiError | OSError):
+            self.say(str(error))
+        elif isinstance(error, MemoryError):
+            self.say("There is not enough free memory for this.")
+        else:
+            logger.error("Unexpected failure in %s", type(self).__name__, exc_info=error)
+            self.say(f"Unexpected failure ({type(error).__name__}): {error}")
+        self.status.setStyleSheet(_ERROR_STYLE)
+
+    def ask_save_path(self, name: str, file_types: str) -> str:
+        """Ask where to save, confirming any overwriting; return "" if the user cancels.
+
+        `name` is the suggestion, whose extension is the default; `file_types` is "CSV (*.csv)".
+        """
+        dialog = QFileDialog(self, "Save", name, file_types)
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(name.rpartition(".")[2])
+        return dialog.selectedFiles()[0] if dialog.exec() else ""
+
+    def event(self, event: QEvent) -> bool:
+        # Closing a dock sends its widget neither closeEvent nor destroyed.
+        if event.type() == QEvent.Type.ParentChange:
+            if self.parent() is None:
+                self.closed.emit()
+            else:
+                QTimer.singleShot(0, self._join_window)
+        return super().event(event)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Close:
+            QTimer.singleShot(0, self._check_window)  # the user may yet decline to close it
+        return False
+
+    def _join_window(self) -> None:
+        window = self.window()
+        window.installEventFilter(self)
+        canvas = window.findChild(QOpenGLWidget)
+        if canvas is not None and not canvas.property("guarded"):
+            # napari frees a removed layer's textures in whichever OpenGL context is current,
+            # and crashes if that is not the canvas's.
+            canvas.setProperty("guarded", True)
+            removing = self.viewer.layers.events.removing
+            slot = removing.connect(lambda _: canvas.makeCurrent())
+            canvas.destroyed.connect(lambda: removing.disconnect(slot))
+
+    def _check_window(self) -> None:
+        if not self.window().isVisible():
+            self.viewer_open = False
+            self.closed.emit()
+
+
+def sentence(text: str) -> QLabel:
+    """Return a wrapping label that can be copied from and never takes its text for HTML."""
+    label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    label.setMinimumWidth(1)
+    return label
+
+
+def side_by_side(*widgets: Any) -> QWidget:
+    """Return one row that holds these Qt or magicgui widgets."""
+    row = QWidget()
+    layout = QHBoxLayout(row)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(getattr(widget, "native", widget), 1)
+    return row
+
+
+def labelled(text: str, widget: Any) -> QWidget:
+    """Return a row with a label, of the same width in all rows, before a Qt or magicgui widget."""
+    label = QLabel(text, wordWrap=True, toolTip=getattr(widget, "native", widget).toolTip())
+    label.setFixedWidth(_LABEL_WIDTH)
+    return side_by_side(label, widget)

@@ -1,0 +1,62 @@
+"""A pyqtgraph plot in the viewer's theme."""
+
+from collections.abc import Mapping
+from html import escape
+
+import numpy as np
+import pyqtgraph as pg
+from napari.utils.theme import get_theme
+from numpy.typing import ArrayLike
+
+from napari_spi.plugin.parts.panel import Panel
+
+# Legible on both themes.
+COLOURS = ("#3d9be9", "#f08c1a", "#2fb37a", "#e5534b", "#b07fe0", "#c9a400", "#e377c2", "#17becf")
+
+
+class Plot(pg.PlotWidget):
+    """A `PlotWidget` with a legend. Use `show_curves`, or any of pyqtgraph's own methods.
+
+    Attributes
+    ----------
+    curves
+        The `PlotDataItem` of each curve given to `show_curves`, by name.
+    """
+
+    def __init__(self, panel: Panel, x: str = "", y: str = "", *, height: int = 170) -> None:
+        super().__init__(enableMenu=False)
+        self._viewer = panel.viewer
+        self.curves: dict[str, pg.PlotDataItem] = {}
+        self.legend = self.addLegend(offset=(-2, 2), labelTextSize="8pt", verSpacing=-6)
+        self.setMinimumHeight(height)
+        for side, text in (("bottom", x), ("left", y)):
+            self.getAxis(side).enableAutoSIPrefix(False)
+            self.setLabel(side, text or None)
+        panel.listen(panel.viewer.events.theme, self._apply_theme)
+        self._apply_theme()
+
+    def sizeHint(self) -> pg.QtCore.QSize:
+        return pg.QtCore.QSize(200, self.minimumHeight())
+
+    def show_curves(self, curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> None:
+        """Show just these (x, y) by name, reusing curves that are there. NaN leaves a gap."""
+        if list(curves) != list(self.curves):
+            for curve in self.curves.values():
+                self.removeItem(curve)
+            self.curves = {
+                name: self.plot(name=escape(name), pen=COLOURS[index % len(COLOURS)])
+                for index, name in enumerate(curves)
+            }
+        for name, (x, y) in curves.items():
+            self.curves[name].setData(np.asarray(x), np.asarray(y), connect="finite")
+
+    def _apply_theme(self) -> None:
+        theme = get_theme(self._viewer.theme)
+        text = theme.text.as_hex()
+        self.setBackground(theme.background.as_hex())
+        self.legend.setLabelTextColor(text)
+        for _, label in self.legend.items:
+            label.setText(label.text)
+        for side in ("bottom", "left"):
+            self.getAxis(side).setPen(text)
+            self.getAxis(side).setTextPen(text)
