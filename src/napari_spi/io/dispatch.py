@@ -6,9 +6,12 @@ from os import PathLike
 from pathlib import Path
 from pkgutil import iter_modules
 
+import numpy as np
+
 from napari_spi.errors import SpiError
 from napari_spi.io import formats
 from napari_spi.io.base import Format, Thing
+from napari_spi.io.sharing import SharedFormat
 
 _HEAD_BYTES = 2**16
 
@@ -22,11 +25,23 @@ def all_formats() -> tuple[Format, ...]:
 
 def find_format(path: Path) -> Format | None:
     """Return the format that claims `path`, or None if it is not one of ours."""
-    head = b""
-    if path.is_file():
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+    head = _head(path)
     return next((entry for entry in all_formats() if entry.claims(path, head)), None)
+
+
+def is_ours(path: str | PathLike[str]) -> bool:
+    """Whether to take `path` when it is dropped on napari.
+
+    Ordinary images, tables and folders are left to other readers, although `read` opens them.
+    """
+    path = Path(path)
+    try:
+        entry = find_format(path)
+        if isinstance(entry, SharedFormat):
+            return entry.ours(path, _head(path))
+    except (SpiError, OSError):
+        return False
+    return entry is not None
 
 
 def read(path: str | PathLike[str]) -> Thing:
@@ -34,12 +49,14 @@ def read(path: str | PathLike[str]) -> Thing:
     path = Path(path)
     try:
         if entry := find_format(path):
-            return entry.read(path)
+            # Damaged scale factors give infinities, which every type refuses by name.
+            with np.errstate(all="ignore"):
+                return entry.read(path)
         if not path.exists():
             raise SpiError("There is no such file.")
         if path.is_file() and path.stat().st_size == 0:
             raise SpiError("The file is empty.")
-        raise SpiError("It holds no format that napari-spi knows.")
+        raise SpiError("It holds no format that napari-spi knows, nor text in UTF-8.")
     except (SpiError, OSError) as error:
         raise SpiError(f"Cannot read {path.name}: {_cause(error)}") from error
 
@@ -57,6 +74,13 @@ def save(path: str | PathLike[str], thing: Thing, *, overwrite: bool = False) ->
         write(path, thing)
     except (SpiError, OSError) as error:
         raise SpiError(f"Cannot save {path.name}: {_cause(error)}") from error
+
+
+def _head(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,1 @@
+"""Text tables: finding the numbers, then telling what they stand for."""

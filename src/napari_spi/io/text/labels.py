@@ -1,0 +1,73 @@
+"""The names and units that a table's header gives its columns."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spi.io.text.dialect import NUMBER, split
+from napari_spi.io.text.table import Table
+from napari_spi.io.units import factor
+
+_TIME = re.compile(r"t$|t[\W_]|time|zeit|temps|tiempo|tempo|tijd|czas|时间|時間|время|seconds?$")
+_WAVELENGTH = re.compile(r"wave|wellenl|longueur|longitud|lambda|λ|wl\b|波长|波長|nm$|bands?$")
+_UNIT = re.compile(r"[(\[] ?([^()\[\]]*?) ?[)\]]$|(?:[/_]| in | )(\w+)$")
+_UNIT_ROW = re.compile(r"[(\[].*[)\]]|sequence|seconds?|[mu]?s|nm", re.IGNORECASE)
+_BAND = re.compile(rf"(?:wl|band|λ)?[ _]?({NUMBER}) ?\(?(\D{{0,2}}m)?\)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str = ""
+    unit: str = ""
+
+    @property
+    def is_time(self) -> bool:
+        return bool(_TIME.match(self.name.lower()) or factor(self.unit, "s"))
+
+    @property
+    def is_wavelength(self) -> bool:
+        return bool(_WAVELENGTH.match(self.name.lower())) or self.unit.lower() == "nm"
+
+
+def header_cells(line: str, delimiter: str) -> list[str]:
+    line = line.lstrip("#% ")
+    if delimiter == " ":
+        line = re.sub(r" (?=[(\[])(?<=\w )", "", line)
+    return split(line, delimiter)
+
+
+def labels_of(table: Table) -> list[Label]:
+    """Return one label per column of `table.values`; empty ones where the header has none."""
+    columns = table.dialect.columns
+    rows = [header_cells(line, table.dialect.delimiter) for line in table.header[-2:]]
+    rows = [[cells[column] for column in columns] for cells in rows if len(cells) > columns[-1]]
+    if not rows:
+        return [Label()] * len(columns)
+    if _UNIT_ROW.fullmatch(rows[-1][0]):
+        names = rows[0] if len(rows) == 2 else [""] * len(columns)
+        return [
+            Label(name, unit.strip("()[] ")) for name, unit in zip(names, rows[-1], strict=True)
+        ]
+    return [Label(name, _unit_in(name)) for name in rows[-1]]
+
+
+def _unit_in(name: str) -> str:
+    if not (match := _UNIT.search(name)):
+        return ""
+    bare = match[2] or ""
+    return match[1] or (bare if any(factor(bare, base) for base in "sVm") else "")
+
+
+def header_bands(table: Table) -> tuple[np.ndarray, str] | None:
+    """Return the numbers and their unit that end the header's last line, as in `,400,410`."""
+    cells = header_cells(table.header[-1], table.dialect.delimiter) if table.header else []
+    while cells and not cells[-1]:
+        cells.pop()
+    matches = []
+    while cells and (match := _BAND.fullmatch(cells.pop())):
+        matches.append(match)
+    if not matches or not 0 <= table.values.shape[1] - len(matches) <= 2:
+        return None
+    numbers = [float(match[1].replace(",", ".").replace("−", "-")) for match in matches[::-1]]
+    return np.array(numbers), matches[0][2] or ""

@@ -1,0 +1,136 @@
+"""Tells from its labels and numbers whether a table is a trace, spectra or plain readings."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_spi.errors import SpiError, finite_array
+from napari_spi.io.text.labels import Label, header_bands, labels_of
+from napari_spi.io.text.table import Table
+from napari_spi.io.units import factor, shared_axis, spectra
+from napari_spi.measurement.raw import Readings, Trace
+
+_WAVELENGTH_RANGE = (150, 30_000)  # nm
+
+
+def interpret(table: Table) -> Trace | Readings:
+    values, labels = table.values, labels_of(table)
+    bands = header_bands(table)
+    if labels[0].is_wavelength and len(labels) > 1:
+        return as_spectra(table, labels)
+    if bands and (bands[1] or _in_wavelength_range(bands[0])):
+        _check_complete(table, len(bands[0]) < len(labels) and _is_counter(values[:, 0]))
+        data = values[:, -len(bands[0]) :]
+        return spectra(data, bands[0], bands[1] or "nm")
+    if len(labels) > 1 and labels[0].is_time:
+        return as_trace(table, labels)
+    if len(labels) > 1 and _starts_with_wavelengths(values.T):
+        return as_spectra(table, labels)
+    if len(labels) > 1 and _is_time(values[:, 0]):
+        return as_trace(table, labels)
+    counted = len(labels) > 1 and _is_counter(values[:, 0])
+    _check_complete(table, counted)
+    return as_readings(values[:, counted:], [label.name for label in labels[counted:]])
+
+
+def as_readings(values: np.ndarray, names: list[str] | None = None) -> Readings:
+    """Return a row or a column as a series, and anything wider as one spectrum per row."""
+    if 1 in values.shape:
+        return Readings(values.reshape(-1))
+    if _starts_with_wavelengths(values):
+        return spectra(values[1:], values[0])
+    if values[0, 0] == 0 and _starts_with_wavelengths(values[:, 1:]) and _is_counter(values[1:, 0]):
+        return spectra(values[1:, 1:], values[0, 1:])
+    if len(values) == 2 and _is_counter(values[0]) and values.shape[1] > 3:
+        return Readings(values[1])
+    return Readings(values, metadata={"columns": names} if names and all(names) else {})
+
+
+def as_trace(
+    table: Table,
+    labels: list[Label],
+    time: np.ndarray | None = None,
+    metadata: dict[str, Any] | None = None,
+) -> Trace:
+    """Return the channels in volts, against `time` or else the table's first column."""
+    columns, first = table.values.T, labels[0]
+    clocks = [0] if time is None else []
+    clocks += [n for n in range(1, len(labels)) if first.name and labels[n] == first]
+    channels = [n for n in range(len(labels)) if n not in clocks]
+    if time is None:
+        time = shared_axis([columns[n] for n in clocks], "channels")
+        time = time * (factor(first.unit, "s") or 1)
+    data = columns[channels]
+    for row, n in zip(data, channels, strict=True):
+        row *= factor(labels[n].unit, "V") or 1
+    names = tuple(labels[n].name or f"CH{count}" for count, n in enumerate(channels, 1))
+    names = tuple(f"CH{name}" if name.isdigit() else name for name in names)
+    return Trace(data, finite_array(time, "times"), names, metadata or {})
+
+
+def as_spectra(table: Table, labels: list[Label], unit: str | None = None) -> Readings:
+    """Return one spectrum per column, after a column of wavelengths."""
+    _check_complete(table, True)
+    columns, names = table.values.T, [label.name.lower() for label in labels]
+    axes = [n for n in range(len(labels)) if n == 0 or (names[0] and labels[n] == labels[0])]
+    axis = shared_axis([columns[n] for n in axes], "spectra")
+    kept = [n for n in range(len(labels)) if n not in axes]
+    if any(name.startswith("dark") for name in names):
+        kept = [n for n in kept if not names[n].startswith(("dark", "ref"))]
+        kept = [n for n in kept if names[n] in ("sample", "scope")][:1] or kept
+    if not kept:
+        raise SpiError("It holds wavelengths, but no spectrum of a sample.")
+    if "number" in names[0]:
+        unit = "1/cm"
+    unit = unit or labels[0].unit or ("nm" if _in_wavelength_range(axis) else "unknown")
+    return spectra(columns[kept], axis, unit)
+
+
+def _check_complete(table: Table, numbered: bool) -> None:
+    """A lost row would shift every later reading against its pattern."""
+    if table.trimmed:
+        raise SpiError(f"Line {table.trimmed} lacks a value.")
+    if table.gap and not numbered:
+        raise SpiError(
+            f"Line {table.gap} is empty, so a reading may be missing; fill it in or delete it."
+        )
+
+
+def _in_wavelength_range(axis: np.ndarray) -> bool:
+    return bool(_WAVELENGTH_RANGE[0] <= axis.min() and axis.max() <= _WAVELENGTH_RANGE[1])
+
+
+def _starts_with_wavelengths(rows: np.ndarray) -> bool:
+    return len(rows) > 1 and _is_wavelength_axis(rows[0]) and not _is_wavelength_axis(rows[1])
+
+
+def _is_wavelength_axis(series: np.ndarray) -> bool:
+    """Whether numbers of the right size advance in steps that change only slowly."""
+    if len(series) < 4 or not _in_wavelength_range(series):
+        return False
+    steps = np.diff(series)
+    return bool(np.mean(abs(np.diff(steps)) < 0.15 * abs(steps[1:])) >= 0.9)
+
+
+def _is_time(series: np.ndarray) -> bool:
+    steps = np.diff(series)
+    return len(series) > 2 and bool((steps > 0).all()) and not _is_counter(series)
+
+
+def _is_counter(series: np.ndarray) -> bool:
+    """Whether a column numbers the rows, or pairs of them, from 0 or 1."""
+    if len(series) < 2 or series[0] not in (0, 1):
+        return False
+    counted = np.arange(len(series))
+    if len(series) > 3 and np.array_equal(series, series[0] + counted // 2):
+        return True
+    steps = np.diff(series)
+    if (steps == 1).all():
+        return True
+    if (steps == 1).mean() > 0.8 and (steps >= 0).all() and not (steps % 1).any():
+        at = int((steps != 1).argmax())
+        raise SpiError(
+            f"Its row numbers go from {series[at]:.0f} to {series[at + 1]:.0f}, "
+            "so a reading is missing or repeated."
+        )
+    return False
