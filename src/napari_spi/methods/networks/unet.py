@@ -1,0 +1,95 @@
+"""One U-Net, configurable into those of the published methods."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class UNet(nn.Module):
+    """Maps (batch, inputs, rows, cols) to (batch, outputs, rows, cols), for any rows and cols.
+
+    The last layer, `head`, is linear. `encoder[0]` works at full size.
+
+    Parameters
+    ----------
+    widths
+        Channels at each level, from full size down; each level halves the sides.
+    kernel
+        The side of every convolution; odd.
+    convolutions
+        How many convolutions each level has, on the way down and again on the way up.
+    slope
+        Of the leaky ReLU.
+    batch_norm
+        Whether batch normalisation follows each convolution.
+    strided
+        Go down by a convolution of stride 2 instead of 2×2 max pooling.
+    up_kernel
+        The side of the transposed convolutions that go up; by default `kernel`.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        widths: Sequence[int],
+        *,
+        kernel: int = 3,
+        convolutions: int = 2,
+        slope: float = 0.2,
+        batch_norm: bool = True,
+        strided: bool = False,
+        up_kernel: int | None = None,
+    ) -> None:
+        super().__init__()
+        up_kernel = up_kernel or kernel
+        self._multiple = 2 ** (len(widths) - 1)
+
+        def activated(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
+            norm = [nn.BatchNorm2d(layer.out_channels)] if batch_norm else []
+            return nn.Sequential(layer, *norm, nn.LeakyReLU(slope, inplace=True))
+
+        def convolution(before: int, after: int, stride: int = 1) -> nn.Sequential:
+            return activated(nn.Conv2d(before, after, kernel, stride, kernel // 2))
+
+        def block(before: int, after: int) -> nn.Sequential:
+            sizes = [before, *[after] * convolutions]
+            return nn.Sequential(*(convolution(*pair) for pair in pairwise(sizes)))
+
+        def down(width: int) -> nn.Module:
+            return convolution(width, width, stride=2) if strided else nn.MaxPool2d(2)
+
+        def up(before: int, after: int) -> nn.Sequential:
+            padding = (up_kernel - 1) // 2
+            return activated(
+                nn.ConvTranspose2d(before, after, up_kernel, 2, padding, up_kernel % 2)
+            )
+
+        levels = list(pairwise(widths))
+        self.encoder = nn.ModuleList(
+            [block(inputs, widths[0])]
+            + [nn.Sequential(down(fine), block(fine, coarse)) for fine, coarse in levels]
+        )
+        self.ups = nn.ModuleList(up(coarse, fine) for fine, coarse in reversed(levels))
+        self.decoder = nn.ModuleList(block(2 * fine, fine) for fine, _ in reversed(levels))
+        self.head = nn.Conv2d(widths[0], outputs, 1)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        rows, cols = images.shape[-2:]
+        features, skips = self._padded(images), []
+        for level in self.encoder:
+            skips.append(features := level(features))
+        skips.pop()
+        for up, level in zip(self.ups, self.decoder, strict=True):
+            features = level(torch.cat([up(features), skips.pop()], dim=1))
+        return self.head(features)[..., :rows, :cols]
+
+    def _padded(self, images: torch.Tensor) -> torch.Tensor:
+        """Extend the sides so that they halve evenly, and never down to a single pixel."""
+        rows, cols = (
+            max(-side % self._multiple, 2 * self._multiple - side) for side in images.shape[-2:]
+        )
+        return functional.pad(images, (0, cols, 0, rows), "replicate") if rows or cols else images
