@@ -1,0 +1,110 @@
+"""`napari-spi reconstruct`: one capture, or a whole campaign."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from napari_spi.cli.flags import flag, given
+from napari_spi.cli.method_flags import given_options, method_flags
+from napari_spi.errors import SpiError
+from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
+from napari_spi.options import describe
+from napari_spi.workflows.batch.plan import plan
+from napari_spi.workflows.batch.recipe import QuantitySettings, Recipe
+from napari_spi.workflows.batch.run import Outcome, run_batch
+from napari_spi.workflows.importing import ImportSettings
+from napari_spi.workflows.parallel import Cluster
+from napari_spi.workflows.typed import parse_assignments
+
+_CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantitySettings))
+
+
+@click.command("reconstruct")
+@click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="A file, whose extension sets the format, or a folder.",
+)
+@click.option(
+    "-m",
+    "--method",
+    default=DEFAULT_METHOD,
+    show_default=True,
+    metavar="NAME",
+    help=f"One of {', '.join(method_names())}.",
+)
+@click.option(
+    "--set", "typed", multiple=True, metavar="NAME=VALUE", help="An option of the method."
+)
+@click.option("--format", "suffix", metavar="EXT", help="File type in a folder.  [default: spi]")
+@click.option("--overwrite", is_flag=True, help="Replace outputs instead of skipping them.")
+@click.pass_context
+def command(
+    ctx: click.Context, inputs: tuple[Path, ...], output: Path, overwrite: bool, **values: Any
+) -> None:
+    """Reconstruct INPUTS: measurements, raw captures, or folders of them.
+
+    \b
+    napari-spi reconstruct run.spi -o run.tif
+    napari-spi reconstruct scope.csv -o out.png --size 64 --order zigzag --encoding pairs
+    napari-spi reconstruct campaign -o results --method tv --workers 4
+    """
+    method = get_method(values["method"])
+    recipe = Recipe(
+        method.name,
+        given_options(ctx, method) | parse_assignments(values["typed"], describe(method.options)),
+        ImportSettings(**given(ctx, _IMPORT)),
+        QuantitySettings(**given(ctx, _QUANTITY)),
+    )
+    cluster = Cluster(**given(ctx, _CLUSTER))
+    jobs = plan(inputs, output, values["suffix"])
+    with closing(run_batch(jobs, recipe, overwrite=overwrite, cluster=cluster)) as outcomes:
+        if len(jobs) == 1 and not jobs[0].optional:
+            _report_one(next(outcomes))
+        elif not _report_many(outcomes, len(jobs), output):
+            ctx.exit(1)
+
+
+command.params += map(flag, (*_CLUSTER, *_QUANTITY, *_IMPORT))
+command.params += method_flags({"help", "set", "format", *(one.name for one in command.params)})
+
+
+def _report_one(outcome: Outcome) -> None:
+    if outcome.status == "failed":
+        raise SpiError(outcome.notes[0])
+    for note in outcome.notes:
+        click.echo(note)
+    target = outcome.job.target
+    click.echo(f"Wrote {target}." if outcome.status == "done" else f"Skipped {target}: finished.")
+
+
+def _report_many(outcomes: Iterator[Outcome], total: int, output: Path) -> bool:
+    """Show progress, then a summary; return whether all went well."""
+    counts: Counter[str] = Counter()
+    failures = []
+    for outcome in tqdm(outcomes, total=total, unit="file"):
+        counts[outcome.status] += 1
+        lines = [f"{outcome.job.source}: {note}" for note in outcome.notes]
+        if outcome.status == "failed":
+            failures += lines
+        elif lines:
+            tqdm.write("\n".join(lines), file=sys.stdout)
+    if counts["ignored"] == total:
+        raise SpiError("The inputs hold only finished pictures or patterns, and no capture.")
+    for line in failures:
+        click.echo(f"Failed: {line}", err=True)
+    ignored = f", {counts['ignored']} ignored as no capture" if counts["ignored"] else ""
+    click.echo(
+        f"{counts['done']} reconstructed into {output}, {counts['skipped']} skipped as finished"
+        f"{ignored}, {counts['failed']} failed."
+    )
+    return not failures

@@ -1,0 +1,121 @@
+"""Finds the captures of a batch, and names their outputs."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_spi.errors import SpiError
+from napari_spi.io.dispatch import all_formats, find_format
+
+
+@dataclass(frozen=True)
+class Job:
+    """One capture and its output. `optional`: found in a folder, so maybe no capture."""
+
+    source: Path
+    target: Path
+    optional: bool = False
+
+
+def output_suffixes() -> list[str]:
+    return sorted(suffix for entry in all_formats() for suffix in entry.suffixes)
+
+
+def plan(inputs: Sequence[Path], output: Path, suffix: str | None = None) -> list[Job]:
+    """Return a job for each input, and for each capture in or below an input folder.
+
+    `output` is a file if it has a known extension, and otherwise a folder for `suffix` files.
+    """
+    known = output_suffixes()
+    one_file = output.suffix.lower() in known and not output.is_dir()
+    alone = len(inputs) == 1 and not _holds_captures(inputs[0])
+    if output.suffix and alone and not (suffix or output.is_dir()):
+        suffix = output.suffix
+    if (suffix := f".{(suffix or 'spi').lstrip('.').lower()}") not in known:
+        raise SpiError(f"The extension must be one of {', '.join(known)}, not {suffix}.")
+    if one_file and not alone:
+        raise SpiError(f"Several captures need an output folder, not the file {output.name}.")
+    if output.is_file() and not one_file:
+        raise SpiError(f"The output {output} is a file, not a folder.")
+    jobs = [Job(inputs[0], output)] if one_file else _into_folder(inputs, output, suffix)
+    if not jobs:
+        raise SpiError(f"There are no captures in {', '.join(map(str, inputs))}.")
+    sources = {job.source.resolve() for job in jobs}
+    for job in jobs:
+        if job.target.resolve() in sources:
+            raise SpiError(f"The result would replace the input {job.target}; save it elsewhere.")
+    return jobs
+
+
+def _into_folder(inputs: Sequence[Path], output: Path, suffix: str) -> list[Job]:
+    found: dict[Path, Job] = {}
+    for path in inputs:
+        if _holds_captures(path):
+            for source in _captures_below(path, output.resolve()):
+                name = _without_extension(source, source.relative_to(path))
+                found.setdefault(source.resolve(), Job(source, name, optional=True))
+        else:
+            found[path.resolve()] = Job(path, _without_extension(path, Path(path.resolve().name)))
+    return [
+        replace(job, target=output / f"{job.target}{suffix}")
+        for job in _with_distinct_names(list(found.values()))
+    ]
+
+
+def _holds_captures(path: Path) -> bool:
+    """Whether `path` is a plain folder, rather than one that an instrument wrote for one run."""
+    return path.is_dir() and not _is_known(path)
+
+
+def _captures_below(folder: Path, output: Path) -> Iterator[Path]:
+    """Yield what some format knows, and its like: a damaged capture must fail, not vanish."""
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    known = {path for path in entries if _is_known(path)}
+    suffixes = {".spi", *(path.suffix.lower() for path in known)}
+    for path in entries:
+        if path in known or (path.is_file() and path.suffix.lower() in suffixes):
+            if path.resolve() != output:
+                yield path
+        elif path.is_dir() and not path.is_symlink() and path.resolve() != output:
+            yield from _captures_below(path, output)
+
+
+def _is_known(path: Path) -> bool:
+    try:
+        return find_format(path) is not None
+    except (SpiError, OSError):
+        return True  # reading it will name the cause
+
+
+def _without_extension(source: Path, name: Path) -> Path:
+    return name if source.is_dir() else name.with_suffix("")
+
+
+def _with_distinct_names(jobs: list[Job]) -> list[Job]:
+    """Tell namesakes apart by their folders or, failing that, by their extensions too."""
+    namesakes = defaultdict(list)
+    for job in jobs:
+        namesakes[str(job.target).casefold()].append(job)
+    renamed = {}
+    for group in (group for group in namesakes.values() if len(group) > 1):
+        paths = [job.source.resolve() for job in group]
+        if len({path.parent for path in paths}) == 1:
+            names = [job.target.with_name(job.source.name) for job in group]
+        else:
+            names = _below_common_folder(paths)
+        renamed.update(zip(group, names, strict=True))
+    jobs = [replace(job, target=renamed.get(job, job.target)) for job in jobs]
+    for name, count in Counter(str(job.target).casefold() for job in jobs).items():
+        if count > 1:
+            raise SpiError(f"Several captures would be saved as {name}; rename one of them.")
+    return jobs
+
+
+def _below_common_folder(paths: list[Path]) -> list[Path]:
+    if len({path.anchor for path in paths}) > 1:
+        raise SpiError(f"Captures named {paths[0].stem} lie on several drives; run each apart.")
+    common = os.path.commonpath(paths)
+    names = [_without_extension(path, path.relative_to(common)) for path in paths]
+    return names if len(set(names)) == len(names) else [path.relative_to(common) for path in paths]

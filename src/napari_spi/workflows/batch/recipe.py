@@ -1,0 +1,75 @@
+"""What a batch does to each capture."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from napari_spi.errors import SpiError
+from napari_spi.io.dispatch import read
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture, Reconstruction
+from napari_spi.measurement.reflectance import absorbance, reflectance
+from napari_spi.methods.registry import get_method
+from napari_spi.methods.run import reconstruct
+from napari_spi.options import Settings, option
+from napari_spi.workflows.importing import ImportSettings, to_measurement
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantitySettings(Settings):
+    quantity: Literal["intensity", "reflectance", "absorbance"] = option(
+        "intensity", "What to save; the last two need a white reference."
+    )
+    white_target: str | None = option(
+        None,
+        "A capture or picture of a white target, to divide by pixel for pixel.",
+        unset="the capture's own white",
+    )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to import a capture, reconstruct it, and express the result."""
+
+    method: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    importing: ImportSettings = field(default_factory=ImportSettings)
+    output: QuantitySettings = field(default_factory=QuantitySettings)
+
+    def __post_init__(self) -> None:
+        get_method(self.method).configure(**self.options)
+        if self.output.white_target and self.output.quantity == "intensity":
+            raise SpiError("A white target needs the quantity reflectance or absorbance.")
+
+    @cached_property
+    def white(self) -> Picture | None:
+        """The white target, reconstructed like the captures."""
+        if not self.output.white_target:
+            return None
+        thing = read(self.output.white_target)
+        if isinstance(thing, Picture):
+            return thing
+        return reconstruct(to_measurement(thing, self.importing), self.method, **self.options)
+
+    def apply(self, measurement: Measurement) -> Reconstruction:
+        result = reconstruct(measurement, self.method, **self.options)
+        if self.output.quantity != "intensity":
+            divide = reflectance if self.output.quantity == "reflectance" else absorbance
+            result = divide(result, self.white)
+        corrections = {"corrections": list(measurement.corrections)}
+        return replace(result, metadata=result.metadata | corrections)
+
+    def digest(self, source: Path) -> str:
+        """Return a text that changes with these settings and with the content of `source`."""
+        method = get_method(self.method)
+        settings = (method.configure(**self.options), self.importing, self.output)
+        digest = hashlib.sha256(json.dumps([method.name, *map(asdict, settings)]).encode())
+        for path in sorted(source.iterdir()) if source.is_dir() else [source]:
+            if path.is_file():
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:24]

@@ -1,0 +1,88 @@
+"""Runs a batch. Only this process writes, so a worker that dies leaves no file behind."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from napari_spi.errors import SpiError
+from napari_spi.io.dispatch import read, save
+from napari_spi.measurement.pictures import Picture, Reconstruction
+from napari_spi.patterns.patterns import Patterns
+from napari_spi.workflows.batch.plan import Job
+from napari_spi.workflows.batch.recipe import Recipe
+from napari_spi.workflows.importing import to_measurement
+from napari_spi.workflows.parallel import Cluster, run_jobs
+
+Status = Literal["done", "skipped", "ignored", "failed"]
+
+_DIGEST = "input_digest"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended: "skipped" was finished before, and "ignored" is no capture.
+
+    `notes` holds the corrections made to the readings, or why the job failed.
+    """
+
+    job: Job
+    status: Status
+    notes: tuple[str, ...] = ()
+
+
+def run_batch(
+    jobs: Sequence[Job], recipe: Recipe, *, overwrite: bool = False, cluster: Cluster | None = None
+) -> Generator[Outcome]:
+    """Yield the outcome of each job as it ends; one that fails does not end the others."""
+    _ = recipe.white  # once for all workers, and a bad one stops the batch at the start
+    waiting = []
+    for job in jobs:
+        if job.target.exists() and not overwrite:
+            yield _existing(job, recipe, alone=len(jobs) == 1 and not job.optional)
+        else:
+            waiting.append(replace(job, source=job.source.absolute()))
+    with closing(run_jobs(partial(_process, recipe), waiting, cluster)) as results:
+        for job, result in results:
+            yield _saved(job, result, overwrite)
+
+
+def _process(recipe: Recipe, job: Job) -> Reconstruction | None:
+    thing = read(job.source)
+    if job.optional and isinstance(thing, Picture | Patterns):
+        return None
+    result = recipe.apply(to_measurement(thing, recipe.importing))
+    origin = {"source": job.source.name, _DIGEST: recipe.digest(job.source)}
+    return replace(result, metadata=result.metadata | origin)
+
+
+def _saved(job: Job, result: Reconstruction | SpiError | None, overwrite: bool) -> Outcome:
+    if result is None:
+        return Outcome(job, "ignored")
+    if isinstance(result, SpiError):
+        return Outcome(job, "failed", (str(result),))
+    try:
+        save(job.target, result, overwrite=overwrite)
+    except SpiError as error:
+        return Outcome(job, "failed", (str(error),))
+    return Outcome(job, "done", tuple(result.metadata["corrections"]))
+
+
+def _existing(job: Job, recipe: Recipe, alone: bool) -> Outcome:
+    """Skip an output as finished, unless it shows that it is not this job's."""
+    try:
+        old = read(job.target)
+    except SpiError:
+        old = None
+    digest = old.metadata.get(_DIGEST) if isinstance(old, Picture) else None
+    try:
+        # Some formats keep no provenance; in a batch, their presence has to do.
+        trusted = not (digest or alone or job.target.suffix.lower() == ".spi")
+        if trusted or digest == recipe.digest(job.source):
+            return Outcome(job, "skipped")
+    except OSError as error:
+        return Outcome(job, "failed", (f"Cannot read {job.source.name}: {error.strerror}.",))
+    why = "was made from other data or with other settings" if digest else "exists already"
+    note = f"The output {job.target} {why}; choose another, or ask to overwrite it."
+    return Outcome(job, "failed", (note,))
