@@ -1,0 +1,93 @@
+"""Where the points, shapes and labels that a user has drawn lie on an image layer."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Points, Shapes
+
+from napari_spi.errors import SpiError
+
+MAX_REGIONS = 256
+
+
+def is_drawing(layer: Any) -> bool:
+    return isinstance(layer, Points | Shapes | Labels)
+
+
+def pixel_at(image: Any, position: Any) -> tuple[int, int] | None:
+    """Return the (row, column) of `image` at a world position, or None outside it."""
+    row, column = np.rint(_to_pixels(image, np.asarray(position, float)[None, -2:])[0])
+    rows, cols = _plane_shape(image)
+    return (int(row), int(column)) if 0 <= row < rows and 0 <= column < cols else None
+
+
+def regions(drawing: Any, image: Any) -> dict[str, np.ndarray]:
+    """Return a mask (rows, cols) of `image` for each point, shape or label that touches it.
+
+    The keys are "point 1", "shape 2" or "label 7". The band drawn on does not matter.
+    """
+    if isinstance(drawing, Labels):
+        return _label_masks(drawing, image)
+    _check_count(len(drawing.data), drawing)
+    points, shape = isinstance(drawing, Points), _plane_shape(image)
+    kinds = ["point"] * len(drawing.data) if points else drawing.shape_type
+    masks = {}
+    for number, (vertices, kind) in enumerate(zip(drawing.data, kinds, strict=True), 1):
+        world = np.array([drawing.data_to_world(vertex) for vertex in np.atleast_2d(vertices)])
+        mask = _mask(_to_pixels(image, world[:, -2:]), kind, shape)
+        if mask.any():
+            masks[f"{'point' if points else 'shape'} {number}"] = mask
+    return masks
+
+
+def _plane_shape(image: Any) -> tuple[int, int]:
+    return tuple(image.data.shape[: image.ndim][-2:])
+
+
+def _plane_to_world(layer: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the matrix and origin with which world = (row, column) @ matrix + origin."""
+    corners = np.pad([[0, 0], [1, 0], [0, 1]], [(0, 0), (layer.ndim - 2, 0)])
+    origin, *axes = (np.array(layer.data_to_world(corner))[-2:] for corner in corners)
+    return axes - origin, origin
+
+
+def _to_pixels(layer: Any, world: np.ndarray) -> np.ndarray:
+    matrix, origin = _plane_to_world(layer)
+    return (world - origin) @ np.linalg.inv(matrix)
+
+
+def _mask(vertices: np.ndarray, kind: str, shape: tuple[int, int]) -> np.ndarray:
+    from skimage.draw import line_nd, polygon2mask
+
+    if kind == "ellipse":  # stored as the corners of its box
+        angles = np.linspace(0, 2 * np.pi, 100)[:, None]
+        across, down = (vertices[[1, 3]] - vertices[0]) / 2
+        vertices = vertices.mean(axis=0) + across * np.cos(angles) + down * np.sin(angles)
+    if kind in ("ellipse", "rectangle", "polygon"):
+        return polygon2mask(shape, vertices)
+    mask = np.zeros(shape, bool)
+    ends = np.rint(vertices).astype(int)
+    lines = (line_nd(*pair) for pair in pairwise(ends))
+    pixels = np.column_stack([*lines, ends[-1]]).T
+    mask[tuple(pixels[((pixels >= 0) & (pixels < shape)).all(axis=1)].T)] = True
+    return mask
+
+
+def _label_masks(drawing: Any, image: Any) -> dict[str, np.ndarray]:
+    from scipy.ndimage import map_coordinates
+
+    labels = np.asarray(drawing.data)
+    labels = labels.reshape(-1, *labels.shape[-2:]).max(axis=0)
+    matrix, origin = _plane_to_world(image)
+    world = np.moveaxis(np.indices(_plane_shape(image)), 0, -1) @ matrix + origin
+    where = np.moveaxis(np.rint(_to_pixels(drawing, world)), -1, 0)
+    on_image = map_coordinates(labels, where, order=0)
+    values = np.unique(on_image[on_image != 0])
+    _check_count(len(values), drawing)
+    return {f"label {value}": on_image == value for value in values}
+
+
+def _check_count(count: int, drawing: Any) -> None:
+    if count > MAX_REGIONS:
+        raise SpiError(f"{drawing.name} marks {count} places; the limit is {MAX_REGIONS}.")
