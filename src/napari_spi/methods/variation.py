@@ -6,7 +6,9 @@ The data step is the operator's exact projection, so each step is cheap and none
 
 import numpy as np
 
+from napari_spi.methods.units import mean_level
 from napari_spi.patterns.operators import Operator
+from napari_spi.patterns.patterns import Patterns
 
 _RELAXATION = np.float32(1.8)
 _GRADIENT_NORM = 8  # squared, of the two-dimensional forward difference
@@ -15,6 +17,29 @@ _GRADIENT_NORM = 8  # squared, of the two-dimensional forward difference
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 _BRIGHTNESS_COST = 0.6
 _COLOUR_MIX = (_OPPONENT * [[_BRIGHTNESS_COST], [1], [1]]).astype(np.float32)
+
+
+def typical_signal(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    """Return the robust spread of each image's signals, per pixel like `Problem.noise`."""
+    varying = signals - mean_level(patterns, signals)[:, None] * patterns.sums
+    return np.median(np.abs(varying), axis=1) / (0.6745 * np.sqrt(patterns.operator.gain))
+
+
+def weight_for(patterns: Patterns, noise: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """Return the weight that suits this noise: about σ^1.5 over the root of the clean signal.
+
+    The form and constants were fitted to the best weights for photographs at SNR 3 to 30 dB.
+    """
+    share = np.minimum(noise / (typical + 1e-30), 0.95)
+    factor = 0.3 * (1 + patterns.coarse_share) * np.sqrt(share / np.sqrt(1 - share**2))
+    return (factor * noise).astype(np.float32)
+
+
+def step_size_for(patterns: Patterns) -> float:
+    """Return a primal step. Missing coarse structure has to diffuse in, which takes longer steps."""
+    if patterns.family == "dense":
+        return 0.07
+    return 0.05 / max(patterns.coarse_share**2, 0.12)
 
 
 class TotalVariation:

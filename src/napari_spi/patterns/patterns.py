@@ -201,6 +201,18 @@ class Patterns:
             return self.table.sum(axis=(1, 2), dtype=np.float64)
         return self.all_on * float(self.pixels)
 
+    @cached_property
+    def coarse_share(self) -> float:
+        """How much of a scene's coarsest structure the patterns see directly, from 0 to 1."""
+        if self.family == "dense":
+            waves = [np.cos(np.linspace(0, 3 * np.pi, side)) for side in self.shape]
+            image = np.add.outer(*waves) + np.outer(*waves)
+            image = np.broadcast_to(image - image.mean(), self.operator.image_shape).astype("f4")
+            seen = self.operator.pinv(self.operator.forward(image))
+            return float(np.vdot(seen, image) / (np.vdot(image, image) or 1)) * len(image)
+        coarsest = self.table[(np.abs(self.table[:, :2]) < 4).all(axis=1)]
+        return min(1.0, len(coarsest) / min(16, len(self)))
+
     def to_array(self) -> np.ndarray:
         """Return the patterns as (M, rows, cols), or (M, rows, cols, 3) when Bayer-coded."""
         _check_stack_size(len(self), self.shape)
