@@ -1,6 +1,7 @@
 """How raw readings map to patterns, and how they become signals."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Literal, get_args
 
 import numpy as np
@@ -24,42 +25,53 @@ class Layout:
 
     `encoding` is "pairs" (pattern, then complement), "pairs-reversed", "blocks" (all patterns,
     then all complements), "single" (0/1 patterns alone) or "signed" (already subtracted).
+    Each exposure was read `repeats` times in a row, and the whole sequence shown `runs` times.
     """
 
     patterns: Patterns
     encoding: Encoding
+    runs: int = 1
+    repeats: int = 1
 
     def __post_init__(self) -> None:
         exposures_per_pattern(self.encoding)
+        if not all(isinstance(n, Integral) and n >= 1 for n in (self.runs, self.repeats)):
+            raise SpiError("The numbers of runs and repeats must be whole numbers from 1 up.")
 
     @property
     def exposures(self) -> int:
-        """The number of readings in a whole run."""
-        return len(self.patterns) * exposures_per_pattern(self.encoding)
+        """The number of readings in all."""
+        return len(self.patterns) * exposures_per_pattern(self.encoding) * self.runs * self.repeats
 
     @property
     def pair_slices(self) -> tuple[slice, slice] | None:
-        """Where the patterns and their complements lie among the readings, if they are paired."""
+        """Where the patterns and their complements lie within one run, if they are paired."""
         even, odd, half = slice(0, None, 2), slice(1, None, 2), len(self.patterns)
         blocks = (slice(0, half), slice(half, None))
         return {"pairs": (even, odd), "pairs-reversed": (odd, even), "blocks": blocks}.get(
             self.encoding
         )
 
+    def split(self, readings: np.ndarray) -> np.ndarray:
+        """Return `readings` (exposures, ...) as (runs, exposures of one run, repeats, ...)."""
+        if len(readings) != self.exposures:
+            times = self.runs * self.repeats
+            raise SpiError(
+                f"There are {len(readings)} readings, but {len(self.patterns)} patterns in the "
+                f"{self.encoding!r} encoding{f', read {times} times,' if times > 1 else ''} "
+                f"need {self.exposures}."
+            )
+        return readings.reshape(self.runs, -1, self.repeats, *readings.shape[1:])
+
     def decode(
         self, readings: np.ndarray, dark: np.ndarray | float = 0.0
     ) -> tuple[Patterns, np.ndarray]:
-        """Return the signals in `readings`, and the patterns whose sums they are.
+        """Return the uncorrected signals in `readings`, and the patterns whose sums they are.
 
         Those differ from the patterns shown only for a dense set, where a 0/1 stack shown with
         its complements measures ±1 patterns, and a ±1 stack shown alone measures 0/1 ones.
         """
-        patterns = self.patterns
-        if len(readings) != self.exposures:
-            raise SpiError(
-                f"There are {len(readings)} readings, but {len(patterns)} patterns in the "
-                f"{self.encoding!r} encoding need {self.exposures}."
-            )
+        patterns, readings = self.patterns, self.split(readings).mean(axis=(0, 2))
         if self.encoding == "signed":
             return patterns, readings
         dense = patterns.family == "dense"

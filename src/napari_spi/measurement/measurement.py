@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_spi.errors import SpiError, finite_array, frozen_copy
+from napari_spi.measurement.corrections.corrector import Corrector
 from napari_spi.measurement.layout import Encoding, Layout
 from napari_spi.measurement.raw import Readings, band_count, checked_table, checked_wavelengths
 from napari_spi.patterns.patterns import Patterns
@@ -27,11 +28,14 @@ class Measurement:
     dark
         The detector's reading with no light, per band.
     white
-        What one pixel of a perfect white reads above dark, per band.
+        What one pixel of a perfect white reads above dark, per band. For Bayer-coded patterns it
+        holds three values: the gains of red, green and blue.
     corrections
         A sentence for each thing done to the readings on their way to signals.
     metadata
         Device settings and provenance, as JSON values.
+    reference
+        A reference photodiode's value for each raw reading.
     """
 
     patterns: Patterns
@@ -43,6 +47,7 @@ class Measurement:
     white: np.ndarray | None = None
     corrections: tuple[str, ...] = ()
     metadata: dict[str, Any] = field(default_factory=dict)
+    reference: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         signals = checked_table(self.signals, "signals")
@@ -53,7 +58,8 @@ class Measurement:
             raise SpiError(f"Bayer-coded patterns need one band, but there are {self.bands}.")
         object.__setattr__(self, "wavelengths", checked_wavelengths(self.wavelengths, self.bands))
         object.__setattr__(self, "dark", per_band(self.dark, self.bands, "dark reading"))
-        object.__setattr__(self, "white", per_band(self.white, self.bands, "white reference"))
+        channels = 3 if self.patterns.bayer else self.bands
+        object.__setattr__(self, "white", per_band(self.white, channels, "white reference"))
         object.__setattr__(self, "corrections", tuple(self.corrections))
 
     @classmethod
@@ -65,15 +71,55 @@ class Measurement:
         *,
         dark: ArrayLike | None = None,
         white: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
+        runs: int = 1,
+        repeats: int = 1,
+        series: bool = False,
+        correct_drift: bool = True,
+        correct_faults: bool = True,
     ) -> Self:
-        """Turn raw readings into signals. See `Layout` for the encodings."""
+        """Turn raw readings into signals. See `Layout` for the encodings, runs and repeats.
+
+        Clean readings pass unchanged; whatever else is done is listed in `corrections`.
+
+        Parameters
+        ----------
+        readings
+            If their metadata holds "full_scale", readings that reach it count as clipped.
+        reference
+            A reference photodiode's value for each reading, above its own dark level.
+        series
+            Keep the runs apart, as the bands of the result, instead of averaging them.
+        correct_drift
+            Divide out the lamp's drift and flicker, back to its level at the start.
+        correct_faults
+            Recover clipped readings from their complements, and leave out dropouts.
+        """
         if not isinstance(readings, Readings):
             readings = Readings(finite_array(readings, "readings"))
-        layout, bands = Layout(patterns, encoding), band_count(readings.data)
+        layout, bands = Layout(patterns, encoding, runs, repeats), band_count(readings.data)
+        if series and (bands > 1 or patterns.bayer):
+            raise SpiError("Only grey runs can form a time series; choose one run at a time.")
         dark = per_band(dark, bands, "dark reading")
-        measured, signals = layout.decode(readings.data, 0.0 if dark is None else dark)
-        white = per_band(white, bands, "white reference")
-        return cls(measured, signals, readings.wavelengths, readings, layout, dark, white)
+        if reference is not None:
+            reference = checked_table(reference, "reference")
+            if reference.shape != (len(readings),):
+                raise SpiError(
+                    f"There are {reference.size} reference values for {len(readings)} readings."
+                )
+        corrector = Corrector(layout, dark, drift=correct_drift, faults=correct_faults)
+        measured, signals = corrector.signals(readings, reference, series)
+        return cls(
+            measured,
+            signals,
+            None if series else readings.wavelengths,
+            readings,
+            layout,
+            dark,
+            None if white is None else np.asarray(white),
+            tuple(corrector.notes),
+            reference=reference,
+        )
 
     def __len__(self) -> int:
         return len(self.patterns)
