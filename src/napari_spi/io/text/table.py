@@ -22,6 +22,7 @@ _PANDAS_BYTES = 2**20  # Smaller tables are read before pandas would have loaded
 _PANDAS_COLUMNS = 2**14  # Wider ones are quicker without it.
 _LINE = re.compile(rb"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _SUMMARY = re.compile(r"\W*(total|sum|mean|average)\b", re.IGNORECASE)
+_BEGUN_NUMBER = re.compile(r"[-+]|[-+]?[\d.,]+[eE][-+]?")
 _MISTYPED = re.compile(r"[-+]?\d*[.,]\d+\S{1,3}")
 
 
@@ -125,6 +126,11 @@ def _cells(line: bytes, dialect: Dialect) -> list[str]:
     return [cells[column] for column in dialect.columns if column < len(cells)]
 
 
+def _starts_row(cells: list[str]) -> bool:
+    """A rule of dashes is no row."""
+    return bool(cells) and is_value(cells[0]) and set(cells[0]) != {"-"}
+
+
 def _lacks_values(cells: list[str], dialect: Dialect) -> bool:
     whole = len(cells) == len(dialect.columns)
     return whole and "" in cells and all(is_value(cell) for cell in cells if cell)
@@ -135,7 +141,7 @@ def _first_row(text: bytes, start: int, dialect: Dialect) -> tuple[int, int]:
     lacking, previous = 0, ""
     for offset, line in _lines(text, start):
         cells = _cells(line, dialect)
-        if not cells or not is_value(cells[0]) or set(cells[0]) == {"-"}:
+        if not _starts_row(cells):
             lacking, previous = 0, "".join(cells)
         elif _lacks_values(cells, dialect):
             lacking += 1
@@ -153,11 +159,9 @@ def _last_row(text: bytes, first: int, dialect: Dialect) -> tuple[int, bool]:
         cells, finished = _cells(line, dialect), line.endswith((b"\n", b"\r"))
         if not cells or _SUMMARY.match(decode(line)):
             continue
-        if is_value(cells[0]) and finished and _lacks_values(cells, dialect):
+        if finished and _starts_row(cells) and _lacks_values(cells, dialect):
             lacking = True
-        elif re.fullmatch(r"[-+.,\deE]+", cells[0]) and re.search(r"\d|^.$", cells[0]):
-            return offset + len(line), lacking
-        elif is_value(cells[0]) and set(cells[0]) != {"-"}:
+        elif _starts_row(cells) or _BEGUN_NUMBER.fullmatch(cells[0]):
             return offset + len(line), lacking
     raise SpiError("It holds no rows of numbers.")
 
@@ -178,7 +182,7 @@ def _decimals(cell: str) -> int:
 
 
 def _parse_quickly(body: bytes, dialect: Dialect) -> np.ndarray | None:
-    """Return a large and flawless table, or None to have `_parse_lines` read it or name the flaw."""
+    """Return a large and flawless table, or None to leave it to `_parse_lines`."""
     columns, delimiter = dialect.columns, dialect.delimiter
     if len(body) < _PANDAS_BYTES or len(columns) > _PANDAS_COLUMNS:
         return None

@@ -1,0 +1,124 @@
+"""NumPy's .npy and .npz, and MATLAB files old and new. Pickled objects are never loaded."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.atomic import atomic_path
+from napari_spi.io.base import Thing
+from napari_spi.io.damage import check_memory, parsing
+from napari_spi.io.sharing import SharedFormat
+from napari_spi.io.variables import Arrays, interpret_arrays
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture
+from napari_spi.patterns.patterns import Patterns
+
+_NPY, _ZIP, _MATLAB = b"\x93NUMPY", b"PK\3\4", b"MATLAB "
+
+
+def _claims(path: Path, head: bytes) -> bool:
+    headerless_matlab = path.suffix.lower() == ".mat" and b"\0" in head[:4]
+    is_npz = head.startswith(_ZIP) and b".npy" in head[:300]
+    return (
+        is_npz or headerless_matlab or head.startswith((_NPY, _MATLAB + b"5.0", _MATLAB + b"7.3"))
+    )
+
+
+def _ours(path: Path, head: bytes) -> bool:
+    """napari opens an .npy of a picture itself."""
+    if not head.startswith(_NPY):
+        return True
+    with parsing():
+        shape = np.load(path, mmap_mode="r").squeeze().shape
+    return len(shape) == 1 or (len(shape) == 2 and max(shape) >= 4 * min(shape))
+
+
+def _read(path: Path) -> Thing:
+    with path.open("rb") as file:
+        head = file.read(len(_MATLAB) + 3)
+    with parsing():
+        if head.startswith(_NPY):
+            variables = {"array": load_npy(path)}
+        elif head.startswith(_ZIP):
+            variables = load_npz(path)
+        else:
+            variables = _load_hdf5(path) if head.endswith(b"7.3") else _load_matlab(path)
+    return interpret_arrays(variables)
+
+
+def load_npy(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        if _holds_objects(file):
+            raise SpiError("It holds pickled objects, which could run code; save plain numbers.")
+    return np.array(np.load(path, mmap_mode="r"))
+
+
+def _holds_objects(file: Any) -> bool:
+    return b"'|O'" in file.readline(1024)
+
+
+def load_npz(path: Path) -> Arrays:
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        check_memory(sum(member.file_size for member in archive.infolist()))
+        for name in archive.namelist():
+            with archive.open(name) as file:
+                if name.endswith(".npy") and not _holds_objects(file):
+                    file.seek(0)
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(file)
+    return arrays
+
+
+def _load_matlab(path: Path) -> Arrays:
+    from scipy.io import loadmat
+
+    with warnings.catch_warnings(action="ignore"):  # about objects, which are skipped
+        return dict(_flatten(loadmat(path, appendmat=False, simplify_cells=True)))
+
+
+def _flatten(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray) and not name.startswith("__"):
+            yield prefix + name, value
+
+
+def _load_hdf5(path: Path) -> Arrays:
+    import h5py
+
+    arrays = {}
+
+    def collect(name: str, item: Any) -> None:
+        if (
+            not isinstance(item, h5py.Dataset)
+            or name.startswith("#")
+            or item.dtype.kind not in "iuf"
+        ):
+            return
+        if item.attrs.get("MATLAB_class") != b"char" and not (item.external or item.is_virtual):
+            check_memory(item.nbytes)
+            arrays[name.replace("/", ".")] = np.asarray(item).T  # MATLAB stores columns first.
+
+    with h5py.File(path, "r") as file:
+        file.visititems(collect)
+    return arrays
+
+
+def _write(path: Path, thing: Any) -> None:
+    if isinstance(thing, Patterns):
+        array = thing.to_array()
+    elif isinstance(thing, Picture):
+        array = np.asarray(thing.data, np.float32)
+    else:
+        array = thing.signals if isinstance(thing, Measurement) else thing.data
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.save(file, array, allow_pickle=False)
+
+
+FORMAT = SharedFormat("arrays", _claims, _read, _write, (".npy",), last_resort=True, ours=_ours)

@@ -1,0 +1,89 @@
+"""A folder with one numbered file per exposure, or one image per pattern."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io import dispatch
+from napari_spi.io.damage import check_memory
+from napari_spi.io.series import in_order, numbered_series
+from napari_spi.io.sharing import SharedFormat
+from napari_spi.io.stacks import patterns_from_images
+from napari_spi.io.units import shared_axis
+from napari_spi.measurement.pictures import Picture
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.patterns.patterns import Patterns
+
+_FILES_TO_JUDGE_BY = 8
+
+
+def _claims(path: Path, head: bytes) -> bool:
+    return path.is_dir() and not (path / "patterns.json").exists()
+
+
+def _ours(path: Path, head: bytes) -> bool:
+    """Whether it holds instrument files, or images that are Hadamard patterns."""
+    if not (found := numbered_series(path)):
+        return False
+    files = [found[0][numbers] for numbers in sorted(found[0])[:_FILES_TO_JUDGE_BY]]
+    if not isinstance(first := dispatch.read(files[0]), Picture):
+        return isinstance(first, Readings | Trace) and dispatch.is_ours(files[0])
+    return _patterns(_alike(files)).family == "hadamard"
+
+
+def _read(path: Path) -> Readings | Patterns:
+    if not (found := numbered_series(path)):
+        raise SpiError("The folder holds no series of numbered files, such as 1.txt and 2.txt.")
+    files = in_order(found)
+    things = _alike(files)
+    first = next(things)
+    if isinstance(first, Picture):
+        return _patterns(chain([first], things))
+    if isinstance(first, Trace):
+        means = np.array([trace.data.mean(axis=1) for trace in chain([first], things)])
+        return Readings(_narrow(means), metadata={"columns": list(first.channels)})
+    check_memory(2 * len(files) * first.data.nbytes)
+    rows = [first.data.ravel()]
+    for thing in things:
+        rows.append(thing.data.ravel())
+        if first.wavelengths is not None:
+            shared_axis([first.wavelengths, thing.wavelengths], "spectra")
+    return Readings(_narrow(np.stack(rows)), first.wavelengths)
+
+
+def _patterns(pictures: Iterator[Picture]) -> Patterns:
+    return patterns_from_images(picture.data for picture in pictures)
+
+
+def _narrow(table: np.ndarray) -> np.ndarray:
+    return table[:, 0] if table.shape[1] == 1 else table
+
+
+def _alike(files: list[Path]) -> Iterator[Any]:
+    """Read each file in turn; all must hold what the first does."""
+    expected = None
+    for file in files:
+        thing = dispatch.read(file)
+        content = _content(thing, file)
+        if content != (expected := expected or content):
+            raise SpiError(f"{file.name} holds {content}, but {files[0].name} holds {expected}.")
+        yield thing
+
+
+def _content(thing: Any, file: Path) -> str:
+    if isinstance(thing, Trace):
+        return f"a trace of {len(thing.channels)} channel(s)"
+    if isinstance(thing, Picture) and thing.kind == "grey":
+        return "an image of {}×{}".format(*thing.data.shape)
+    if isinstance(thing, Readings) and (thing.data.ndim == 1 or len(thing) == 1):
+        return f"{thing.data.size} value(s)" + (
+            "" if thing.wavelengths is None else " of a spectrum"
+        )
+    raise SpiError(f"{file.name} is not one reading, spectrum, trace or grey pattern image.")
+
+
+FORMAT = SharedFormat("folder", _claims, _read, last_resort=True, ours=_ours)

@@ -1,0 +1,128 @@
+"""Recognises what a stack of patterns is, so that Hadamard sets take the fast path."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from napari_spi.errors import SpiError, finite_array
+from napari_spi.io.damage import check_memory
+from napari_spi.measurement.layout import Encoding
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.raw import Readings
+from napari_spi.patterns.orders import ORDERS, ordered_indices
+from napari_spi.patterns.patterns import Patterns
+from napari_spi.patterns.walsh import walsh_matrix
+
+_LARGEST_NATIVE_SIDE = 256  # Larger images are taken to be enlarged for a modulator.
+
+
+def is_binary(stack: np.ndarray) -> bool:
+    """Whether a stack has two levels, of which the lower is 0 or minus the higher."""
+    low, high = stack.min().item(), stack.max().item()
+    two_levels = high > 0 and low in (0, -high)
+    return two_levels and all(((part == low) | (part == high)).all() for part in stack)
+
+
+def walsh_indices(lit: np.ndarray) -> np.ndarray | None:
+    """Return (u, v) for each boolean pattern, if all of them are Hadamard patterns."""
+    _, rows, cols = lit.shape
+    if (rows.bit_count(), cols.bit_count()) != (1, 1):
+        return None
+    u, v = np.diff(lit[:, :, 0]).sum(axis=1), np.diff(lit[:, 0, :]).sum(axis=1)
+    down, across = walsh_matrix(rows)[u], walsh_matrix(cols)[v]
+    same = (
+        np.array_equal(one, a[:, None] == b) for one, a, b in zip(lit, down, across, strict=True)
+    )
+    return np.column_stack([u, v]) if all(same) else None
+
+
+def recognise(stack: np.ndarray) -> tuple[Patterns, Encoding]:
+    """Return the patterns in (count, rows, cols), and the encoding that the stack spells out."""
+    stack = finite_array(stack, "patterns")
+    signed = stack.min() < 0
+    if not is_binary(stack):
+        return Patterns.from_array(stack), "signed" if signed else "single"
+    lit, half = stack > 0, len(stack) // 2
+    encoding: Encoding = "signed" if signed else "single"
+    if np.array_equal(lit[::2], ~lit[1::2]):
+        reverse = not lit[::2, 0, 0].any() and walsh_indices(lit[1::2]) is not None
+        lit, encoding = lit[int(reverse) :: 2], "pairs-reversed" if reverse else "pairs"
+    elif np.array_equal(lit[:half], ~lit[half:]):
+        lit, encoding = lit[:half], "blocks"
+    indices = walsh_indices(lit)
+    if indices is not None and (encoding != "single" or not indices.any(axis=1).all()):
+        return _hadamard((lit.shape[1], lit.shape[2]), indices), encoding
+    return Patterns.from_array(np.where(lit, np.int8(1), np.int8(-1)) if signed else lit), encoding
+
+
+def _hadamard(shape: tuple[int, int], indices: np.ndarray) -> Patterns:
+    named = (
+        o for o in ORDERS if np.array_equal(ordered_indices(o, shape)[: len(indices)], indices)
+    )
+    return Patterns("hadamard", shape, indices, order=next(named, "custom"))
+
+
+def measurement_from(readings: Readings, stack: np.ndarray) -> Measurement:
+    """Return the measurement of one reading, or one pair of readings, per entry of `stack`."""
+    patterns, encoding = recognise(stack)
+    level = readings.data.reshape(len(readings), -1).mean(axis=1)
+    if len(readings) == 2 * len(stack) == 2 * len(patterns):
+        encoding = _pairing(level, patterns)
+    elif encoding == "signed" and is_binary(stack) and len(level) >= 32 and level.min() > 0:
+        encoding = "single"  # Sums over ±1 patterns would have both signs.
+    return Measurement.from_readings(readings, patterns, encoding)
+
+
+def _pairing(level: np.ndarray, patterns: Patterns) -> Encoding:
+    """A pattern and its complement add up to the same light every time."""
+    (even, odd), (early, late) = level.reshape(-1, 2).T, level.reshape(2, -1)
+    in_pairs, in_blocks = (np.median(abs(np.diff(total))) for total in (even + odd, early + late))
+    if in_blocks < in_pairs / 2:
+        return "blocks"
+    if in_pairs < in_blocks / 2:
+        return "pairs-reversed" if (even - odd)[patterns.all_on].sum() < 0 else "pairs"
+    raise SpiError(
+        "It holds two readings per pattern, but their sums do not show how they pair up; "
+        "save the readings and the patterns in separate files, and choose the encoding."
+    )
+
+
+def patterns_from_images(images: Iterable[np.ndarray]) -> Patterns:
+    """Return the patterns in images, which may be enlarged and framed in black for a modulator."""
+    packed, shapes = [], set()
+    for image in images:
+        shapes.add(image.shape)
+        if len(shapes) > 1 or image.ndim != 2:
+            raise SpiError(f"Pattern image {len(packed) + 1} is in colour or of another size.")
+        packed.append(_without_repeats(image))
+    rows, cols = (_grid(packed, axis, side) for axis, side in enumerate(image.shape))
+    if max(image.shape) <= _LARGEST_NATIVE_SIDE:
+        rows, cols = map(np.arange, image.shape)
+    check_memory(len(packed) * len(rows) * len(cols) * image.itemsize)
+    stack = [
+        cells[np.searchsorted(tops, rows, "right") - 1][
+            :, np.searchsorted(lefts, cols, "right") - 1
+        ]
+        for tops, lefts, cells in packed
+    ]
+    return recognise(np.stack(stack))[0]
+
+
+def _without_repeats(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return where each run of equal rows and of equal columns starts, and one pixel of each."""
+    tops = np.flatnonzero(np.r_[True, (image[1:] != image[:-1]).any(axis=1)])
+    image = image[tops]
+    lefts = np.flatnonzero(np.r_[True, (image[:, 1:] != image[:, :-1]).any(axis=0)])
+    return tops, lefts, image[:, lefts]
+
+
+def _grid(packed: list[Any], axis: int, side: int) -> np.ndarray:
+    """Return where each of the pattern's own pixels starts along an axis, without a black frame."""
+    edges = np.unique(np.concatenate([[side], *(entry[axis] for entry in packed)]))
+    lit_first, lit_last = (
+        any(cells.take(end, axis).any() for *_, cells in packed) for end in (0, -1)
+    )
+    if len(edges) > 3:
+        edges = edges[int(not lit_first) : len(edges) - (not lit_last)]
+    return np.arange(edges[0], edges[-1], np.gcd.reduce(np.diff(edges)))
