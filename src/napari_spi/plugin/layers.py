@@ -19,6 +19,7 @@ from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.patterns.patterns import Patterns
 
 KEY = "spi"
+PREVIEW = "preview"  # set in the metadata of a picture that is still forming
 LayerData = tuple[np.ndarray, dict[str, Any], str]
 
 _LONGEST_SIDE = 2048  # of the picture of a table; every graphics card takes it
@@ -58,7 +59,11 @@ def show(viewer: Any, thing: Thing, name: str, layer: Image | None = None) -> Im
     Pass the layer that an earlier call returned to update it in place. If the user has deleted
     that one, or it cannot hold this kind of data, a new one is added under `name`.
     """
-    data, settings, _ = layer_data(thing, name)
+    return place(viewer, *layer_data(thing, name)[:2], layer)
+
+
+def place(viewer: Any, data: np.ndarray, settings: dict[str, Any], layer: Image | None) -> Image:
+    """As `show`, for the data and settings that `layer_data` returns."""
     if not (
         layer is not None
         and layer in viewer.layers
@@ -74,6 +79,14 @@ def show(viewer: Any, thing: Thing, name: str, layer: Image | None = None) -> Im
     return layer
 
 
+def bring_to_front(viewer: Any, layer: Image) -> None:
+    """Make a layer visible and put it above the other images, but below what is drawn on them."""
+    everything, layer.visible = viewer.layers, True
+    images = [one for one in everything if isinstance(one, Image) and one is not layer]
+    below = max((everything.index(one) + 1 for one in images), default=0)
+    everything.move(everything.index(layer), below)
+
+
 def thing_of(layer: Any) -> Any:
     """Return the Measurement, Readings, Trace or Patterns that a layer carries, or its picture."""
     if not is_picture(layer):
@@ -81,12 +94,15 @@ def thing_of(layer: Any) -> Any:
             raise SpiError(f"The layer {layer.name} is not an image, a colour picture or a cube.")
         return layer.metadata[KEY]
     data = np.asarray(layer.data[0] if layer.multiscale else layer.data)
-    return picture_from(data[..., :3] if layer.rgb else data, layer.metadata, layer.rgb)
+    return picture_from(data, layer.metadata, layer.rgb)
 
 
 def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Picture:
     """Return a layer's present data, which a user may have replaced, with its provenance."""
     carried, wavelengths = metadata.get(KEY), metadata.get("wavelengths")
+    data = data[..., :3] if rgb else data
+    if is_preview(metadata):
+        raise SpiError("That picture is still forming; wait for its run to end, or cancel it.")
     if np.size(wavelengths) != (len(data) if data.ndim == 3 else 1) or rgb:
         wavelengths = None
     if isinstance(carried, Picture) and carried.data.shape == data.shape:
@@ -110,6 +126,11 @@ def is_picture(layer: Any) -> bool:
         and layer.ndim in ((2,) if layer.rgb else (2, 3))
         and not holds(layer, Measurement, Readings, Trace, Patterns)
     )
+
+
+def is_preview(metadata: dict[str, Any]) -> bool:
+    carried = metadata.get(KEY)
+    return isinstance(carried, Picture) and PREVIEW in carried.metadata
 
 
 def is_cube(layer: Any) -> bool:

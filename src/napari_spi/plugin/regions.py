@@ -9,10 +9,29 @@ from napari.layers import Labels, Points, Shapes
 from napari_spi.errors import SpiError
 
 MAX_REGIONS = 256
+_INK = "#f08c1a"
 
 
 def is_drawing(layer: Any) -> bool:
     return isinstance(layer, Points | Shapes | Labels)
+
+
+def start_points(viewer: Any, name: str) -> Points:
+    """Return the points layer of this name, new if need be, ready for a click to add one."""
+    if name not in viewer.layers or not isinstance(viewer.layers[name], Points):
+        style = {"size": 6 * _pen_width(viewer), "face_color": "transparent", "border_color": _INK}
+        points = viewer.add_points(ndim=2, name=name, border_width=0.25, **style)
+        points.events.data.connect(lambda _: _number(points))
+        name = points.name
+    return _take_up(viewer, viewer.layers[name], "add")
+
+
+def start_shapes(viewer: Any, name: str) -> Shapes:
+    """Return the shapes layer of this name, new if need be, ready for a drag to add a rectangle."""
+    if name not in viewer.layers or not isinstance(viewer.layers[name], Shapes):
+        style = {"edge_width": _pen_width(viewer), "face_color": "transparent", "edge_color": _INK}
+        name = viewer.add_shapes(ndim=2, name=name, **style).name
+    return _take_up(viewer, viewer.layers[name], "add_rectangle")
 
 
 def pixel_at(image: Any, position: Any) -> tuple[int, int] | None:
@@ -39,6 +58,22 @@ def regions(drawing: Any, image: Any) -> dict[str, np.ndarray]:
         if mask.any():
             masks[f"{'point' if points else 'shape'} {number}"] = mask
     return masks
+
+
+def _pen_width(viewer: Any) -> float:
+    return 2 / viewer.scene.camera.zoom
+
+
+def _number(points: Points) -> None:
+    numbers = [f" {number}" for number in range(1, len(points.data) + 1)]
+    points.text = {"string": numbers, "color": _INK, "anchor": "lower_left", "size": 10}
+
+
+def _take_up(viewer: Any, drawing: Any, mode: str) -> Any:
+    viewer.layers.move(viewer.layers.index(drawing), len(viewer.layers))
+    viewer.layers.selection.active = drawing
+    drawing.visible, drawing.mode = True, mode
+    return drawing
 
 
 def _plane_shape(image: Any) -> tuple[int, int]:

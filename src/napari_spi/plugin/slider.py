@@ -24,14 +24,17 @@ def show_wavelengths(viewer: Any) -> None:
     relabel(None)
 
 
+def leading_cube(viewer: Any) -> Any:
+    """Return the selected cube layer, or else the topmost visible one, or None."""
+    shown = [layer for layer in reversed(viewer.layers) if layer.visible]
+    return next(filter(is_cube, [viewer.layers.selection.active, *shown]), None)
+
+
 def _relabel(viewer_ref: ref[Any], event: object) -> None:
     viewer = viewer_ref()
     if viewer is None or viewer.dims.ndim < 3:
         return
-    shown = [layer for layer in reversed(viewer.layers) if layer.visible]
-    candidates = [viewer.layers.selection.active, *shown]
-    cube = next((layer for layer in candidates if layer is not None and is_cube(layer)), None)
-    label = viewer.dims.axis_labels[-3]
+    cube, label = leading_cube(viewer), viewer.dims.axis_labels[-3]
     if cube is not None and (wavelengths := wavelengths_of(cube)) is not None:
         label = f"{wavelengths[band_on_show(viewer, cube)]:.1f} nm"
     elif label.endswith(" nm"):

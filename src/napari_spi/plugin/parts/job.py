@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QWidget
 
 from napari_spi.plugin.parts.panel import Panel
@@ -37,11 +37,14 @@ class Progress:
     preview
         Called in the worker, while the generator waits, and only when the window is ready for
         another picture. Its value goes to the job's `preview`, so it must be a copy.
+    wait
+        Whether to go on only once the preview is on the screen.
     """
 
     fraction: float | None = None
     text: str = ""
     preview: Callable[[], Any] | None = None
+    wait: bool = False
 
 
 class Job(QWidget):
@@ -62,7 +65,11 @@ class Job(QWidget):
     ----------
     cancelled
         A `threading.Event`, cleared by `start`, for work that waits or has no `yield`.
+    ended
+        Emitted after every run, however it went.
     """
+
+    ended = Signal()
 
     def __init__(
         self, panel: Panel, text: str = "", action: Callable[[], object] | None = None
@@ -129,6 +136,8 @@ class Job(QWidget):
                 self._panel.say(worker.text)
             if worker.previews and self._preview:
                 self._show_preview(worker, self._preview)
+            else:
+                worker.drawn.set()
 
     def _show_preview(self, worker: "_Worker", show: Callable[[Any], object]) -> None:
         started = time.perf_counter()
@@ -145,10 +154,14 @@ class Job(QWidget):
         self._worker = None
         self._show_running(False)
         self._panel.say("Cancelled." if outcome.cancelled() else "")
-        if not outcome.cancelled():
-            value = outcome.result()
-            if self._done and self._panel.viewer_open:
-                self._done(value)
+        done, self._done, self._preview = self._done, None, None
+        try:
+            if not outcome.cancelled():
+                value = outcome.result()
+                if done and self._panel.viewer_open:
+                    done(value)
+        finally:
+            self.ended.emit()
 
     def _show_running(self, running: bool) -> None:
         self.button.setEnabled(not running)
@@ -172,6 +185,7 @@ class _Worker(threading.Thread):
         self.text = ""
         self.previews: list[Any] = []  # at most one, until it has been shown
         self.next_preview = 0.0
+        self.drawn = threading.Event()  # set whenever the GUI has found no preview to show
 
     def run(self) -> None:
         try:
@@ -202,3 +216,6 @@ class _Worker(threading.Thread):
             now = time.perf_counter()
             self.next_preview = now + max(_PREVIEW_SECONDS, 8 * (now - started))
             self.previews.append(preview)
+            if step.wait:
+                self.drawn.clear()
+                self.drawn.wait(timeout=1)

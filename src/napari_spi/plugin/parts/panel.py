@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import (
+    QDockWidget,
     QFileDialog,
     QHBoxLayout,
     QLabel,
@@ -109,12 +110,18 @@ class Panel(QWidget):
 
         return guarded
 
-    def listen(self, emitter: Any, action: Callable[[], object]) -> None:
-        """Call `action` on a napari event, such as `viewer.dims.events.point`, until closing."""
+    def listen(
+        self, emitter: Any, action: Callable[[], object], when: Callable[[Any], bool] | None = None
+    ) -> None:
+        """Call `action` on a napari event, such as `viewer.dims.events.point`, until closing.
+
+        `when` gets the event, and says whether it counts.
+        """
         guarded = self.guard(action)
 
         def slot(event: object) -> None:
-            guarded()
+            if when is None or when(event):
+                guarded()
 
         emitter.connect(slot)
         self.closed.connect(lambda: emitter.disconnect(slot))
@@ -163,6 +170,7 @@ class Panel(QWidget):
     def _join_window(self) -> None:
         window = self.window()
         window.installEventFilter(self)
+        self._share_dock_area(window)
         canvas = window.findChild(QOpenGLWidget)
         if canvas is not None and not canvas.property("guarded"):
             # napari frees a removed layer's textures in whichever OpenGL context is current,
@@ -171,6 +179,18 @@ class Panel(QWidget):
             removing = self.viewer.layers.events.removing
             slot = removing.connect(lambda _: canvas.makeCurrent())
             canvas.destroyed.connect(lambda: removing.disconnect(slot))
+
+    def _share_dock_area(self, window: QWidget) -> None:
+        """Become a tab beside our other widgets; stacked, none would fit a small screen."""
+        dock = self.parent()
+        for panel in window.findChildren(Panel):
+            other = panel.parent()
+            docked = all(isinstance(one, QDockWidget) for one in (dock, other))
+            if docked and other is not dock and other.isVisible() and not other.isFloating():
+                window.tabifyDockWidget(other, dock)
+                dock.show()
+                dock.raise_()
+                return
 
     def _check_window(self) -> None:
         if not self.window().isVisible():

@@ -1,0 +1,61 @@
+"""`napari-spi demo`."""
+
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import click
+
+from napari_spi.io.dispatch import save
+from napari_spi.methods.registry import DEFAULT_METHOD
+from napari_spi.methods.run import reconstruct
+from napari_spi.scenes.catalogue import make_scene
+from napari_spi.workflows.samples import CAPTURES
+
+_FOLDER = Path("napari-spi-demo")
+# Qt aborts its whole process when it finds no display, so another process has to try.
+_TRY_DISPLAY = """
+from qtpy.QtGui import QGuiApplication, QOpenGLContext
+app = QGuiApplication([])
+raise SystemExit(app.platformName() in ("offscreen", "minimal") or not QOpenGLContext().create())
+"""
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write the pictures to this folder instead of opening napari.",
+)
+def command(output: Path | None) -> None:
+    """Reconstruct a simulated capture and show it in napari.
+
+    With no display, the pictures are written to a folder. Nothing is overwritten.
+    """
+    if output is None and _can_open_window():
+        from napari_spi.plugin.demo import run_demo
+
+        run_demo()
+        return
+    if output is None:
+        click.echo("napari cannot open a window here (it needs a display, Qt and OpenGL).")
+    capture = CAPTURES["photodiode"]
+    measurement = capture.measurement()
+    pictures = {method: reconstruct(measurement, method) for method in ("pinv", DEFAULT_METHOD)}
+    truth = make_scene(capture.scene, measurement.patterns.shape)
+    for name, picture in {"truth": truth, **pictures}.items():
+        path = _unused((output or _FOLDER) / f"{name}.png")
+        save(path, picture)
+        click.echo(f"Wrote {path}")
+
+
+def _can_open_window() -> bool:
+    attempt = subprocess.run([sys.executable, "-c", _TRY_DISPLAY], capture_output=True)
+    return attempt.returncode == 0
+
+
+def _unused(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
+    return next(name for name in names if not name.exists())

@@ -1,0 +1,66 @@
+"""A reconstruction as a job's work, and as a line of Python."""
+
+import sys
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Cube, Picture, Reconstruction
+from napari_spi.methods.base import Method
+from napari_spi.methods.run import Run
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.job import Cancelled, Progress
+
+
+@dataclass(frozen=True)
+class Preview:
+    picture: Picture
+    history: dict[str, np.ndarray]
+
+
+def watch(
+    measurement: Measurement, method: str, options: dict[str, Any], band: Callable[[], int]
+) -> Generator[Progress, None, Reconstruction]:
+    """Reconstruct, offering previews of `band()`. Cancel returns the estimate so far."""
+    run = Run(measurement, method, **options)
+
+    def preview() -> Preview:
+        history = {name: np.array(values) for name, values in run.history.items()}
+        measured, flag = run.measurement, {layers.PREVIEW: True}
+        image = run.preview(min(band(), measured.bands - 1))
+        if measured.signals.ndim == 1 or measured.patterns.bayer:
+            return Preview(Picture(image, metadata=flag), history)
+        # One band stands in for all, at no cost, so that the slider is there to choose it.
+        cube = np.broadcast_to(image, (measured.bands, *image.shape))
+        return Preview(Cube(cube, measured.wavelengths, flag), history)
+
+    with closing(run.steps()) as steps, suppress(Cancelled):
+        if isinstance(run.method.solver, str):
+            # Loading torch holds up the window, so the picture has to be there first.
+            text = "Starting; this is the pseudo-inverse so far."
+            yield Progress(None, text, preview, wait="torch" not in sys.modules)
+        for fraction in steps:
+            yield Progress(fraction, f"Running {method}…", preview if fraction < 1 else None)
+    return run.result()
+
+
+def python_call(source: Any, method: Method, options: dict[str, Any]) -> str:
+    """Return code that reconstructs the layer `source`, naming only options that were changed."""
+    named = {}
+    if options.get("preset") != getattr(method.options, "preset", None):
+        named["preset"] = options["preset"]
+    defaults = asdict(method.configure(**named))
+    named |= {name: value for name, value in options.items() if value != defaults[name]}
+    arguments = "".join(f", {name}={value!r}" for name, value in named.items())
+    if source.source.path:
+        load = f"spi.read({source.source.path!r})"
+    else:
+        load = f"viewer.layers[{source.name!r}].metadata[{layers.KEY!r}]  # in napari's console"
+    return (
+        f"import napari_spi as spi\n\nmeasurement = {load}\n"
+        f"result = spi.reconstruct(measurement, {method.name!r}{arguments})\n"
+    )

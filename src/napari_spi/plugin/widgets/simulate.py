@@ -1,0 +1,66 @@
+"""The Simulate widget."""
+
+from typing import Any
+
+from magicgui.widgets import ComboBox
+
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.form import SettingsForm
+from napari_spi.plugin.parts.job import Job
+from napari_spi.plugin.parts.panel import Panel
+from napari_spi.plugin.parts.picker import LayerPicker
+from napari_spi.scenes.catalogue import SCENES, make_scene
+from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
+
+
+class SimulateWidget(Panel):
+    """Adds a measurement, and the scene at the patterns' size as its ground truth."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Measures a known scene as a single-pixel camera would.")
+        picker = LayerPicker(
+            self,
+            layers.is_picture,
+            follow=False,
+            none="a built-in scene",
+            tooltip="An image, colour picture or cube. Its centre is cropped and resized to fit.",
+        )
+        self.source = self.add(picker, "Measure")
+        self.scene = self.add(ComboBox(choices=SCENES, tooltip="The built-in scene."), "Scene")
+        self.form = self.add(SettingsForm(SimulateSettings))
+        self.job = self.add(Job(self, "Simulate", self.run), fixed=True)
+        self.source.changed.connect(self._adapt_to_scene)
+        self.scene.changed.connect(self._adapt_to_scene)
+        self.form.changed.connect(self._adapt_to_family)
+        if (active := self.viewer.layers.selection.active) and layers.is_picture(active):
+            self.source.layer = active
+
+    def run(self) -> None:
+        settings, layer = self.form.settings(), self.source.layer
+        name = self.scene.value if layer is None else layer.name
+        given = None if layer is None else self.source.thing()
+
+        def work() -> tuple[Picture, Measurement]:
+            scene = given or make_scene(name, settings.size, colour=bool(settings.bayer))
+            return simulate_scene(scene, settings)
+
+        self.job.start(work, lambda made: self._show(name, *made))
+
+    def _show(self, name: str, truth: Picture, measurement: Measurement) -> None:
+        name = f"{name} {100 * measurement.patterns.rate:.3g} %"
+        measured = layers.show(self.viewer, measurement, name)
+        layers.show(self.viewer, truth, f"{measured.name} truth")
+        self.viewer.layers.selection.active = measured
+        self.viewer.reset_view()
+        self.say(f"Measured {len(measurement)} patterns. Next, open Reconstruct.")
+
+    def _adapt_to_scene(self) -> None:
+        layer = self.source.layer
+        self.scene.native.parent().setVisible(layer is None)
+        colour = self.scene.value == "colour-photograph" if layer is None else layer.rgb
+        self.form.set_values({"bayer": (self.form.fields["bayer"].value or 1) if colour else None})
+
+    def _adapt_to_family(self) -> None:
+        self.form.show_row("order", self.form.fields["family"].value == "hadamard")

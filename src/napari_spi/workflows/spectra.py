@@ -1,0 +1,74 @@
+"""The spectrum of a pixel or a region of a cube, and spectra as a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from os import PathLike
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.tables import write_csv
+from napari_spi.measurement.pictures import Picture
+
+_VALUES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """One value per band, and for a region the standard deviation over its pixels."""
+
+    name: str
+    wavelengths: np.ndarray | None
+    values: np.ndarray
+    spread: np.ndarray | None = None
+
+
+def band_positions(cube: Picture) -> np.ndarray:
+    """Return a cube's wavelengths in nm or, if it has none, its band numbers from 0."""
+    return np.arange(len(cube.data)) if cube.wavelengths is None else cube.wavelengths
+
+
+def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum:
+    rows, cols = cube.data.shape[1:]
+    if not (0 <= pixel[0] < rows and 0 <= pixel[1] < cols):
+        raise SpiError(f"Row {pixel[0]}, column {pixel[1]} lies outside the {rows}×{cols} cube.")
+    return Spectrum(name, cube.wavelengths, cube.data[:, pixel[0], pixel[1]].astype(np.float64))
+
+
+def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
+    """Return the mean and spread where `mask` is true, leaving out masked (NaN) values."""
+    rows, cols = np.nonzero(mask)
+    if len(rows) == 1:
+        return pixel_spectrum(cube, (rows[0], cols[0]), name)
+    mean, spread = np.empty((2, len(cube.data)))
+    step = max(1, _VALUES_AT_ONCE // len(rows))
+    for first in range(0, len(mean), step):
+        bands = slice(first, first + step)
+        values = cube.data[bands, rows, cols].astype(np.float64)
+        known = np.isfinite(values)
+        count = np.where(known.any(axis=1), known.sum(axis=1), np.nan)
+        mean[bands] = values.sum(axis=1, where=known) / count
+        squares = (values - mean[bands, None]) ** 2
+        spread[bands] = np.sqrt(squares.sum(axis=1, where=known) / count)
+    return Spectrum(name, cube.wavelengths, mean, spread)
+
+
+def write_spectra(path: str | PathLike[str], spectra: Sequence[Spectrum]) -> None:
+    """Write a CSV file with a row per band. Each column of wavelengths serves those after it."""
+    header: list[str] = []
+    columns: list[np.ndarray] = []
+    axis = None
+    for spectrum in spectra:
+        known = spectrum.wavelengths
+        positions = np.arange(len(spectrum.values)) if known is None else known
+        if axis is None or not np.array_equal(axis, positions):
+            axis = positions
+            header.append("band" if known is None else "wavelength (nm)")
+            columns.append(positions)
+        header.append(spectrum.name)
+        columns.append(spectrum.values)
+        if spectrum.spread is not None:
+            header.append(f"{spectrum.name} standard deviation")
+            columns.append(spectrum.spread)
+    write_csv(path, header, zip_longest(*(column.tolist() for column in columns)))
