@@ -1,0 +1,76 @@
+"""Fitting a network to one measurement: the optimiser, the loop and what it reports."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import torch
+from torch.optim.adam import adam
+
+from napari_spi.errors import SpiError
+from napari_spi.methods.base import Problem, Step
+
+SMALLEST_SIDE, LARGEST_SIDE = 16, 256
+
+# Takes the number of an iteration, from 0, and returns the estimate and the losses after it.
+Update = Callable[[int], tuple[torch.Tensor, Mapping[str, torch.Tensor]]]
+
+
+class Adam:
+    """Torch's fused Adam. Its `Optimizer` class is avoided, since it takes seconds to import."""
+
+    def __init__(
+        self, weights: Iterable[torch.Tensor], betas: tuple[float, float] = (0.9, 0.999)
+    ) -> None:
+        self._weights, self._betas = list(weights), betas
+        self._means = [torch.zeros_like(weight) for weight in self._weights]
+        self._squares = [torch.zeros_like(weight) for weight in self._weights]
+        self._counts = [weight.new_zeros(()) for weight in self._weights]
+
+    def descend(self, loss: torch.Tensor, rate: float) -> None:
+        """Take one step down `loss`, computing no gradient for any other network's weights."""
+        gradients = list(torch.autograd.grad(loss, self._weights))
+        with torch.no_grad():
+            adam(
+                self._weights,
+                gradients,
+                self._means,
+                self._squares,
+                [],
+                self._counts,
+                fused=True,
+                amsgrad=False,
+                beta1=self._betas[0],
+                beta2=self._betas[1],
+                lr=rate,
+                weight_decay=0,
+                eps=1e-8,
+                maximize=False,
+            )
+
+
+def check_size(problem: Problem) -> None:
+    """Refuse images that are too small for a U-Net, or too large to fit one to in minutes."""
+    rows, cols = problem.patterns.shape
+    if min(rows, cols) < SMALLEST_SIDE or max(rows, cols) > LARGEST_SIDE:
+        raise SpiError(
+            f"Untrained networks take images of {SMALLEST_SIDE} to {LARGEST_SIDE} pixels a side, "
+            f"not {rows}×{cols}; use the method tv."
+        )
+
+
+def standardised(values: torch.Tensor) -> torch.Tensor:
+    """Return each item of a batch with mean 0 and variance 1; a constant one becomes 0."""
+    axes = tuple(range(1, values.ndim))
+    centred = values - values.mean(axes, keepdim=True)
+    return centred * torch.rsqrt(centred.square().mean(axes, keepdim=True) + 1e-12)
+
+
+def fit(update: Update, iterations: int) -> Iterator[Step]:
+    """Yield a step after each of `iterations` calls of `update`."""
+    for iteration in range(iterations):
+        with torch.enable_grad():  # never across a yield, where it would reach the caller
+            estimate, losses = update(iteration)
+        yield Step(
+            estimate.detach().cpu().numpy(),
+            (iteration + 1) / iterations,
+            {name: loss.item() for name, loss in losses.items()},
+        )
