@@ -117,7 +117,7 @@ class Measurement:
             layout,
             dark,
             None if white is None else np.asarray(white),
-            tuple(corrector.notes),
+            (*readings.metadata.get("corrections", ()), *corrector.notes),
             reference=reference,
         )
 

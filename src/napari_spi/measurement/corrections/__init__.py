@@ -1,1 +1,1 @@
-"""Corrections of raw readings: lamp drift, dropouts and clipping. Clean readings stay as they are."""
+"""Corrections of lamp drift, dropouts and clipping. Clean readings stay as they are."""
