@@ -13,7 +13,7 @@ from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Format
 from napari_spi.io.damage import check_memory, parsing
 from napari_spi.io.provenance import checked_picture, describe, described_kind, restore
-from napari_spi.io.text.table import decode, load_text
+from napari_spi.io.text.lines import decode, load_text
 from napari_spi.io.units import spectral_axis
 from napari_spi.measurement.pictures import Cube, Picture
 

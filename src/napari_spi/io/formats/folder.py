@@ -19,6 +19,7 @@ from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.patterns.patterns import Patterns
 
 _FILES_TO_JUDGE_BY = 8
+_LARGEST_PATTERN_FILE = 2**24
 
 
 def _claims(path: Path, head: bytes) -> bool:
@@ -29,10 +30,12 @@ def _ours(path: Path, head: bytes) -> bool:
     """Whether it holds instrument files, or images that are Hadamard patterns."""
     if not (found := numbered_series(path)):
         return False
-    files = [found[0][numbers] for numbers in sorted(found[0])[:_FILES_TO_JUDGE_BY]]
-    if not isinstance(first := dispatch.read(files[0]), Picture):
-        return isinstance(first, Readings | Trace) and dispatch.is_ours(files[0])
-    return _patterns(_alike(files)).family == "hadamard"
+    file = min(found[0].values())
+    if dispatch.is_ours(file):
+        return isinstance(dispatch.read(file), Readings | Trace)
+    if file.stat().st_size > _LARGEST_PATTERN_FILE or not isinstance(dispatch.read(file), Picture):
+        return False
+    return _patterns(_alike(in_order(found)[:_FILES_TO_JUDGE_BY])).family == "hadamard"
 
 
 def _read(path: Path) -> Readings | Patterns:

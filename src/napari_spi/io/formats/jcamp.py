@@ -9,7 +9,7 @@ import numpy as np
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import parsing
-from napari_spi.io.text.table import decode, load_text
+from napari_spi.io.text.lines import decode, load_text
 from napari_spi.io.units import shared_axis, spectra
 from napari_spi.measurement.raw import Readings
 

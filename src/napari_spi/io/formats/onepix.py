@@ -9,7 +9,7 @@ from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import parsing
 from napari_spi.io.formats.arrays import load_npy
-from napari_spi.io.text.table import decode, load_text
+from napari_spi.io.text.lines import decode, load_text
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.raw import Readings
 from napari_spi.patterns.patterns import MAX_SIDE, Patterns

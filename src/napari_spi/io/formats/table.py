@@ -9,7 +9,8 @@ from napari_spi.io.base import Thing
 from napari_spi.io.sharing import SharedFormat
 from napari_spi.io.tables import write_csv
 from napari_spi.io.text.dialect import split
-from napari_spi.io.text.table import decode, is_text, load_text, sniff_text
+from napari_spi.io.text.lines import decode, is_text, load_text
+from napari_spi.io.text.table import sniff_text
 from napari_spi.io.text.vendors import read_text, vendor_reader
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.raw import Readings, Trace

@@ -10,6 +10,7 @@ from statistics import median
 from napari_spi.errors import SpiError
 
 NUMBER = r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+−]?\d+)?"
+BEGUN_NUMBER = re.compile(r"[-+]|[-+]?[\d.,]+[eE][-+]?")
 # What programs write where a number should be. A row with one of these is data, never a header.
 _FAILED = r"[-+]?(?:nan|inf|infinity|∞|1\.#\w+)|n/?a|null|none|#n/[av]|#[a-z/0]+[!?]|-+"
 _GROUPED = r"[-+]?\d{1,3}(?:[.,'’\u00a0\u202f]\d{3})+(?:[.,]\d+)?"
@@ -55,8 +56,18 @@ def sniff(lines: list[str]) -> Dialect:
         raise SpiError("It holds no rows of numbers.")
     if delimiter == "\t" and columns == (0,) and _comma_separates(lines):
         delimiter, columns = ",", (0, 1)
-    _check_notation([split(line, delimiter) for line in starts], columns)
+    rows = [cells for line in lines if _has_value(cells := split(line, delimiter), columns[0])]
+    if len(rows) == 1:  # Nothing marks a cell in a lone row as a label, so it is a flaw.
+        last = max(
+            n for n, cell in enumerate(rows[0]) if n in columns or BEGUN_NUMBER.fullmatch(cell)
+        )
+        columns = tuple(range(columns[0], last + 1))
+    _check_notation(rows)
     return Dialect(delimiter, columns)
+
+
+def _has_value(cells: list[str], column: int) -> bool:
+    return column < len(cells) and is_value(cells[column])
 
 
 def _commonest_columns(lines: list[str], delimiter: str) -> tuple[tuple[int, ...], int]:
@@ -96,11 +107,10 @@ def _comma_separates(lines: list[str]) -> bool:
     )
 
 
-def _check_notation(rows: list[list[str]], columns: tuple[int, ...]) -> None:
+def _check_notation(rows: list[list[str]]) -> None:
     """Refuse numbers that would read as numbers, but as the wrong ones."""
-    rows = [cells for cells in rows if len(cells) > columns[0] and is_value(cells[columns[0]])]
     series = rows if len(rows) == 1 else zip(*rows, strict=False)
-    for cells in series:
+    for cells in (cells[:_SCORED_CHARACTERS] for cells in series):
         if len({cell for cell in cells if _SIGNAL_UNIT.fullmatch(cell)}) > 1:
             raise SpiError("The unit changes from row to row; save every value in one unit.")
         marked = [cell for cell in cells if is_value(cell) and re.search("[.,]", cell)]

@@ -1,7 +1,9 @@
 """The names and units that a table's header gives its columns."""
 
+import math
 import re
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -27,7 +29,8 @@ class Label:
 
     @property
     def is_wavelength(self) -> bool:
-        return bool(_WAVELENGTH.match(self.name.lower())) or self.unit.lower() == "nm"
+        in_nm = self.unit.lower() == "nm" and not _BAND.fullmatch(self.name)
+        return in_nm or bool(_WAVELENGTH.match(self.name.lower()))
 
 
 def header_cells(line: str, delimiter: str) -> list[str]:
@@ -39,11 +42,15 @@ def header_cells(line: str, delimiter: str) -> list[str]:
 
 def labels_of(table: Table) -> list[Label]:
     """Return one label per column of `table.values`; empty ones where the header has none."""
-    columns = table.dialect.columns
-    rows = [header_cells(line, table.dialect.delimiter) for line in table.header[-2:]]
-    rows = [[cells[column] for column in columns] for cells in rows if len(cells) > columns[-1]]
-    if not rows:
-        return [Label()] * len(columns)
+    columns, delimiter = table.dialect.columns, table.dialect.delimiter
+    lines = [header_cells(line, delimiter) for line in table.header[-2:]]
+    # Between spaces, any title would have enough words to name the columns.
+    most = columns[-1] + 1 if delimiter == " " else math.inf
+    fits = [columns[-1] < len(cells) <= most for cells in lines]
+    if not fits or not fits[-1]:
+        first = Label(unit="nm") if fits and re.search(r"[(\[]nm", table.header[-1]) else Label()
+        return [first] + [Label()] * (len(columns) - 1)
+    rows = [[cells[column] for column in columns] for cells in compress(lines, fits)]
     if _UNIT_ROW.fullmatch(rows[-1][0]):
         names = rows[0] if len(rows) == 2 else [""] * len(columns)
         return [

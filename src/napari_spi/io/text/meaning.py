@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.errors import SpiError, finite_array
+from napari_spi.errors import SpiError
 from napari_spi.io.text.labels import Label, header_bands, labels_of
 from napari_spi.io.text.table import Table
 from napari_spi.io.units import factor, shared_axis, spectra
@@ -30,6 +30,8 @@ def interpret(table: Table) -> Trace | Readings:
         return as_trace(table, labels)
     counted = len(labels) > 1 and _is_counter(values[:, 0])
     _check_complete(table, counted)
+    if bands and not counted and not labels[0].name and len(bands[0]) == len(labels) - 1:
+        raise SpiError(f"Its first row, '{table.header[-1][:30]}', lacks a value.")
     return as_readings(values[:, counted:], [label.name for label in labels[counted:]])
 
 
@@ -62,10 +64,11 @@ def as_trace(
         time = time * (factor(first.unit, "s") or 1)
     data = columns[channels]
     for row, n in zip(data, channels, strict=True):
-        row *= factor(labels[n].unit, "V") or 1
+        if (volts := factor(labels[n].unit, "V")) not in (None, 1):
+            row *= volts
     names = tuple(labels[n].name or f"CH{count}" for count, n in enumerate(channels, 1))
     names = tuple(f"CH{name}" if name.isdigit() else name for name in names)
-    return Trace(data, finite_array(time, "times"), names, metadata or {})
+    return Trace(data, time, names, metadata or {})
 
 
 def as_spectra(table: Table, labels: list[Label], unit: str | None = None) -> Readings:

@@ -10,8 +10,9 @@ import numpy as np
 from napari_spi.errors import SpiError
 from napari_spi.io.text.dialect import NUMBER, Dialect, is_value, split
 from napari_spi.io.text.labels import Label, header_bands, header_cells, labels_of
+from napari_spi.io.text.lines import decode
 from napari_spi.io.text.meaning import as_spectra, as_trace, interpret
-from napari_spi.io.text.table import Table, decode, parse_table
+from napari_spi.io.text.table import Table, parse_table
 from napari_spi.measurement.raw import Readings, Trace
 
 _HEADER_BYTES = 2**14

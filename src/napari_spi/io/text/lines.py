@@ -1,0 +1,56 @@
+"""Text files as lines. They stay bytes, so that a large one is neither decoded nor copied."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from napari_spi.errors import SpiError
+
+MAX_BYTES = 2**31
+SAMPLE_LINES = 100
+_SAMPLE_BYTES = 2**16
+_LINE = re.compile(rb"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+
+
+def is_text(head: bytes) -> bool:
+    head = head.rstrip(b"\0\x1a")
+    return bool(head) and not re.search(rb"[\0-\x08\x0e-\x19]", head)
+
+
+def load_text(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise SpiError(f"Text files go up to {MAX_BYTES >> 30} GiB; save it in a binary format.")
+    return path.read_bytes().rstrip(b"\0\x1a").removeprefix(codecs.BOM_UTF8)
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="replace").rstrip("\r\n")
+
+
+def lines_forwards(text: bytes | memoryview, start: int = 0) -> Iterator[tuple[int, bytes]]:
+    """Yield where each line starts, and the line with its ending."""
+    return ((match.start(), bytes(match[0])) for match in _LINE.finditer(text, start))
+
+
+def lines_backwards(text: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
+    end, size = len(text), _SAMPLE_BYTES // 16
+    while end > start:
+        size *= 2
+        begin = max(start, end - size)
+        lines = text[begin:end].splitlines(keepends=True)
+        for line in reversed(lines[begin > start :]):
+            end -= len(line)
+            yield end, line
+
+
+def sample_of(lines: Iterator[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    """Return the first lines that are not blank."""
+    sample, size = [], 0
+    for entry in islice((entry for entry in lines if entry[1].strip(b" \t,;\r\n")), SAMPLE_LINES):
+        sample.append(entry)
+        size += len(entry[1])
+        if size > _SAMPLE_BYTES and len(sample) > 2:
+            break
+    return sample

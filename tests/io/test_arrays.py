@@ -1,0 +1,172 @@
+"""NumPy and MATLAB files, and the acquisitions of SPAS and ONE-PIX."""
+
+import json
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.io import savemat
+from scipy.linalg import hadamard
+
+import napari_spi as spi
+
+SCENE = np.random.default_rng(0).random((8, 8))
+PATTERNS = spi.Patterns.hadamard(8, 0.75, "zigzag")
+SIGNED = PATTERNS.to_array().reshape(48, 64)
+ON, OFF = (SIGNED > 0).astype(np.uint8), (SIGNED < 0).astype(np.uint8)
+PAIRS = np.stack([ON, OFF], axis=1).reshape(96, 64)
+
+
+def save_hdf5_mat(path, variables):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in variables.items():
+            file[name] = np.atleast_2d(array).T
+    with path.open("rb+") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+SAVERS = {
+    "a.npz": lambda path, variables: np.savez(path, **variables),
+    "v4.mat": lambda path, variables: savemat(path, variables, format="4"),
+    "struct.mat": lambda path, variables: savemat(path, {"run": variables, "note": "text"}),
+    "v73.mat": save_hdf5_mat,
+}
+
+
+@pytest.fixture
+def read_arrays(tmp_path):
+    def read_arrays(name="a.npz", **variables):
+        SAVERS[name](tmp_path / name, variables)
+        return spi.read(tmp_path / name)
+
+    return read_arrays
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_hadamard_matrix_becomes_indices(read_arrays, name):
+    found = read_arrays(name, vecs=SIGNED * 1.0, out=SIGNED @ SCENE.ravel(), n=np.array(8.0))
+    assert (found.patterns, found.patterns.order) == (PATTERNS, "zigzag")
+    assert_allclose(found.signals, SIGNED @ SCENE.ravel())
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown", "encoding"),
+    [
+        (ON, ON, "single"),
+        (SIGNED, ON, "single"),
+        (PAIRS, PAIRS, "pairs"),
+        (1 - PAIRS, 1 - PAIRS, "pairs-reversed"),
+        (np.r_[ON, OFF], np.r_[ON, OFF], "blocks"),
+        (SIGNED, PAIRS, "pairs"),
+        (SIGNED, 1 - PAIRS, "pairs-reversed"),
+        (SIGNED.T, np.r_[ON, OFF], "blocks"),
+        (np.moveaxis(SIGNED.reshape(48, 8, 8), 0, -1), SIGNED, "signed"),
+    ],
+)
+def test_the_encoding_follows_from_the_file(read_arrays, matrix, shown, encoding):
+    found = read_arrays(patterns=matrix, y=shown @ SCENE.ravel(), truth=SCENE)
+    assert (found.patterns, found.layout.encoding) == (PATTERNS, encoding)
+    assert_allclose(found.signals, SIGNED @ SCENE.ravel(), atol=1e-9)
+
+
+def test_any_other_matrix_is_dense(read_arrays):
+    matrix = np.random.default_rng(1).normal(size=(20, 64))
+    spectra = np.outer(matrix @ SCENE.ravel(), [1, 2, 3])
+    found = read_arrays(A=matrix, spectra=spectra.T, wavelengths=[400, 500, 600])
+    assert_array_equal(found.patterns.to_array().reshape(20, 64), matrix)
+    assert_allclose(found.signals, spectra)
+    assert_array_equal(found.wavelengths, [400, 500, 600])
+
+
+def test_arrays_without_patterns(read_arrays):
+    table = SCENE[:, :5]
+    assert_array_equal(read_arrays(x=table[:, :1]).data, table[:, 0])
+    assert_array_equal(read_arrays(x=table.T, wl=np.arange(5)).data, table)
+    assert_array_equal(read_arrays(x=table.T, names=list("abcde")).data, table)
+    assert read_arrays(t=np.arange(8), a=SCENE[0], b=SCENE[1]).channels == ("a", "b")
+    assert read_arrays(x=SCENE).kind == "grey"
+    assert read_arrays(x=np.ones((4, 4, 6)), wavelength=np.arange(6)).data.shape == (6, 4, 4)
+    assert read_arrays(x=PAIRS) == PATTERNS
+
+
+def test_unclear_files_are_refused(read_arrays):
+    with pytest.raises(spi.SpiError, match=r"which of F \(8×8\), W"):
+        read_arrays(F=SCENE, W=SCENE)
+    with pytest.raises(spi.SpiError, match="one reading per square pattern"):
+        read_arrays(patterns=SIGNED, y=np.ones(47))
+
+
+def test_pickles_are_never_loaded(tmp_path, read_arrays):
+    np.save(tmp_path / "a.npy", np.array([{}]))
+    with pytest.raises(spi.SpiError, match="pickled"):
+        spi.read(tmp_path / "a.npy")
+    assert_array_equal(read_arrays(x=SCENE[0], settings=np.array([{}])).data, SCENE[0])
+
+
+def save_spas(folder, **changes):
+    shown = (2 * (PATTERNS.indices @ [8, 1])[:, None] + [0, 1]).ravel()
+    settings = {
+        "class_description": "Acquisition parameters",
+        "pattern_dimension_x": 8,
+        "pattern_dimension_y": 8,
+        "patterns": str(shown.tolist()),
+        "wavelengths": "[np.float64(500.5), np.float64(600.0)]",
+        "mask_index": "[]",
+    }
+    (folder / "cat_metadata.json").write_text(json.dumps([settings | changes]))
+    np.savez(folder / "cat_spectraldata.npz", spectral_data=np.outer(PAIRS @ SCENE.ravel(), [1, 2]))
+
+
+@pytest.mark.parametrize("name", ["", "cat_metadata.json", "cat_spectraldata.npz"])
+def test_spas(tmp_path, name):
+    save_spas(tmp_path)
+    found = spi.read(tmp_path / name)
+    assert found.patterns == PATTERNS
+    assert_allclose(found.signals[:, 1], 2 * SIGNED @ SCENE.ravel())
+    assert_array_equal(found.wavelengths, [500.5, 600])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"mask_index": "[1, 2]"}, "free-form"), ({"patterns": "[0, 5, 9]"}, "not Walsh")],
+)
+def test_other_spas_modes_are_refused(tmp_path, changes, message):
+    save_spas(tmp_path, **changes)
+    with pytest.raises(spi.SpiError, match=message):
+        spi.read(tmp_path)
+
+
+def save_onepix(folder, method, scene, waves):
+    """`waves` maps the names of the two halves of each signed pattern to it."""
+    light = [
+        (np.maximum(sign * wave, 0) * scene).sum() for wave in waves.values() for sign in (1, -1)
+    ]
+    np.save(folder / "spectra_1.npy", np.outer(light, [1, 2]))
+    np.save(folder / "wavelengths_1.npy", [500, 600])
+    np.save(folder / "patterns_order_1.npy", np.ravel(list(waves)))
+    (folder / "raw_acquisition_parameters_1.txt").write_text(f"Imaging method: {method}\n")
+
+
+def test_onepix_hadamard(tmp_path):
+    waves = {
+        (f"Hpos({j},{k})", f"Hneg({j},{k})"): hadamard(64)[8 * j + k].reshape(8, 8)
+        for j, k in np.ndindex(8, 8)
+    }
+    save_onepix(tmp_path, "HadamardSplit", SCENE, waves)
+    assert_allclose(spi.reconstruct(spi.read(tmp_path), "pinv").data[0], SCENE, atol=1e-5)
+    save_onepix(tmp_path, "DCT", SCENE, waves)
+    with pytest.raises(spi.SpiError, match="method is DCT"):
+        spi.read(tmp_path)
+
+
+def test_onepix_fourier(tmp_path):
+    r, c = np.indices((7, 7))
+    waves = {
+        (f"pos{part}({a},{b})", f"neg{part}({a},{b})"): wave(2 * np.pi * ((a - 3) * r + b * c) / 7)
+        for b, a in np.ndindex(4, 7)
+        for part, wave in (("r", np.cos), ("im", np.sin))
+    }
+    save_onepix(tmp_path, "FourierSplit", SCENE[:7, :7], waves)
+    found = spi.reconstruct(spi.read(tmp_path / "spectra_1.npy"), "pinv")
+    assert_allclose(found.data[0], SCENE[:7, :7], atol=1e-5)

@@ -1,0 +1,190 @@
+"""Text tables, as instruments, scripts and spreadsheets write them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import napari_spi as spi
+from napari_spi.io.text import lines, rows
+from tests.io.instrument_files import TEXT_SPECTRA, TEXT_TRACES
+
+SERIES = {
+    "column": "0.5\n-1.25\n3\n0.04\n",
+    "no-final-newline": "0.5\r-1.25\r3\r0.04",
+    "column-of-commas": "0,5\n-1,25\n3\n0,04\n",
+    "row": "0.5,-1.25,3,0.04",
+    "row-of-commas": "0,5\t-1,25\t3\t0,04\t\r\n",
+    "row-with-spaces": "  0.5   -1.25 3 4e-2\n",
+    "title-and-footer": "\ufeffRun 12, 64x64\n\nSignal\n-----\n0.5\n−1.25\n3\n0.04\n\nEnd\n",
+    "indexed": "n;volts\n1;0,5\n2;-1,25\n;\n3;3\n4;0,04\nTotal;2,29\n",
+    "indexed-row": "0,1,2,3\n0.5,-1.25,3,0.04\n",
+    "pairs-numbered": "0,pos,0.5\n0,neg,-1.25\n1,pos,3\n1,neg,0.04\n",
+    "quoted": '"n","v"\n"0","0,5"\n"1","-1,25"\n"2","3"\n"3","0,04"\n',
+    "time-stamps": "".join(
+        f"2020-01-05 10:00:0{n},{v}\n" for n, v in enumerate([0.5, -1.25, 3, 0.04])
+    ),
+    "comments": "# made by a script\n0.5\n-1.25\n# half way\n3\n0.04\n",
+    "double-spaced": "0.5\r\r\n-1.25\r\r\n3\r\r\n0.04\r\r\n",
+}
+SPECTRA = {
+    "rows": "400,410,420,430\n9,1,7,2\n3,8,4,6\n",
+    "rows-indexed": ",400,410,420,430\n0,9,1,7,2\n1,3,8,4,6\n",
+    "rows-corner-zero": "0,400,410,420,430\n1,9,1,7,2\n2,3,8,4,6\n",
+    "rows-named": "pattern;400 nm;410 nm;420 nm;430 nm\na;9;1;7;2\nb;3;8;4;6\n",
+    "rows-timed": "time,400,410,420,430\n0.1,9,1,7,2\n0.2,3,8,4,6\n",
+    "rows-labelled": "wavelength,400,410,420,430\np0,9,1,7,2\np1,3,8,4,6\n",
+    "columns": "400 9 3\n410 1 8\n420 7 4\n430 2 6\n",
+    "columns-named": "Wavelength,1,2\n400,9,3\n410,1,8\n420,7,4\n430,2,6\n",
+}
+FLAWED = {
+    "empty": ("", "is empty"),
+    "header-only": ("time,volts\n", "no rows of numbers"),
+    "nan-first": ("NaN\n1.5\n2.5\n", "line 1, column 1 is 'NaN'"),
+    "nan-in-row": ("1.5\t2.5\tnan\t3.5\n", "line 1, column 3 is 'nan'"),
+    "nan-last": ("1.5\n2.5\n#N/A\n", "line 3, column 1 is '#N/A'"),
+    "over-range": ("Time,A\n(s),(V)\n\n0,1.5\n1,∞\n2,1.5\n", "line 5.*over range"),
+    "word": ("1.5\n2.5\nerror\n3.5\n", "line 3.*'error'"),
+    "mistyped-first": ("1.5x\n2.5\n3.5\n", "'1.5x'"),
+    "hole": ("0,1.5\n1,\n2,3.5\n3,1.5\n", "no value at line 2"),
+    "hole-in-row": ("1.5,2.5,,3.5,4.5\n", "no value at line 1, column 3"),
+    "word-in-row": ("1.5,2.5,error,3.5,4.5\n", "line 1, column 3"),
+    "hole-first": ("0,\n1,2.5\n2,3.5\n3,1.5\n", "Line 1 lacks"),
+    "hole-first-column": (",1.5\n7.5,2.5\n2.5,3.5\n3.5,1.5\n", "first row"),
+    "hole-last-column": ("7.5,2.5\n2.5,3.5\n3.5,1.5\n,1.5\n", "Line 4"),
+    "empty-line": ("1.5\n\n2.5\n3.5\n4.5\n", "Line 2 is empty"),
+    "lost-row": ("".join(f"{n},1.5\n" for n in range(20) if n != 7), "from 6 to 8"),
+    "long-row": ("0,1.5\n1,2.5,2,3.5\n3,1.5\n4,1.5\n5,1.5\n", "Line 2 has more"),
+    "cut-in-row": ("0,1.5,2.5\n1,1.5,2.5\n2,1.5", "cut off inside line 3"),
+    "cut-in-exponent": ("1.5e-3\n2.5e-3\n3.5e-", "cut off"),
+    "cut-in-number": ("0.1234\t" * 40 + "0.12", "cut off inside its last number"),
+    "cut-in-row-exponent": ("1.5e-3,2.5e-3,3.5e-", "cut off"),
+    "ambiguous-comma": ("532,611\n498,645\n577,566\n510,633\n", "one decimal number or two"),
+    "thousands": ("0\t987\n1\t1,234\n2\t1,100\n3\t850\n", "thousands"),
+    "thousands-and-decimals": ('0,"1,234.5"\n1,"987.5"\n2,"1,100.5"\n', "thousands"),
+    "changing-units": ("0.5 V\n400 mV\n0.7 V\n", "unit changes"),
+}
+
+
+@pytest.fixture(params=["lines", "pandas"])
+def either_parser(request, monkeypatch):
+    if request.param == "pandas":
+        monkeypatch.setattr(rows, "_PANDAS_BYTES", 0)
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_a_series_reads_alike_however_it_is_saved(read, either_parser, name):
+    assert_array_equal(read(SERIES[name]).data, [0.5, -1.25, 3, 0.04])
+
+
+@pytest.mark.parametrize("name", SPECTRA)
+def test_spectra_in_rows_or_columns(read, either_parser, name):
+    readings = read(SPECTRA[name])
+    assert_array_equal(readings.data, [[9, 1, 7, 2], [3, 8, 4, 6]])
+    assert_array_equal(readings.wavelengths, [400, 410, 420, 430])
+
+
+@pytest.mark.parametrize("name", FLAWED)
+def test_a_flaw_is_named(read, either_parser, name):
+    content, message = FLAWED[name]
+    with pytest.raises(spi.SpiError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("name", TEXT_TRACES)
+def test_oscilloscope_exports_give_seconds_and_volts_with_no_second_probe_factor(
+    read, either_parser, name
+):
+    trace = read(TEXT_TRACES[name])
+    assert_allclose(trace.data, [[0.5, 1, 2]])
+    assert_allclose(trace.time, [0, 1e-3, 2e-3], atol=1e-12)
+
+
+@pytest.mark.parametrize("name", TEXT_SPECTRA)
+def test_spectrometer_exports(read, name):
+    readings = read(TEXT_SPECTRA[name])
+    assert_allclose(readings.data, [[12.25, 13, 13]])
+    assert_allclose(readings.wavelengths, [400.5, 401.5, 402.5])
+    assert "someone" not in str(readings.metadata)
+
+
+def test_an_exponent_partway_down_loses_no_row(read, either_parser):
+    body = [f"{n / 1000},{'1.0e+00' if n == 300 else 1}\n" for n in range(600)]
+    assert_array_equal(read("Time,CH1\n" + "".join(body)).data, np.ones((1, 600)))
+
+
+def test_uneven_times_are_honoured(read):
+    assert_array_equal(read("time,v\n0,1\n0.1,2\n0.7,3\n").time, [0, 0.1, 0.7])
+
+
+def test_a_latin_1_micro_sign_scales_the_time(read):
+    assert_allclose(read("Time,A\n(µs),(V)\n0,1.5\n2,2.5\n".encode("latin-1")).time, [0, 2e-6])
+
+
+def test_a_wrong_declared_count_warns(read):
+    with pytest.warns(UserWarning, match="announces 9 points"):
+        trace = read("Record Length,9\nTIME,CH1\n0,1.5\n1,2.5\n2,3.5\n")
+    assert trace.data.shape == (1, 3)
+
+
+def test_lecroy_segments_follow_their_triggers(read):
+    text = (
+        "LECROY;1;Waveform\nSegments;2;SegmentSize;2\nSegment;TrigTime;TimeSinceSegment1\n"
+        "#1;01-Jan-2020 10:00:00;0\n#2;01-Jan-2020 10:00:05;5\nTime;Ampl\n0;1\n0.1;2\n0;3\n"
+    )
+    trace = read(text + "0.1;4\n")
+    assert trace.metadata == {"segments": 2}
+    assert_allclose(trace.time, [0, 0.1, 5, 5.1])
+    with pytest.raises(spi.SpiError, match="cut off"):
+        read(text)
+
+
+@pytest.mark.parametrize("header", ["", "u,v\n"])
+def test_an_index_list_is_two_columns(read, header):
+    indices = spi.Patterns.hadamard(16, order="zigzag").indices
+    assert_array_equal(read(header + "".join(f"{u},{v}\n" for u, v in indices)).data, indices)
+
+
+def test_named_columns_keep_their_names(read):
+    readings = read("n,signal,reference\n0,1.5,9\n1,2.5,8\n")
+    assert readings.metadata == {"columns": ["signal", "reference"]}
+
+
+def test_a_pixel_or_wavenumber_axis_is_not_called_wavelengths(read):
+    for text in (
+        "XAxis mode: Pixels\n>>>>>Begin<<<<<\n400\t1.5\n401\t2.5\n",
+        "Wavenumber,A\n400,1.5\n401,2.5\n",
+    ):
+        readings = read(text)
+        assert (readings.wavelengths, readings.metadata["axis"]) == (None, [400, 401])
+
+
+def test_linked_jcamp_blocks_labelled_datatype_stay_separate(read):
+    blocks = TEXT_SPECTRA["jcamp-plain"] + TEXT_SPECTRA["jcamp-commas"]
+    readings = read(f"##TITLE=both\n##DATATYPE=LINK\n{blocks}##END=\n")
+    assert_allclose(readings.data, [[12.25, 13, 13]] * 2)
+
+
+def test_a_failed_jcamp_check_value_is_refused(read):
+    with pytest.raises(spi.SpiError, match="check value"):
+        read(TEXT_SPECTRA["jcamp-differences"].replace("401E2", "401E3"))
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        spi.Readings(np.array([0.1, 1 / 3, -2e-9])),
+        spi.Readings(np.array([[1.5, 2], [3, 4], [5, 6]]), [1500.25, 40]),
+        spi.Readings(np.array([[1.5, 2, 3]]), [500, 400, 450]),
+        spi.Readings(np.array([[1.5, 2], [3, 1]]), metadata={"columns": ["a, b", 'say "c"']}),
+        spi.Trace(np.array([[1.5, 2], [3, 4]]), np.array([0, 1e-9]), ("A", "B")),
+    ],
+)
+def test_csv_reads_back_as_saved(tmp_path, thing):
+    spi.save(tmp_path / "a.csv", thing)
+    np.testing.assert_equal(vars(spi.read(tmp_path / "a.csv")), vars(thing))
+
+
+def test_an_oversized_text_file_is_refused(read, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_BYTES", 4)
+    with pytest.raises(spi.SpiError, match="go up to"):
+        read("1.5\n2.5\n")
