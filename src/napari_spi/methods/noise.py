@@ -1,55 +1,64 @@
 """Estimates the noise in the signals of a single image, by generalised cross-validation.
 
-Each candidate noise level stands for a total-variation weight. The one whose solution would best
-predict a withheld signal wins: GCV = mean(residual²) / (share of a perturbation that stays in the
-residual)². Unlike a real hold-out, every signal takes part, and one extra image gives the share.
+Each candidate noise level stands for a total-variation weight, and is scored by how well its
+solution would predict a withheld signal: mean(residual²) / (share of a small nudge that stays in
+the residual)². Unlike in a real hold-out, every signal takes part.
 """
 
 import numpy as np
 
-from napari_spi.methods.base import Problem
 from napari_spi.methods.variation import TotalVariation, step_size_for, typical_signal, weight_for
+from napari_spi.patterns.patterns import Patterns
 
-_CANDIDATES = np.array([0.03, 0.09, 0.18, 0.32, 0.5, 0.7, 0.9])  # noise over the typical signal
-_PERTURBATION = 0.15  # of the typical signal
+# The candidates and the nudge are relative to the typical signal. The first stands for no noise.
+_CANDIDATES = np.array([0.03, 0.09, 0.18, 0.32, 0.5, 0.7, 0.9])
+_NUDGE = 0.07
 _FIRST_STEPS, _FURTHER_STEPS = 30, 12
 _FEWEST_SIGNALS = 24
+# In standard errors of the score: how sure to be of any noise, how far to look past the best
+# score, and how softly to average around it. Too little smoothing costs more than too much,
+# so each further candidate gets a head start.
+_EVIDENCE, _PAST_BEST, _SOFTNESS, _HEAD_START = 0.7, 5.0, 1.5, 0.6
 
 
-def estimate_noise(problem: Problem) -> np.ndarray:
-    """Return the noise per pixel of each image, (batch,); 0 where none can be told from detail."""
-    patterns, operator = problem.patterns, problem.operator
-    batch, count = problem.signals.shape
-    typical = typical_signal(patterns, problem.signals)
-    if count < _FEWEST_SIGNALS or not typical.any():
-        return np.zeros(batch)
-    signs = np.random.default_rng(0).integers(0, 2, count) * 2 - 1
-    nudge = np.outer(_PERTURBATION * np.sqrt(operator.gain) * typical, signs).astype(np.float32)
-    signals = np.concatenate([problem.signals, problem.signals + nudge])
-    start = np.concatenate([problem.start, problem.start + operator.pinv(nudge)])
-    solver = TotalVariation(operator, signals, start, step_size_for(patterns))
+def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Return the noise per pixel of each image, (batch,); 0 where none can be told from detail.
+
+    `signals` and `start` are those of a `Problem`.
+    """
+    typical = typical_signal(patterns, signals)
+    if len(patterns) < _FEWEST_SIGNALS or not typical.any():
+        return np.zeros(len(signals))
+    scores = _scores(patterns, signals, start, typical)
+    favoured = scores - _HEAD_START * np.arange(len(scores))[:, None]
+    belief = np.exp((favoured.min(axis=0) - favoured) / _SOFTNESS)
+    share = _CANDIDATES[1 : len(scores)] @ belief[1:] / belief.sum(axis=0)
+    return np.where(scores[0] - scores.min(axis=0) > _EVIDENCE, share * typical, 0)
+
+
+def _scores(
+    patterns: Patterns, signals: np.ndarray, start: np.ndarray, typical: np.ndarray
+) -> np.ndarray:
+    """Return √M·log GCV as (candidates, batch), until it is clearly rising for every image."""
+    operator, (batch, count) = patterns.operator, signals.shape
+    # Few signals need several nudges to average over, and a small image can afford them.
+    nudges = max(1, min(1600 // count, 2**15 // start.size, 5))
+    signs = np.random.default_rng(0).integers(0, 2, (nudges + 1, 1, count)) * 2 - 1
+    signs[0] = 0
+    nudge = (signs * (_NUDGE * np.sqrt(operator.gain) * typical[:, None])).astype(np.float32)
+    nudged = (signals + nudge).reshape(-1, count)
+    starts = (start + operator.pinv(nudge)).reshape(-1, *start.shape[1:])
+    solver = TotalVariation(operator, nudged, starts, step_size_for(patterns))
 
     scores: list[np.ndarray] = []
     for candidate in _CANDIDATES:
-        weight = np.tile(weight_for(patterns, candidate * typical, typical), 2)
+        weight = np.tile(weight_for(patterns, candidate * typical, typical), nudges + 1)
         for _ in range(_FURTHER_STEPS if scores else _FIRST_STEPS):
             estimate = solver.step(weight)
-        residual, nudged = np.split((signals - operator.forward(estimate)).astype(np.float64), 2)
-        left = np.maximum((nudged - residual) @ signs, 1e-30)
-        scores.append(np.log(np.sum(residual**2, axis=1) + 1e-60) - 2 * np.log(left))
-        if (scores[-1] > np.min(scores, axis=0) + 0.08).all():
+        residual = (nudged - operator.forward(estimate)).reshape(-1, batch, count).astype(float)
+        stays = np.maximum(np.sum((residual - residual[0]) * signs, axis=(0, 2)), 1e-30)
+        misfit = np.sum(residual[0] ** 2, axis=1) + 1e-60
+        scores.append(np.sqrt(count) * np.log(misfit / stays**2))
+        if (scores[-1] > np.min(scores, axis=0) + _PAST_BEST).all():
             break
-    estimate_noise.scores = scores
-    return typical * np.array([_best_candidate(column) for column in np.transpose(scores)])
-
-
-def _best_candidate(scores: np.ndarray) -> float:
-    """Return where the parabola through the best score and its neighbours has its minimum."""
-    best = int(scores.argmin())
-    if best == 0:
-        return 0.0
-    if best == len(scores) - 1:
-        return float(_CANDIDATES[best])
-    before, at, after = scores[best - 1 : best + 2]
-    position = best + (before - after) / (2 * (before - 2 * at + after))
-    return float(np.interp(position, np.arange(len(_CANDIDATES)), _CANDIDATES))
+    return np.array(scores)

@@ -17,7 +17,8 @@ from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.memory import check_memory
 from napari_spi.methods.noise import estimate_noise
 from napari_spi.methods.registry import get_method
-from napari_spi.methods.spectral import Components, decompose
+from napari_spi.methods.spectral.components import Components
+from napari_spi.methods.spectral.decompose import decompose
 from napari_spi.methods.units import Units, normalise, refit
 
 
@@ -61,7 +62,7 @@ class Run:
         self.history: dict[str, list[float]] = defaultdict(list)
         self._patterns = self.measurement.patterns
         joint = self.options.joint and not self.method.raw
-        self._components: Components = decompose(
+        self._components = decompose(
             self.measurement, joint=joint, rank=self.options.rank, noise=self.options.noise
         )
         shape = (len(self._components.signals), *self._patterns.operator.image_shape)
@@ -91,8 +92,7 @@ class Run:
         """Return the current estimate of one band, (rows, cols), or of a colour picture."""
         self._settle()
         self._fill_unreached()
-        bands = slice(band, band + 1)
-        return self._arrange(self._components.recombine(self._images, bands).copy(), single=True)
+        return self._arrange(self._components.recombine(self._images, band), single=True)
 
     def result(self) -> Reconstruction:
         """Return the reconstruction. Bands that a stopped run never reached are least-norm ones."""
@@ -130,10 +130,10 @@ class Run:
 
         def find_noise(problem: Problem) -> np.ndarray:
             if components.noise is None:
-                return estimate_noise(problem)
+                return estimate_noise(problem.patterns, problem.signals, problem.start)
             return components.noise[batch] / (scale * np.sqrt(patterns.operator.gain))
 
-        floor = zero.astype(np.float32) if components.basis is None else None
+        floor = None if isinstance(components, Components) else zero.astype(np.float32)
         weight = (scale / scale.max()).astype(np.float32)
         return Problem(patterns, signals, start, weight, floor, find_noise), units
 

@@ -36,14 +36,17 @@ def weight_for(patterns: Patterns, noise: np.ndarray, typical: np.ndarray) -> np
 
 
 def step_size_for(patterns: Patterns) -> float:
-    """Return a primal step. Missing coarse structure has to diffuse in, which takes longer steps."""
+    """Return a primal step. Missing coarse structure has to diffuse in, which needs a long one."""
     if patterns.family == "dense":
         return 0.07
     return 0.05 / max(patterns.coarse_share**2, 0.12)
 
 
 class TotalVariation:
-    """The solver's state for a batch of images in about 0–1. `weight` may change between steps."""
+    """The solver's state for a batch of images in about 0–1. `weight` may change between steps.
+
+    With `coupled`, the images share one gradient norm, so an edge in one is cheap in all.
+    """
 
     def __init__(
         self,
@@ -52,8 +55,10 @@ class TotalVariation:
         start: np.ndarray,
         step_size: float,
         isotropic: bool = True,
+        coupled: bool = False,
     ) -> None:
         self._operator, self._signals, self._isotropic = operator, signals, isotropic
+        self._coupled = coupled
         self._step_size = np.float32(step_size)
         self._image = start.copy()
         # The dual variable, times the step size; then work space, since allocation is not free.
@@ -83,11 +88,14 @@ class TotalVariation:
         return estimate
 
     def _length(self, edges: np.ndarray) -> np.ndarray:
-        squares = np.multiply(edges, edges, out=self._norm)
-        if self._isotropic:
-            squares = np.add(squares[0], squares[1], out=squares[0])
-        if squares.shape[-3] > 1:
-            squares = squares.sum(axis=-3, keepdims=True)
+        if self._coupled or edges.shape[2] > 1:
+            kept = ("" if self._isotropic else "d") + ("" if self._coupled else "b")
+            squares = np.einsum(f"dbcij,dbcij->{kept}ij", edges, edges)
+            squares = squares.reshape(1 if self._isotropic else 2, -1, 1, *edges.shape[3:])
+        else:
+            squares = np.multiply(edges, edges, out=self._norm)
+            if self._isotropic:
+                squares = np.add(squares[0], squares[1], out=squares[0])
         return np.sqrt(squares, out=squares)
 
 

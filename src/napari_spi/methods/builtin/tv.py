@@ -12,13 +12,16 @@ from napari_spi.options import option
 
 _FIRST_CHECK = 16
 _CHECK_GROWTH = 1.25
+# Spectral components share their edges. Each has a say that grows gently with its strength, and
+# leaning on the others it needs less smoothing than it would alone.
+_SAY_EXPONENT, _SHARED_SMOOTHING = 0.35, 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
 class TvOptions(DemosaicOptions):
     weight: float | None = option(
         None,
-        "How much to smooth, for an image scaled to 0–1: 0 fits the signals exactly, 0.1 is strong.",
+        "How much to smooth, relative to the image's range: 0 fits exactly, 0.1 is strong.",
         low=0,
         high=100,
         main=True,
@@ -27,7 +30,7 @@ class TvOptions(DemosaicOptions):
     iterations: int = option(2000, "The most steps to take.", low=1, high=10**6)
     tolerance: float = option(
         0.03,
-        "Stop once the last fifth of the steps changed the image by this share of all change so far.",
+        "Stop once the last fifth of the steps made up only this share of the whole change.",
         low=0,
         high=1,
     )
@@ -35,23 +38,32 @@ class TvOptions(DemosaicOptions):
 
 @with_demosaicing
 def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:
-    patterns, start = problem.patterns, problem.start
+    patterns, start, signals = problem.patterns, problem.start, problem.signals
+    typical, step_size = typical_signal(patterns, signals), step_size_for(patterns)
     if options.weight is None:
-        weight = weight_for(patterns, problem.noise, typical_signal(patterns, problem.signals))
+        weight = weight_for(patterns, problem.noise, typical)
     else:
         weight = np.full(len(start), options.weight, np.float32)
-    step_size = step_size_for(patterns)
-    solver = TotalVariation(problem.operator, problem.signals, start, step_size, options.isotropic)
+    coupled = problem.zero is None and len(start) > 1
+    say = np.ones(len(start), np.float32)
+    if coupled:
+        say = problem.scale**_SAY_EXPONENT
+        own = say * np.sqrt(np.maximum(typical**2 - problem.noise**2, 0.1 * typical**2) + 1e-8)
+        dilution = np.linalg.norm(own) / own
+        weight = (_SHARED_SMOOTHING * say * dilution * weight).astype(np.float32)
+        step_size *= dilution.min()
+        signals, start = signals * say[:, None], start * say.reshape(-1, 1, 1, 1)
+    solver = TotalVariation(problem.operator, signals, start, step_size, options.isotropic, coupled)
 
     def distance(first: np.ndarray, second: np.ndarray) -> float:
-        return float(
-            np.linalg.norm((first - second).reshape(len(start), -1) * problem.scale[:, None])
-        )
+        each = np.linalg.norm((first - second).reshape(len(start), -1), axis=1)
+        return float(np.linalg.norm(each * problem.scale / say))
 
     checked, next_check = start, _FIRST_CHECK
     for count in range(1, options.iterations + 1):
         estimate = solver.step(weight)
-        yield Step(estimate, max(count / options.iterations, count / (count + 30)))
+        progress = max(count / options.iterations, count / (count + 30))
+        yield Step(estimate / say.reshape(-1, 1, 1, 1) if coupled else estimate, progress)
         if count == next_check:
             settled = options.tolerance * max(distance(estimate, start), 1e-3)
             if distance(estimate, checked) <= settled:
@@ -65,4 +77,5 @@ METHOD = Method(
     "Sharp edges and flat areas, with nothing to tune.",
     solve,
     TvOptions,
+    batch_pixels=lambda options: 2**22 if options.joint else 2**16,
 )

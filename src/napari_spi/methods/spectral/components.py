@@ -1,0 +1,58 @@
+"""The images that a method solves for, and the way back from them to bands."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spi.patterns.patterns import Patterns
+
+_VALUES_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """Each band as an image of its own: `signals` (images, M), and their σ (images,) if known."""
+
+    patterns: Patterns
+    signals: np.ndarray
+    noise: np.ndarray | None
+
+    def recombine(self, images: np.ndarray, band: int | None = None) -> np.ndarray:
+        """Return every band, or only one, as (bands, channels, rows, cols)."""
+        return images if band is None else images[band : band + 1].copy()
+
+    def recombine_spread(self, spread: np.ndarray) -> np.ndarray:
+        """Return each band's standard deviation, given those of the images."""
+        return spread
+
+
+@dataclass(frozen=True, eq=False)
+class Components(Bands):
+    """band = level + unit·(spectraᵀ·images + least-norm image of the remainder).
+
+    `spectra` is (images, bands), and `remainder` (M, bands) or None.
+    """
+
+    spectra: np.ndarray
+    level: np.ndarray
+    unit: float
+    remainder: np.ndarray | None = None
+
+    def recombine(self, images: np.ndarray, band: int | None = None) -> np.ndarray:
+        chosen = slice(None) if band is None else slice(band, band + 1)
+        # The level joins as one more component, a flat one, to spare a pass over the cube.
+        flat = images.reshape(len(images), -1)
+        spectra = np.vstack([self.unit * self.spectra[:, chosen], self.level[chosen]])
+        bands = spectra.T.astype(np.float32) @ np.vstack([flat, np.ones_like(flat[0])])
+        bands = bands.reshape(-1, *images.shape[1:])
+        if self.remainder is not None:
+            remainder = self.remainder[:, chosen]
+            step = max(1, _VALUES_AT_ONCE // self.patterns.pixels)
+            for first in range(0, len(bands), step):
+                signals = np.float32(self.unit) * remainder[:, first : first + step].T
+                bands[first : first + step] += self.patterns.operator.pinv(signals)
+        return bands
+
+    def recombine_spread(self, spread: np.ndarray) -> np.ndarray:
+        variance = np.tensordot((self.spectra**2).T.astype(np.float32), spread**2, axes=1)
+        return np.multiply(np.sqrt(variance, out=variance), self.unit, out=variance)

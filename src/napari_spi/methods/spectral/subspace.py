@@ -1,0 +1,112 @@
+"""Finds each band's noise and the spectra that stand above it, from the signals alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_RANK = 32
+_ROUNDS = 4
+_SPARE_DIRECTIONS = 6
+_LAGS = np.arange(1, 7)  # spectrometers smooth over a few neighbouring channels
+_EDGE_MARGIN = 1.03
+_PRECISION = 1e-5  # of single-precision signals, with room to spare
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """signals / noise = scores·spectraᵀ + remainder, where the remainder has unit variance.
+
+    Attributes
+    ----------
+    noise
+        (bands,): the spread of each band that the others leave unexplained.
+    scores, spectra, remainder
+        (M, rank), (bands, rank) with orthonormal columns, and (M, bands).
+    variance
+        (rank,): the noise in each score, above 1 if neighbouring channels share theirs.
+    """
+
+    noise: np.ndarray
+    scores: np.ndarray
+    spectra: np.ndarray
+    remainder: np.ndarray
+    variance: np.ndarray
+
+
+def find_subspace(signals: np.ndarray, fine: np.ndarray, rank: int | None = None) -> Subspace:
+    """Alternate between the leading spectra and the noise of `signals` (M, bands), float32.
+
+    The signals have no mean level and no all-zero band. Noise is read off the rows marked `fine`,
+    where the scene is faintest. `rank` overrides the one found.
+    """
+    count, bands = signals.shape
+    most = min(rank or min(MAX_RANK, count // 2, bands // 2), count - 1, bands - 1)
+    width = min(most + _SPARE_DIRECTIONS, count, bands)
+    directions = np.random.default_rng(0).standard_normal((bands, width), np.float32)
+    spread = _column_rms(signals)
+    noise, correlation = spread, np.zeros(len(_LAGS))
+    remainder = np.empty_like(signals)
+    for turn in range(_ROUNDS):
+        whitened = np.divide(signals, noise, out=remainder)
+        scores, directions = _leading(whitened, directions)
+        variance = np.maximum(1 + 2 * _neighbour_products(directions).T @ correlation, 1)
+        found = min(rank or _count_above_noise(whitened, scores, variance, turn > 0), most)
+        scores, spectra, variance = scores[:, :found], directions[:, :found], variance[:found]
+        _subtract_product(remainder, scores, spectra)
+        correlation = _channel_correlation(remainder, spectra, variance)
+        if turn < _ROUNDS - 1:
+            # Dividing by 1 − leverage gives the error of predicting a band from the others alone,
+            # so a noisy channel cannot pass for a component that explains itself.
+            alone = np.maximum(1 - np.sum(spectra**2, axis=1), 1e-3)
+            taken = np.sum(scores[fine] ** 2 / (np.sum(scores**2, axis=0) + 1e-30))
+            power = np.einsum("mb,mb,m->b", remainder, remainder, fine.astype(np.float32))
+            left = np.sqrt(power / max(fine.sum() - taken, 1)) / alone
+            noise = np.clip(noise * left, _PRECISION * spread, spread).astype(np.float32)
+    return Subspace(noise, scores, spectra, remainder, variance)
+
+
+def _column_rms(table: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("mb,mb->b", table, table) / len(table))
+
+
+def _leading(table: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scores and directions of the leading singular vectors, by subspace iteration."""
+    rows = np.linalg.qr(table @ guess).Q
+    directions = np.linalg.svd(table.T @ rows, full_matrices=False).U
+    return table @ directions, directions
+
+
+def _subtract_product(table: np.ndarray, scores: np.ndarray, spectra: np.ndarray) -> None:
+    for first in range(0, len(table), 1024):  # in pieces, to need no second table
+        table[first : first + 1024] -= scores[first : first + 1024] @ spectra.T
+
+
+def _count_above_noise(
+    table: np.ndarray, scores: np.ndarray, variance: np.ndarray, whitened: bool
+) -> int:
+    """Count the singular values beyond the largest that noise gives (Marchenko and Pastur)."""
+    (count, bands), energy = table.shape, np.sum(scores.astype(np.float64) ** 2, axis=0)
+    taken = np.arange(len(energy))
+    left = count * np.sum(_column_rms(table).astype(np.float64) ** 2) - (np.cumsum(energy) - energy)
+    level = np.maximum(left, 0) / ((count - taken) * (bands - taken))
+    # Once whitened, the level is known to be 1, which rounding would hide in very clean signals.
+    level = np.ones(len(energy)) if whitened else np.maximum(level, 1e-7)
+    edge = _EDGE_MARGIN * np.sqrt(level) * (np.sqrt(count * variance) + np.sqrt(bands))
+    return int(np.flatnonzero(np.sqrt(energy) > edge).max(initial=0)) + 1
+
+
+def _neighbour_products(columns: np.ndarray) -> np.ndarray:
+    """Return each column's product with itself shifted by each lag, (lags, columns)."""
+    return np.array([np.einsum("bk,bk->k", columns[lag:], columns[:-lag]) for lag in _LAGS])
+
+
+def _channel_correlation(
+    remainder: np.ndarray, spectra: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Return how the noise of a channel correlates with its neighbours', at each lag."""
+    sample = remainder[-256:] / np.maximum(_column_rms(remainder[-256:]), 1e-20)
+    seen = np.array([np.einsum("mb,mb->", sample[:, lag:], sample[:, :-lag]) for lag in _LAGS])
+    # The noise along the spectra went with them, and has to be counted back in.
+    bands = len(spectra)
+    left = max(bands - variance.sum(), bands / 2)
+    return (seen / sample.size * left + _neighbour_products(spectra) @ variance) / bands
