@@ -55,16 +55,16 @@ contributions:
       title: "Reflectance and white balance"
       python_name: napari_spi.plugin.widgets.reflectance:ReflectanceWidget
     - id: napari-spi.composite
-      title: "Cube: colour composite"
+      title: "Colour composite"
       python_name: napari_spi.plugin.widgets.cubes:CompositeWidget
     - id: napari-spi.montage
-      title: "Cube: band montage"
+      title: "Band montage"
       python_name: napari_spi.plugin.widgets.cubes:MontageWidget
     - id: napari-spi.similarity
-      title: "Cube: similarity map"
+      title: "Similarity map"
       python_name: napari_spi.plugin.widgets.cubes:SimilarityWidget
     - id: napari-spi.bands
-      title: "Cube: stack or split bands"
+      title: "Stack or split bands"
       python_name: napari_spi.plugin.widgets.cubes:BandsWidget
     # Judge the result
     - id: napari-spi.compare
@@ -149,10 +149,10 @@ contributions:
     - {command: napari-spi.train, display_name: "Train a prior"}
     - {command: napari-spi.spectra, display_name: "Spectrum inspector"}
     - {command: napari-spi.reflectance, display_name: "Reflectance and white balance"}
-    - {command: napari-spi.composite, display_name: "Cube: colour composite"}
-    - {command: napari-spi.montage, display_name: "Cube: band montage"}
-    - {command: napari-spi.similarity, display_name: "Cube: similarity map"}
-    - {command: napari-spi.bands, display_name: "Cube: stack or split bands"}
+    - {command: napari-spi.composite, display_name: "Colour composite"}
+    - {command: napari-spi.montage, display_name: "Band montage"}
+    - {command: napari-spi.similarity, display_name: "Similarity map"}
+    - {command: napari-spi.bands, display_name: "Stack or split bands"}
     - {command: napari-spi.compare, display_name: "Compare methods"}
     - {command: napari-spi.psnr, display_name: "Metric: PSNR"}
     - {command: napari-spi.ssim, display_name: "Metric: SSIM"}
@@ -203,6 +203,10 @@ contributions:
 
   writers:
     - command: napari-spi.write
+      display_name: TIFF with wavelengths
+      layer_types: [image]
+      filename_extensions: [.tif, .tiff]
+    - command: napari-spi.write
       display_name: napari-spi
       layer_types: [image]
       filename_extensions: [.spi]
@@ -210,10 +214,6 @@ contributions:
       display_name: ENVI cube
       layer_types: [image]
       filename_extensions: [.hdr]
-    - command: napari-spi.write
-      display_name: TIFF with wavelengths
-      layer_types: [image]
-      filename_extensions: [.tif, .tiff]
 
   sample_data:
     - command: napari-spi.sample_photograph

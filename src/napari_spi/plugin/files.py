@@ -14,6 +14,8 @@ from napari_spi.plugin.arrival import arrive
 
 Paths = str | list[str]
 
+_TIFF = (".tif", ".tiff")
+
 
 def find_reader(path: Paths) -> Callable[[Paths], list[Any]] | None:
     """Return our reader, or None for a file that is not ours."""
@@ -24,11 +26,16 @@ def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """Save what a layer carries. napari has already asked about overwriting."""
     metadata = attributes.get("metadata", {})
     thing = metadata.get(layers.KEY)
+    if thing is None and "wavelengths" not in metadata and path.lower().endswith(_TIFF):
+        # napari sends every TIFF here once we offer one; other people's images stay as they were.
+        from napari_builtins.io import napari_write_image
+
+        return [napari_write_image(path, data, attributes)]
     if thing is None or isinstance(thing, Picture):
         rgb = bool(attributes.get("rgb"))
         data = np.asarray(data[0] if attributes.get("multiscale") else data)
         if rgb and data.ndim != 3:
-            raise SpiError("A stack of colour pictures needs napari's own writer.")
+            raise SpiError("A stack of colour pictures can be saved only as a TIFF.")
         thing = layers.picture_from(data, metadata, rgb)
     save(path, thing, overwrite=True)
     return [path]

@@ -36,7 +36,7 @@ def start_shapes(viewer: Any, name: str) -> Shapes:
 
 def pixel_at(image: Any, position: Any) -> tuple[int, int] | None:
     """Return the (row, column) of `image` at a world position, or None outside it."""
-    row, column = np.rint(_to_pixels(image, np.asarray(position, float)[None, -2:])[0])
+    row, column = np.rint(to_pixels(image, np.asarray(position, float)[None, -2:])[0])
     rows, cols = _plane_shape(image)
     return (int(row), int(column)) if 0 <= row < rows and 0 <= column < cols else None
 
@@ -54,7 +54,7 @@ def regions(drawing: Any, image: Any) -> dict[str, np.ndarray]:
     masks = {}
     for number, (vertices, kind) in enumerate(zip(drawing.data, kinds, strict=True), 1):
         world = np.array([drawing.data_to_world(vertex) for vertex in np.atleast_2d(vertices)])
-        mask = _mask(_to_pixels(image, world[:, -2:]), kind, shape)
+        mask = _mask(to_pixels(image, world[:, -2:]), kind, shape)
         if mask.any():
             masks[f"{'point' if points else 'shape'} {number}"] = mask
     return masks
@@ -87,7 +87,8 @@ def _plane_to_world(layer: Any) -> tuple[np.ndarray, np.ndarray]:
     return axes - origin, origin
 
 
-def _to_pixels(layer: Any, world: np.ndarray) -> np.ndarray:
+def to_pixels(layer: Any, world: np.ndarray) -> np.ndarray:
+    """Return world positions (..., 2) as fractional (row, column) of a layer."""
     matrix, origin = _plane_to_world(layer)
     return (world - origin) @ np.linalg.inv(matrix)
 
@@ -116,7 +117,7 @@ def _label_masks(drawing: Any, image: Any) -> dict[str, np.ndarray]:
     labels = labels.reshape(-1, *labels.shape[-2:]).max(axis=0)
     matrix, origin = _plane_to_world(image)
     world = np.moveaxis(np.indices(_plane_shape(image)), 0, -1) @ matrix + origin
-    where = np.moveaxis(np.rint(_to_pixels(drawing, world)), -1, 0)
+    where = np.moveaxis(np.rint(to_pixels(drawing, world)), -1, 0)
     on_image = map_coordinates(labels, where, order=0)
     values = np.unique(on_image[on_image != 0])
     _check_count(len(values), drawing)

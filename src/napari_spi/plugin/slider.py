@@ -4,6 +4,8 @@ from functools import partial
 from typing import Any
 from weakref import WeakSet, ref
 
+from qtpy.QtWidgets import QApplication, QLineEdit
+
 from napari_spi.plugin.layers import band_on_show, is_cube, wavelengths_of
 
 _watched: WeakSet[Any] = WeakSet()
@@ -39,5 +41,14 @@ def _relabel(viewer_ref: ref[Any], event: object) -> None:
         label = f"{wavelengths[band_on_show(viewer, cube)]:.1f} nm"
     elif label.endswith(" nm"):
         label = "band"
-    if label != viewer.dims.axis_labels[-3]:
+    if label != (previous := viewer.dims.axis_labels[-3]):
         viewer.dims.set_axis_label(-3, label)
+        if len(label) > len(previous):
+            _make_room()
+
+
+def _make_room() -> None:
+    """napari widens a slider's label when the user types in it, but not when it is set."""
+    for window in QApplication.topLevelWidgets():
+        for label in window.findChildren(QLineEdit, "axis_label"):
+            label.textChanged.emit(label.text())

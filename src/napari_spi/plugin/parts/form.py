@@ -132,6 +132,8 @@ def _column(parent: QWidget) -> QVBoxLayout:
 
 
 def _label(name: str) -> str:
+    if name == "percent":
+        return "Use first (%)"
     text = " ".join(_CAPITALS.get(word, word) for word in name.split("_"))
     return text[0].upper() + text[1:]
 

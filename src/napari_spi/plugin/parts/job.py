@@ -14,8 +14,9 @@ from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QWidget
 from napari_spi.plugin.parts.panel import Panel
 
 _POLL_MS = 15
-_PREVIEW_SECONDS = 0.15
-_BAR_STEPS = 1000
+# Any repaint redraws napari's canvas too and holds the interpreter, which stalls the work. That is
+# also why the bar counts seconds, instead of sweeping, while the progress is unknown.
+_REPAINT_SECONDS = 0.25
 
 Work = Generator[Any, None, Any] | Callable[[], Any]
 
@@ -111,6 +112,7 @@ class Job(QWidget):
             return
         self.cancelled.clear()
         self._done, self._preview = done, preview
+        self._started = self._next_repaint = time.perf_counter()
         self._worker = _Worker(work, self.cancelled)
         self._show_running(True)
         self._timer.start()
@@ -129,22 +131,28 @@ class Job(QWidget):
         if not worker.is_alive():
             self._finish(worker.outcome)
         elif self._panel.viewer_open:
-            fraction = worker.fraction
-            self.bar.setMaximum(0 if fraction is None else _BAR_STEPS)
-            self.bar.setValue(round((fraction or 0) * _BAR_STEPS))
-            if worker.text and not self.cancelled.is_set():
-                self._panel.say(worker.text)
+            if worker.previews or time.perf_counter() >= self._next_repaint:
+                self._show_progress(worker)
             if worker.previews and self._preview:
                 self._show_preview(worker, self._preview)
             else:
                 worker.drawn.set()
+
+    def _show_progress(self, worker: "_Worker") -> None:
+        now, fraction = time.perf_counter(), worker.fraction
+        self._next_repaint = (
+            now + 1.2 * _REPAINT_SECONDS
+        )  # so that a preview, if any, sets the pace
+        self.bar.setFormat(f"{now - self._started:.0f} s" if fraction is None else "%p %")
+        self.bar.setValue(round(100 * (fraction or 0)))
+        if worker.text and not self.cancelled.is_set():
+            self._panel.say(worker.text)
 
     def _show_preview(self, worker: "_Worker", show: Callable[[Any], object]) -> None:
         started = time.perf_counter()
         try:
             show(worker.previews[0])
         finally:
-            # Drawing holds the interpreter, so it gets a small share of the time.
             now = time.perf_counter()
             worker.next_preview = max(worker.next_preview, now + 8 * (now - started))
             worker.previews.clear()
@@ -165,7 +173,7 @@ class Job(QWidget):
 
     def _show_running(self, running: bool) -> None:
         self.button.setEnabled(not running)
-        self.bar.setRange(0, 0)
+        self.bar.reset()
         self.bar.setVisible(running)
         self.cancel_button.setVisible(running)
         self.cancel_button.setEnabled(running)
@@ -214,7 +222,7 @@ class _Worker(threading.Thread):
         if step.preview and not self.previews and started >= self.next_preview:
             preview = step.preview()
             now = time.perf_counter()
-            self.next_preview = now + max(_PREVIEW_SECONDS, 8 * (now - started))
+            self.next_preview = now + max(_REPAINT_SECONDS, 8 * (now - started))
             self.previews.append(preview)
             if step.wait:
                 self.drawn.clear()

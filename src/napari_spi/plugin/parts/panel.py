@@ -25,7 +25,7 @@ W = TypeVar("W")
 
 _ERROR_STYLE = "border-left: 3px solid #e5534b; border-radius: 0; padding-left: 5px;"
 _WIDTH = 330
-_LABEL_WIDTH = 105
+_LABEL_WIDTH = 118
 
 
 class Panel(QWidget):
@@ -129,7 +129,8 @@ class Panel(QWidget):
 
     def say(self, text: str) -> None:
         """Show a sentence below the controls; `status.text()` reads it back."""
-        self.status.setStyleSheet("")
+        if self.status.styleSheet():
+            self.status.setStyleSheet("")
         self.status.setText(text)
 
     def fail(self, error: Exception) -> None:

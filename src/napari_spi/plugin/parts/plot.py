@@ -23,11 +23,24 @@ class Plot(pg.PlotWidget):
         The `PlotDataItem` of each curve given to `show_curves`, by name.
     """
 
-    def __init__(self, panel: Panel, x: str = "", y: str = "", *, height: int = 170) -> None:
+    def __init__(
+        self,
+        panel: Panel,
+        x: str = "",
+        y: str = "",
+        *,
+        height: int = 170,
+        legend_below: bool = False,
+    ) -> None:
         super().__init__(enableMenu=False)
         self._viewer = panel.viewer
         self.curves: dict[str, pg.PlotDataItem] = {}
-        self.legend = self.addLegend(offset=(-2, 2), labelTextSize="8pt", verSpacing=-6)
+        style = {"labelTextSize": "8pt", "verSpacing": -6}
+        if legend_below:
+            self.legend = self.plotItem.legend = pg.LegendItem(**style)
+            self.plotItem.layout.addItem(self.legend, 4, 0, 1, 2)
+        else:
+            self.legend = self.addLegend(offset=(-2, 2), **style)
         self.setMinimumHeight(height)
         for side, text in (("bottom", x), ("left", y)):
             self.getAxis(side).enableAutoSIPrefix(False)

@@ -34,7 +34,7 @@ class SimulateWidget(Panel):
         self.source.changed.connect(self._adapt_to_scene)
         self.scene.changed.connect(self._adapt_to_scene)
         self.form.changed.connect(self._adapt_to_family)
-        if (active := self.viewer.layers.selection.active) and layers.is_picture(active):
+        if layers.is_picture(active := self.viewer.layers.selection.active):
             self.source.layer = active
 
     def run(self) -> None:

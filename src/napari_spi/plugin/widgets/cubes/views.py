@@ -42,12 +42,14 @@ class MontageWidget(PictureTool):
         name = f"{self.result.name} captions"
         if self.captions in self.viewer.layers and self.captions.name == name:
             self.viewer.layers.remove(self.captions)
-        text = {"string": result.metadata["captions"], "anchor": "lower_left", "size": 8}
+        text = {"string": result.metadata["captions"], "anchor": "upper_left", "size": 8}
         self.captions = self.viewer.add_points(
             np.array(result.metadata["corners"]) - 0.5,
             name=name,
             text=text | {"color": "#f08c1a"},
-            size=0,
+            face_color="transparent",
+            border_color="transparent",
+            size=1,
             scale=scale,
             translate=self.result.translate,
         )

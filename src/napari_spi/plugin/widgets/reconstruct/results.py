@@ -19,7 +19,7 @@ class ResultLayers:
     """
 
     def __init__(self, viewer: Any, source: Any, method: str) -> None:
-        self._viewer, self._source = viewer, source
+        self._viewer = viewer
         self._name, self._origin = f"{source.name} {method}", f"{source.unique_id} {method}"
         self.layer = self._earlier("result")
         self._before = None if self.layer is None else layers.thing_of(self.layer)
@@ -65,7 +65,6 @@ class ResultLayers:
             self._before = None
         if not self._drawn:
             self._drawn = True
-            self._source.visible = False  # or it would show through masked values
             layers.bring_to_front(self._viewer, self.layer)
 
     def _mark(self, layer: Any, role: str) -> None:

@@ -135,14 +135,18 @@ class ReconstructWidget(Panel):
             self._band = layers.band_on_show(self.viewer, layer)
 
     def _show_losses(self, history: dict[str, np.ndarray]) -> None:
-        curves = {name: (np.arange(1, len(loss) + 1), loss) for name, loss in history.items()}
+        positive = all(loss.min() > 0 for loss in history.values())
+        curves = {
+            name: (np.arange(1, len(loss) + 1), np.log10(loss) if positive else loss)
+            for name, loss in history.items()
+        }
         if curves and self.plot is None:
             from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
 
-            self.plot = Plot(self, "step", "loss")
+            self.plot = Plot(self, "step")
             self._plot_holder.layout().addWidget(self.plot)
         if self.plot is not None:
-            self.plot.setLogMode(y=all(loss.min() > 0 for loss in history.values()))
+            self.plot.setLabel("left", "log₁₀ loss" if positive else "loss")
             self.plot.show_curves(curves)
             self.plot.setVisible(bool(curves))
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QGraphicsItem
+from qtpy.QtGui import QPixmap
+from qtpy.QtWidgets import QGraphicsItem, QWidget
 
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
@@ -18,7 +19,7 @@ from napari_spi.workflows.spectra import Spectrum
 
 MOST_MARKED = 12  # more would be a tangle, with a legend taller than the plot
 _PLOT_HEIGHT, _LEGEND_ROW = 230, 15
-_PNG_WIDTH = 1400
+_PNG_ZOOM = 3
 _LONGEST_NAME = 44
 
 
@@ -28,8 +29,7 @@ class SpectrumChart(Plot):
     band_chosen = Signal(float)
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(panel, "wavelength (nm)", height=_PLOT_HEIGHT)
-        self.plotItem.layout.addItem(self.legend, 4, 0, 1, 2)
+        super().__init__(panel, "wavelength (nm)", height=_PLOT_HEIGHT, legend_below=True)
         self.live: list[Any] = []
         self._drawn: list[Any] = []
         self.marker = pg.InfiniteLine(movable=True, pen="#888888", hoverPen=COLOURS[1])
@@ -46,8 +46,6 @@ class SpectrumChart(Plot):
         self._drawn.clear()
         self.legend.clear()
         self.live = [self._curve(name, index) for index, name in enumerate(live_names)]
-        for curve in self.live:
-            curve.setZValue(1)
         for index, spectrum in enumerate(marked[:MOST_MARKED], len(self.live)):
             curve = self._curve(spectrum.name, index)
             curve.setData(*_points(spectrum, spectrum.values))
@@ -61,14 +59,12 @@ class SpectrumChart(Plot):
             curve.setData(*(([], []) if spectrum is None else _points(spectrum, spectrum.values)))
 
     def save_png(self, path: Path) -> None:
-        from pyqtgraph.exporters import ImageExporter
-
-        exporter = ImageExporter(self.plotItem)
-        exporter.parameters()["width"] = _PNG_WIDTH
+        image = QPixmap(self.size() * _PNG_ZOOM)
+        image.setDevicePixelRatio(_PNG_ZOOM)
         cached = {item: item.cacheMode() for item in self._drawn}
         for item in cached:
             item.setCacheMode(QGraphicsItem.CacheMode.NoCache)
-        image = exporter.export(toBytes=True)
+        QWidget.render(self, image)
         for item, mode in cached.items():
             item.setCacheMode(mode)
         with atomic_path(path) as partial:
@@ -76,9 +72,10 @@ class SpectrumChart(Plot):
                 raise SpiError(f"Cannot save {path.name} in that folder.")
 
     def _curve(self, name: str, index: int) -> Any:
-        style = Qt.PenStyle.SolidLine if index < len(COLOURS) else Qt.PenStyle.DotLine
+        style = Qt.PenStyle.SolidLine if index < len(COLOURS) else Qt.PenStyle.DashLine
         pen = pg.mkPen(COLOURS[index % len(COLOURS)], style=style)
         curve = pg.PlotCurveItem(pen=pen, connect="finite")
+        curve.setZValue(-index / 1000)  # the topmost layer's curve is on top too
         self.addItem(curve)
         self._drawn.append(curve)
         half = _LONGEST_NAME // 2
@@ -94,6 +91,7 @@ class SpectrumChart(Plot):
         colour.setAlpha(60)
         shade = pg.FillBetweenItem(*edges, brush=colour)
         shade.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+        shade.setZValue(-1)
         self.addItem(shade)
         self._drawn.append(shade)
 

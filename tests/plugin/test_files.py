@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import tifffile
+
+import napari_spi as spi
+from napari_spi.plugin import layers
+from napari_spi.plugin.files import find_reader
+
+PATTERNS = spi.Patterns.hadamard(8, 0.5)
+CUBE = spi.Cube(np.arange(48, dtype=np.float32).reshape(4, 4, 3), [700, 500, 650, 400])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def plugins():
+    from npe2 import PluginManager
+
+    PluginManager.instance().discover()
+
+
+@pytest.mark.parametrize("suffix", [".spi", ".hdr", ".tif"])
+def test_a_cube_comes_back_with_its_wavelengths(viewer, tmp_path, suffix):
+    path = str(tmp_path / f"pièce 1{suffix}")
+    layers.show(viewer, CUBE, "cube").save(path, plugin="napari-spi")
+    (layer,) = viewer.open(path, plugin="napari-spi")
+    assert (layer.name, layer.rgb) == ("pièce 1", False)
+    np.testing.assert_array_equal(layer.data, CUBE.data)
+    np.testing.assert_array_equal(layer.metadata["wavelengths"], CUBE.wavelengths)
+
+
+def test_a_measurement_is_saved_whole_and_not_as_its_picture(viewer, tmp_path):
+    measurement, path = spi.simulate(np.eye(8), PATTERNS), str(tmp_path / "run.spi")
+    layers.show(viewer, measurement, "run").save(path, plugin="napari-spi")
+    (layer,) = viewer.open(path, plugin="napari-spi")
+    assert layers.thing_of(layer).patterns == PATTERNS
+    np.testing.assert_array_equal(layers.thing_of(layer).signals, measurement.signals)
+
+
+def test_other_images_are_saved_and_read_as_without_the_plugin(viewer, tmp_path):
+    data, path = np.arange(1680, dtype=np.uint16).reshape(5, 6, 7, 8), str(tmp_path / "4d.tif")
+    viewer.add_image(data).save(path)
+    np.testing.assert_array_equal(tifffile.imread(path), data)
+    assert tifffile.imread(path).dtype == np.uint16
+    assert find_reader(path) is None
+
+
+def test_text_that_is_no_capture_is_declined(tmp_path):
+    (tmp_path / "notes.txt").write_text("Buy a new photodiode.\n")
+    assert find_reader(str(tmp_path / "notes.txt")) is None
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        PATTERNS,
+        spi.Patterns.hadamard(8, 0.5, bayer=1),
+        spi.Readings(np.ones(1)),
+        spi.Readings(np.ones((5000, 3))),
+        spi.Trace(np.ones((2, 11)), np.arange(11.0)),
+        spi.simulate(np.zeros((8, 8)), PATTERNS),
+    ],
+    ids=lambda thing: type(thing).__name__,
+)
+def test_a_layer_carries_its_thing_and_is_no_picture(viewer, thing):
+    layer = layers.show(viewer, thing, "thing")
+    assert layers.thing_of(layer) is thing
+    assert not layers.is_picture(layer)
+
+
+def test_a_picture_is_read_from_the_layers_present_data(viewer):
+    layer = layers.show(viewer, CUBE, "cube")
+    layer.data = CUBE.data[:2]
+    assert layers.thing_of(layer).data.shape == (2, 4, 3)
+    assert layers.thing_of(layer).wavelengths is None

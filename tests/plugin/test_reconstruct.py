@@ -1,0 +1,168 @@
+import threading
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from qtpy.QtWidgets import QApplication
+
+import napari_spi as spi
+from napari_spi.methods import registry
+from napari_spi.methods.base import Method, Options, Step
+from napari_spi.options import option
+from napari_spi.plugin import layers
+from napari_spi.plugin.widgets.reconstruct import PinvWidget, ReconstructWidget, TvWidget
+from napari_spi.scenes.catalogue import make_scene
+
+
+@dataclass(frozen=True, kw_only=True)
+class EndlessOptions(Options):
+    fail_at: int | None = option(None, "The step at which to diverge.")
+
+
+def solve_endlessly(problem, options):
+    for step in range(10**6):
+        threading.Event().wait(0.01)
+        loss = np.nan if step == options.fail_at else 1 / (step + 1)
+        yield Step(problem.start, 0.5, {"misfit": loss}, np.ones_like(problem.start))
+
+
+@pytest.fixture
+def endless(monkeypatch, open_widget):
+    """The general widget, set to a third-party method that runs until it is cancelled."""
+    method = Method("endless", "Endless", "Never ends.", solve_endlessly, EndlessOptions)
+    entries = type("Entries", (list,), {"names": {"endless"}})
+    found = entries([SimpleNamespace(load=lambda: method)])
+    monkeypatch.setattr(registry, "entry_points", lambda **_: found)
+    widget = open_widget(ReconstructWidget)
+    widget.choice.value = "endless"
+    return widget
+
+
+@pytest.fixture
+def source(viewer):
+    measurement = spi.simulate(make_scene("photograph", 16), spi.Patterns.hadamard(16, 0.5))
+    return layers.show(viewer, measurement, "scene")
+
+
+def start(widget, qtbot):
+    widget.job.button.click()
+    qtbot.waitUntil(lambda: f"scene {widget.method}" in widget.viewer.layers)
+    return widget.viewer.layers[f"scene {widget.method}"]
+
+
+def cancel(widget, finish):
+    widget.job.cancel_button.click()
+    finish(widget.job)
+
+
+def test_the_result_equals_the_python_call_that_it_copies(viewer, source, open_widget, finish):
+    widget = open_widget(TvWidget)
+    widget.form.set_values({"percent": 50.0, "weight": 1e-4})
+    finish(widget.job, click=True)
+    widget.copy_button.click()
+    call, names = QApplication.clipboard().text(), {"viewer": viewer}
+    exec(call, names)
+    assert "'tv', percent=50.0, weight=0.0001)" in call
+    np.testing.assert_array_equal(viewer.layers["scene tv"].data, names["result"].data)
+    assert viewer.layers["scene tv"].metadata["provenance"]["options"]["weight"] == 1e-4
+
+
+def test_a_result_is_updated_in_place_until_it_is_renamed(viewer, source, open_widget, finish):
+    finish(open_widget(PinvWidget).job, click=True)
+    layer = viewer.layers["scene pinv"]
+    whole = layer.data
+    reopened = open_widget(PinvWidget)
+    reopened.form.set_values({"percent": 10.0})
+    finish(reopened.job, click=True)
+    assert list(viewer.layers) == [source, layer]
+    assert not np.allclose(layer.data, whole)
+    layer.name = "keep"
+    finish(reopened.job, click=True)
+    assert [one.name for one in viewer.layers] == ["scene", "keep", "scene pinv"]
+
+
+def test_a_new_source_of_the_same_name_leaves_the_old_result(viewer, source, open_widget, finish):
+    widget = open_widget(PinvWidget)
+    finish(widget.job, click=True)
+    viewer.layers.remove(source)
+    layers.show(viewer, layers.thing_of(source)[:9], "scene")
+    finish(widget.job, click=True)
+    assert len(viewer.layers) == 3
+
+
+def test_no_measurement_and_a_bad_option_each_get_a_sentence(viewer, open_widget, request):
+    widget = open_widget(TvWidget)
+    widget.job.button.click()
+    assert widget.status.text().startswith("There is no measurement")
+    request.getfixturevalue("source")
+    widget.form.set_values({"percent": 0.0})
+    widget.job.button.click()
+    assert "percent must lie" in widget.status.text()
+    assert len(viewer.layers) == 1
+
+
+def test_cancel_keeps_the_estimate_with_its_losses_and_extras(
+    viewer, source, endless, qtbot, finish
+):
+    endless.form.set_values({"snapshot_every": 1})
+    layer = start(endless, qtbot)
+    with pytest.raises(spi.SpiError, match="still forming"):
+        layers.thing_of(layer)
+    cancel(endless, finish)
+    result = layers.thing_of(layer)
+    assert result.metadata["stopped_early"]
+    np.testing.assert_allclose(10 ** endless.plot.curves["misfit"].yData, result.history["misfit"])
+    for extra in ("snapshots", "uncertainty"):
+        np.testing.assert_array_equal(
+            viewer.layers[f"scene endless {extra}"].data, result.extras[extra]
+        )
+
+
+def test_a_run_survives_the_renaming_and_deletion_of_its_layers(
+    viewer, source, endless, qtbot, finish
+):
+    start(endless, qtbot).name = "renamed"
+    viewer.layers.clear()
+    qtbot.wait(400)
+    assert not viewer.layers
+    cancel(endless, finish)
+    assert viewer.layers["scene endless"].data.shape == (16, 16)
+
+
+def test_two_runs_at_once_get_a_layer_each(viewer, source, endless, open_widget, qtbot, finish):
+    second = open_widget(ReconstructWidget)
+    second.choice.value = "endless"
+    start(endless, qtbot)
+    endless.run()  # a double click
+    second.job.button.click()
+    qtbot.waitUntil(lambda: len(viewer.layers) == 3)
+    for widget in (endless, second):
+        cancel(widget, finish)
+    assert sum(layers.holds(layer, spi.Reconstruction) for layer in viewer.layers) == 2
+
+
+def test_a_failed_run_leaves_the_layers_as_they_were(viewer, source, endless, qtbot, finish):
+    endless.form.set_values({"fail_at": 10})
+    finish(endless.job, click=True)
+    assert "diverged" in endless.status.text()
+    assert list(viewer.layers) == [source]
+    assert source.visible
+    endless.form.set_values({"fail_at": None})
+    layer = start(endless, qtbot)
+    cancel(endless, finish)
+    kept = layers.thing_of(layer)
+    endless.form.set_values({"fail_at": 10})
+    finish(endless.job, click=True)
+    assert layers.thing_of(layer).seconds == kept.seconds
+
+
+def test_a_cube_previews_the_band_on_show(viewer, endless, qtbot, finish):
+    scene = make_scene("infrared", 8)
+    layers.show(viewer, spi.simulate(scene, spi.Patterns.hadamard(8)), "scene")
+    layer = start(endless, qtbot)
+    viewer.dims.set_point(0, 404)
+    qtbot.waitUntil(lambda: np.allclose(layer.data[404], scene.data[404], atol=1e-2))
+    assert viewer.dims.axis_labels[0] == "1449.2 nm"
+    cancel(endless, finish)
+    np.testing.assert_allclose(layer.data, scene.data, atol=1e-2)

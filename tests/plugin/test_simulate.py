@@ -1,0 +1,31 @@
+import numpy as np
+
+import napari_spi as spi
+from napari_spi.plugin import layers
+from napari_spi.plugin.widgets.simulate import SimulateWidget
+
+
+def test_the_measurement_is_that_of_the_truth_beside_it(viewer, open_widget, finish):
+    widget = open_widget(SimulateWidget)
+    widget.scene.value = "text"
+    widget.form.set_values({"size": 16, "rate": 0.25, "order": "zigzag", "snr_db": 20.0, "seed": 3})
+    finish(widget.job, click=True)
+    patterns = spi.Patterns.hadamard(16, 0.25, "zigzag")
+    expected = spi.simulate(viewer.layers["text 25 % truth"].data, patterns, snr_db=20, seed=3)
+    signals = layers.thing_of(viewer.layers["text 25 %"]).signals
+    np.testing.assert_array_equal(signals, expected.signals)
+
+
+def test_a_selected_colour_layer_is_measured_in_colour(viewer, open_widget, finish):
+    viewer.add_image(np.broadcast_to(np.uint8([200, 100, 50, 255]), (90, 70, 4)), name="own")
+    finish(open_widget(SimulateWidget).job, click=True)
+    assert layers.thing_of(viewer.layers["own 10 %"]).patterns.bayer.cell == 1
+    np.testing.assert_allclose(viewer.layers["own 10 % truth"].data[9, 9], [200, 100, 50], 1e-4)
+
+
+def test_a_size_that_is_no_power_of_two_gets_a_sentence(viewer, open_widget, finish):
+    widget = open_widget(SimulateWidget)
+    widget.form.set_values({"size": 50})
+    finish(widget.job, click=True)
+    assert "power of two" in widget.status.text()
+    assert not viewer.layers
