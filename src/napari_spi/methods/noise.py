@@ -15,10 +15,13 @@ _CANDIDATES = np.array([0.03, 0.09, 0.18, 0.32, 0.5, 0.7, 0.9])
 _NUDGE = 0.07
 _FIRST_STEPS, _FURTHER_STEPS = 30, 12
 _FEWEST_SIGNALS = 24
-# In standard errors of the score: how sure to be of any noise, how far to look past the best
-# score, and how softly to average around it. Too little smoothing costs more than too much,
-# so each further candidate gets a head start.
-_EVIDENCE, _PAST_BEST, _SOFTNESS, _HEAD_START = 0.7, 5.0, 1.5, 0.6
+# The score is known to smooth too little, and on clean signals it rises steeply, so the stronger
+# candidates get a head start: one in the score itself, and one in its standard errors.
+_HEAD_START = np.array([0, 0, 0, 0.05, 0.1, 0.14, 0.16])
+_HEAD_START_ERRORS = 0.3 * np.arange(len(_CANDIDATES))
+# In standard errors: how sure to be of any noise, how far to look past the best score, and how
+# softly to average around it.
+_EVIDENCE, _PAST_BEST, _SOFTNESS = 1.4, 5.0, 1.5
 
 
 def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -30,8 +33,7 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
     if len(patterns) < _FEWEST_SIGNALS or not typical.any():
         return np.zeros(len(signals))
     scores = _scores(patterns, signals, start, typical)
-    favoured = scores - _HEAD_START * np.arange(len(scores))[:, None]
-    belief = np.exp((favoured.min(axis=0) - favoured) / _SOFTNESS)
+    belief = np.exp((scores.min(axis=0) - scores) / _SOFTNESS)
     share = _CANDIDATES[1 : len(scores)] @ belief[1:] / belief.sum(axis=0)
     return np.where(scores[0] - scores.min(axis=0) > _EVIDENCE, share * typical, 0)
 
@@ -39,7 +41,7 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
 def _scores(
     patterns: Patterns, signals: np.ndarray, start: np.ndarray, typical: np.ndarray
 ) -> np.ndarray:
-    """Return √M·log GCV as (candidates, batch), until it is clearly rising for every image."""
+    """Return the scores in standard errors, (candidates, batch), until all are clearly rising."""
     operator, (batch, count) = patterns.operator, signals.shape
     # Few signals need several nudges to average over, and a small image can afford them.
     nudges = max(1, min(1600 // count, 2**15 // start.size, 5))
@@ -51,14 +53,15 @@ def _scores(
     solver = TotalVariation(operator, nudged, starts, step_size_for(patterns))
 
     scores: list[np.ndarray] = []
-    for candidate in _CANDIDATES:
+    head_starts = np.sqrt(count) * _HEAD_START + _HEAD_START_ERRORS
+    for candidate, head_start in zip(_CANDIDATES, head_starts, strict=True):
         weight = np.tile(weight_for(patterns, candidate * typical, typical), nudges + 1)
         for _ in range(_FURTHER_STEPS if scores else _FIRST_STEPS):
             estimate = solver.step(weight)
         residual = (nudged - operator.forward(estimate)).reshape(-1, batch, count).astype(float)
         stays = np.maximum(np.sum((residual - residual[0]) * signs, axis=(0, 2)), 1e-30)
         misfit = np.sum(residual[0] ** 2, axis=1) + 1e-60
-        scores.append(np.sqrt(count) * np.log(misfit / stays**2))
+        scores.append(np.sqrt(count) * np.log(misfit / stays**2) - head_start)
         if (scores[-1] > np.min(scores, axis=0) + _PAST_BEST).all():
             break
     return np.array(scores)

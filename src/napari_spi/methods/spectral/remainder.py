@@ -10,7 +10,7 @@ _VALUES_AT_ONCE = 2**18
 
 
 def fineness(patterns: Patterns) -> np.ndarray:
-    """Return each pattern's place from coarse, 0, to fine, below 1. A dense set has no such order."""
+    """Return each pattern's place from coarse, 0, to fine, below 1. Dense ones are all fine."""
     if patterns.family == "dense":
         return np.where(patterns.all_on, 0, 0.99)
     u, v = np.abs(patterns.table[:, :2].T)
