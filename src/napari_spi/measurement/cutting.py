@@ -14,6 +14,8 @@ from napari_spi.measurement.traces.levels import Channel, settled_levels
 from napari_spi.measurement.traces.run import find_run, is_inverted
 from napari_spi.measurement.traces.sync import edges_from_gaps, edges_from_sync
 
+NEGATED = "Negated the readings, since more light gives a lower one."
+
 
 def cut_trace(
     trace: Trace,
@@ -93,7 +95,7 @@ def find_cut(
     if channel is None:
         channel = int(sync == 0 and len(trace.channels) > 1)
     index = channel_index(trace.channels, channel)
-    count = _ready_cut(trace, exposures) if sync is None else None
+    count = _ready_cut(trace, trace.data[index], exposures) if sync is None else None
     if count:
         signal, edges = Channel(trace.data[index]), np.linspace(0, len(trace.time), count + 1)
         levels = signal.slices(edges, np.array([0.2, 0.8]))[:, 0]
@@ -104,8 +106,8 @@ def find_cut(
         pulses = None if sync is None else trace.data[sync]
         edges, levels, flip, notes = _cut(Channel(trace.data[index]), pulses, exposures, markers)
     if flip := flip if inverted is None else inverted:
-        notes.append("Negated the readings, since more light gives a lower voltage.")
-    metadata = trace.metadata | {"corrections": notes, "inverted": flip}
+        notes.append(NEGATED)
+    metadata = trace.metadata | {"corrections": notes, "inverted": flip, "channel": index}
     return Cut(trace, index, edges, Readings(-levels if flip else levels, metadata=metadata))
 
 
@@ -121,12 +123,14 @@ def channel_index(names: Sequence[str], channel: int | str) -> int:
     return int(found)
 
 
-def _ready_cut(trace: Trace, exposures: int | None) -> int | None:
+def _ready_cut(trace: Trace, samples: np.ndarray, exposures: int | None) -> int | None:
     """Return the number of exposures if each is one sample, or one segment of the record."""
     segments = trace.metadata.get("segments", 1)
     if segments > 1 and exposures in (None, segments):
         return segments
-    return exposures if exposures == len(trace.time) else None
+    # A logger's first value is the all-on reading, which its second is nothing like.
+    logged = exposures is None and np.ptp(samples[:2]) > 0.3 * np.ptp(samples)
+    return len(samples) if logged or exposures == len(samples) else None
 
 
 def _evenly_timed(trace: Trace) -> Trace:

@@ -63,6 +63,13 @@ class Layout:
             )
         return readings.reshape(self.runs, -1, self.repeats, *readings.shape[1:])
 
+    def all_off(self, readings: np.ndarray) -> np.ndarray | None:
+        """Return the mean reading of the all-on pattern's complement, which is a dark reading."""
+        if not (self.pair_slices and self.patterns.all_on.any()):
+            return None
+        complements = self.split(readings)[:, self.pair_slices[1]]
+        return complements[:, self.patterns.all_on].mean(axis=(0, 1, 2))
+
     def decode(
         self, readings: np.ndarray, dark: np.ndarray | float = 0.0
     ) -> tuple[Patterns, np.ndarray]:

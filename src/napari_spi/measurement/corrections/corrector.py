@@ -33,10 +33,10 @@ class Corrector:
         gains = None
         if reference is not None and self._drift:
             gains = self._lamp(layout.split(reference).mean(axis=2), runs.sum(axis=(2, 3)))
-        each, usable = [], []
+        each, usable, full_scale = [], [], readings.metadata.get("full_scale")
         for number, data in enumerate(runs):
             gain = None if gains is None else gains[number]
-            run = self._correct(data, gain, readings.metadata.get("full_scale") or np.inf)
+            run = self._correct(data, gain, np.inf if full_scale is None else full_scale)
             self.notes += [f"Run {number + 1}: " * (len(runs) > 1) + note for note in run.notes]
             # An untouched run is decoded from its raw readings, so that not even rounding differs.
             if run.notes or gain is not None:
@@ -78,14 +78,8 @@ class Corrector:
 
     def _floor(self, data: np.ndarray) -> np.ndarray | float:
         """Return the dark reading; failing that, the complement of the all-on pattern is one."""
-        layout = self._one_run
-        if layout.encoding == "signed":
-            return 0.0
-        if self._dark is not None:
-            return self._dark
-        if layout.pair_slices and layout.patterns.all_on.any():
-            return data[layout.pair_slices[1]][layout.patterns.all_on].mean(axis=0)
-        return 0.0
+        floor = self._one_run.all_off(data) if self._dark is None else self._dark
+        return 0.0 if floor is None or self._layout.encoding == "signed" else floor
 
     def _lamp(self, reference: np.ndarray, brightness: np.ndarray) -> np.ndarray:
         """Return the lamp's level relative to its start, from a reference (runs, exposures)."""

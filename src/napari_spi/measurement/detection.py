@@ -1,0 +1,142 @@
+"""Guesses how raw readings were made: the encoding from their sums, the order from their sizes."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spi.errors import SpiError, finite_array
+from napari_spi.measurement.encodings import find_repeats, find_runs, likely_encodings
+from napari_spi.measurement.layout import Encoding, Layout, exposures_per_pattern
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.naturalness import naturalness
+from napari_spi.measurement.raw import Readings
+from napari_spi.patterns.bayer import Bayer
+from napari_spi.patterns.orders import ORDERS
+from napari_spi.patterns.other_orders import KNOWN_ORDERS, patterns_in_order
+from napari_spi.patterns.patterns import MAX_SIDE, Patterns, Size
+
+FEWEST_READINGS = 16
+_MOST_SIGNALS = 2**14  # to score; more add time but no certainty
+_CLEAR_LEAD = 8.0  # in log-likelihood
+_RARE_ORDER = 3.0
+_CLEAR_PICTURE = 0.08  # log-likelihood per signal
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """Layouts, the likeliest first, and a sentence for each `doubt` about that one."""
+
+    layouts: list[Layout]
+    doubts: tuple[str, ...]
+
+
+def detect_layouts(readings: Readings | ArrayLike, size: Size | None = None) -> list[Layout]:
+    """Return the Hadamard layouts that may have given `readings`, the likeliest first.
+
+    A `UserWarning` says when the first is in doubt. Readings never reveal whether the picture is
+    flipped or transposed, and a short run does not reveal its `size`.
+    """
+    guesses = guess_layouts(readings, size)
+    if guesses.doubts:
+        warnings.warn(" ".join(guesses.doubts), stacklevel=2)
+    return guesses.layouts
+
+
+def guess_layouts(
+    readings: Readings | ArrayLike, size: Size | None = None, bayer: Bayer | None = None
+) -> Guesses:
+    """As `detect_layouts`, with the doubts returned."""
+    if not isinstance(readings, Readings):
+        readings = Readings(finite_array(readings, "readings"))
+    values = readings.data.reshape(len(readings), -1).sum(axis=1, dtype=np.float64)
+    if len(values) < FEWEST_READINGS or np.ptp(values) == 0:
+        raise SpiError(
+            f"Guessing a layout needs at least {FEWEST_READINGS} readings that are not all alike; "
+            "give the size, order and encoding."
+        )
+    shape = None if size is None else Patterns.hadamard(size, indices=[(0, 0)]).shape
+    repeats = find_repeats(values)
+    values = values.reshape(-1, repeats).mean(axis=1)
+    runs = find_runs(values)
+    values = values.reshape(runs, -1).mean(axis=0)
+    encodings, sure = likely_encodings(values)
+    scored = [
+        (score, Layout(patterns, encoding, runs, repeats))
+        for encoding in encodings[: 1 if sure else 2]
+        for score, patterns in _scored_orders(values, encoding, shape, bayer)
+    ]
+    if not scored:
+        most = "{}×{}".format(*shape or (MAX_SIDE, MAX_SIDE))
+        raise SpiError(f"There are {len(readings)} readings, too many for {most} patterns.")
+    scored.sort(key=lambda entry: (entry[1].encoding != encodings[0], -entry[0]))
+    return Guesses([layout for _, layout in scored], _doubts(scored, sure, shape is not None))
+
+
+def _scored_orders(
+    values: np.ndarray, encoding: Encoding, shape: tuple[int, int] | None, bayer: Bayer | None
+) -> Iterator[tuple[float, Patterns]]:
+    """Yield each distinct sequence of patterns with its score; the usual choice comes first."""
+    count = len(values) // exposures_per_pattern(encoding)
+    if count > MAX_SIDE**2:
+        return
+    signals, seen = _signals(values, encoding, count), []
+    for shape_tried, handicap in _shapes(count, shape):
+        for order in KNOWN_ORDERS:
+            mosaic = bayer or (Bayer() if order == "colour" else None)
+            with suppress(SpiError):  # a mosaic that this shape cannot hold
+                patterns = patterns_in_order(shape_tried, order, bayer=mosaic)[:count]
+                if not any(np.array_equal(patterns.table, table) for table in seen):
+                    seen.append(patterns.table)
+                    score = naturalness(patterns[:_MOST_SIGNALS], signals[:_MOST_SIGNALS])
+                    yield score - handicap - _RARE_ORDER * (order not in ORDERS), patterns
+
+
+def _signals(values: np.ndarray, encoding: Encoding, count: int) -> np.ndarray:
+    """Return the signals with drift removed, which no order changes, and 0 for faulty ones."""
+    places = Patterns.hadamard(
+        MAX_SIDE, indices=np.column_stack(np.divmod(np.arange(count), MAX_SIDE))
+    )
+    measurement = Measurement.from_readings(values, places, encoding)
+    signals = np.zeros(count)
+    signals[measurement.patterns.table @ (MAX_SIDE, 1)] = measurement.signals
+    return signals
+
+
+def _shapes(count: int, given: tuple[int, int] | None) -> list[tuple[tuple[int, int], float]]:
+    """Return the shapes worth trying, each with the score that it must win by."""
+    if given:
+        return [(given, 0.0)] if count <= given[0] * given[1] else []
+    side = 2 ** math.ceil(math.log2(count) / 2)
+    if count == side**2:
+        shapes = [((side, side), 0.0), ((2 * side, 2 * side), 10.0)]
+        shapes += [((side // 2, 2 * side), 10.0), ((2 * side, side // 2), 10.0)]
+    else:
+        shapes = [((side * 2**doubled,) * 2, 1.0 * doubled) for doubled in range(3)]
+        if 2 * count == side**2:
+            shapes += [((side // 2, side), 0.0), ((side, side // 2), 0.0)]
+    return [entry for entry in shapes if max(entry[0]) <= MAX_SIDE][: 1 if count > 2**17 else None]
+
+
+def _doubts(scored: list[tuple[float, Layout]], sure: bool, size_given: bool) -> tuple[str, ...]:
+    (score, best), doubts = scored[0], []
+    rivals = [
+        layout.patterns.order
+        for other, layout in scored
+        if other > score - _CLEAR_LEAD and layout.patterns.order != best.patterns.order
+    ]
+    if score < _CLEAR_LEAD + _CLEAR_PICTURE * min(len(best.patterns), _MOST_SIGNALS):
+        doubts.append("No known order gives a clear picture; an index list may be needed.")
+    elif rivals:
+        doubts.append(
+            f"The order is unsure: {rivals[0]} fits about as well as {best.patterns.order}."
+        )
+    if not sure:
+        doubts.append("The encoding is unsure.")
+    if not size_given and best.patterns.rate < 1:
+        doubts.append("A short run does not reveal its size; set it if you know it.")
+    return tuple(doubts)

@@ -1,0 +1,86 @@
+"""What the Import widget knows about one capture. It runs in a worker and never touches Qt."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.base import Thing
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.plugin.widgets.importing.gallery import PLACES
+from napari_spi.workflows.importing import ImportSettings, to_measurement
+from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, Capture, to_capture
+from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
+
+_GUESSED = ("size", "columns", "order", "encoding", "bayer", "runs", "repeats")
+
+
+class Draft:
+    """An import in the making. `update` repeats only the steps that an edit has affected.
+
+    Attributes
+    ----------
+    fixed
+        The names of the settings that the user has chosen, which no guess overwrites.
+    filled
+        The values that the latest update guessed for the others.
+    problem
+        Why there is no `measurement`, if there is none.
+    """
+
+    def __init__(self, thing: Thing, name: str) -> None:
+        self.thing, self.name = thing, name
+        self.fixed: set[str] = set()
+        self.filled: dict[str, Any] = {}
+        self.capture: Capture | None = None
+        self.suggestions: list[Suggestion] = []
+        self.doubts: tuple[str, ...] = ()
+        self.measurement: Measurement | None = None
+        self.picture: np.ndarray | None = None
+        self.problem: SpiError | None = None
+        self.settings = ImportSettings()
+        self._cut_with: list[Any] = []
+        self._guessed_with: list[Any] = []
+
+    def update(self, settings: ImportSettings, fixed: frozenset[str]) -> Iterator[None]:
+        """Bring everything up to date, yielding between the steps."""
+        self.measurement, self.picture, self.problem, self.filled = None, None, None, {}
+        self.settings = settings
+        try:
+            if not isinstance(self.thing, Measurement):
+                capture = self._cut(settings)
+                yield
+                self._guess(capture, settings, fixed)
+                yield
+            self.measurement = to_measurement(self.capture or self.thing, self.settings)
+            yield
+            self.picture = thumbnail(self.measurement)
+        except SpiError as error:
+            self.problem = error
+
+    def _cut(self, settings: ImportSettings) -> Capture:
+        wanted = [getattr(settings, name) for name in CAPTURE_SETTINGS]
+        if self.capture is None or wanted != self._cut_with:
+            self.capture, self.suggestions, self.doubts, self._guessed_with = None, [], (), []
+            self.capture, self._cut_with = to_capture(self.thing, settings), wanted
+        return self.capture
+
+    def _guess(self, capture: Capture, settings: ImportSettings, fixed: frozenset[str]) -> None:
+        defaults = asdict(ImportSettings())
+        if settings.patterns:  # a guessed order must not pass for the one that a list counts in
+            self.suggestions, self.doubts, self._guessed_with = [], (), []
+            self.filled = {} if "order" in fixed else {"order": None}
+        else:
+            kept = fixed | {"size"} if "columns" in fixed else fixed
+            hints = replace(settings, **{n: defaults[n] for n in _GUESSED if n not in kept})
+            if [hints.shape, hints.mosaic] != self._guessed_with:
+                self._guessed_with = [hints.shape, hints.mosaic]
+                try:
+                    self.suggestions, self.doubts = suggest(capture, hints, PLACES)
+                except SpiError as error:
+                    self.suggestions, self.doubts = [], (str(error),)
+                best = self.suggestions[0].values if self.suggestions else {}
+                self.filled = {name: value for name, value in best.items() if name not in fixed}
+        self.settings = replace(settings, **self.filled)

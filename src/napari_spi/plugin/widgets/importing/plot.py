@@ -1,0 +1,105 @@
+"""A plot of a capture: a trace with its cuts, or the readings themselves."""
+
+import numpy as np
+
+from napari_spi.io.base import Thing
+from napari_spi.measurement.cutting import Cut
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.plugin.parts.panel import Panel
+from napari_spi.plugin.parts.plot import COLOURS, Plot
+from napari_spi.workflows.importing.capture import Capture
+
+_MOST_POINTS = 2000
+_MOST_CUTS = 120
+_FIRST_EXPOSURES = 24  # on show at first, so that single cuts can be seen
+
+
+class CapturePlot(Plot):
+    """Draws only what is in view, so that ten million samples pan and zoom freely.
+
+    Attributes
+    ----------
+    signal, cuts, levels
+        The curves of the samples, of the edges between exposures, and of each exposure's reading.
+    """
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel, height=125)
+        self.setToolTip("Drag to pan, scroll to zoom, and double-click to see it all.")
+        self.cuts = self.plot(pen="#88888890")
+        self.signal = self.plot(pen=COLOURS[0])
+        self.levels = self.plot(pen=COLOURS[1])
+        self._x = self._y = self._edges = self._readings = np.zeros(0)
+        self._shown: object = None
+        self.hideButtons()
+        self.setMouseEnabled(x=True, y=False)
+        self.disableAutoRange()
+        self.getViewBox().sigXRangeChanged.connect(self._redraw)
+
+    def show_capture(self, thing: Thing, capture: Capture | None) -> None:
+        """Show `thing`, or what has been made of it. The view stays unless that has changed."""
+        if isinstance(thing, Measurement):
+            thing = thing.readings or Readings(thing.signals)
+        self.setVisible(True)
+        if self._shown is (capture or thing):
+            return
+        self._shown, self._edges = capture or thing, np.zeros(0)
+        if capture and capture.cut:
+            self._show_cut(capture.cut)
+            return
+        if isinstance(thing, Trace):
+            self._x, self._y, label = thing.time, thing.data[0], "time (s)"
+        elif isinstance(thing, Readings):
+            data = (capture.readings if capture else thing).data
+            self._y, label = data.reshape(len(data), -1).mean(axis=1), "exposure"
+            self._x = np.arange(len(data), dtype=float)
+        self.setLabel("bottom", label)
+        self._look_at(self._x[0], self._x[-1])
+
+    def _show_cut(self, cut: Cut) -> None:
+        self._x, self._y, self._edges = cut.trace.time, cut.trace.data[cut.channel], cut.times
+        self._readings = cut.readings.data * (-1 if cut.readings.metadata["inverted"] else 1)
+        self.setLabel("bottom", f"time (s); cut into {len(self._readings)} exposures")
+        first = self._edges[: _FIRST_EXPOSURES + 1]
+        self._look_at(first[0] - 3 * np.diff(first).mean(), first[-1])
+
+    def mouseDoubleClickEvent(self, event: object) -> None:
+        if len(self._x):
+            self._look_at(self._x[0], self._x[-1])
+
+    def _look_at(self, start: float, stop: float) -> None:
+        self.setXRange(start, stop, padding=0.02)
+        self._redraw()
+
+    def _redraw(self) -> None:
+        view = self.viewRange()[0]
+        x, y = _outline(self._x, self._y, _within(self._x, view))
+        self.signal.setData(x, y)
+        if not len(y):
+            return
+        low, high = float(y.min()), float(y.max())
+        self.setYRange(low, high, padding=0.05)
+        part = _within(self._edges, view)
+        edges, levels = self._edges[part], self._readings[part]
+        if len(edges) > _MOST_CUTS:  # too dense to tell apart: just the run's two ends
+            edges, levels = self._edges[[0, -1]], levels[:0]
+        self.cuts.setData(edges.repeat(2), np.tile([low, high], len(edges)), connect="pairs")
+        levels = levels[: max(0, len(edges) - 1)]
+        ends = (edges[:-1, None] + np.diff(edges)[:, None] * (0.2, 0.8))[: len(levels)]
+        self.levels.setData(ends.ravel(), levels.repeat(2), connect="pairs")
+
+
+def _within(x: np.ndarray, view: list[float]) -> slice:
+    first, last = np.searchsorted(x, np.asarray(view, x.dtype))
+    return slice(max(0, first - 1), last + 1)
+
+
+def _outline(x: np.ndarray, y: np.ndarray, part: slice) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points in `part`, or the lowest and highest of each group if they are many."""
+    x, y = x[part], y[part]
+    if len(x) <= _MOST_POINTS:
+        return x, y
+    starts = np.arange(0, len(x), 2 * len(x) // _MOST_POINTS)
+    extremes = [np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)]
+    return x[starts].repeat(2), np.column_stack(extremes).ravel()

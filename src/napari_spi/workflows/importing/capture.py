@@ -1,0 +1,83 @@
+"""The first half of an import: from a trace or a table to the detector's readings."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.base import Thing
+from napari_spi.measurement.cutting import NEGATED, Cut, channel_index, find_cut
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.measurement.traces.run import is_inverted
+from napari_spi.workflows.importing.settings import ImportSettings
+
+# The settings that `to_capture` looks at.
+CAPTURE_SETTINGS = (
+    "channel",
+    "sync_channel",
+    "reference_channel",
+    "exposures",
+    "markers",
+    "inverted",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """The detector's `readings`, a `reference` photodiode's, and the `cut` if it was a trace."""
+
+    readings: Readings
+    reference: np.ndarray | None = None
+    cut: Cut | None = None
+
+
+def to_capture(thing: Thing, settings: ImportSettings) -> Capture:
+    """Pick the detector's channel or column, and cut it into exposures if it is a trace."""
+    if not isinstance(thing, Trace | Readings):
+        kind = type(thing).__name__.lower()
+        raise SpiError(f"This holds a {kind} rather than the readings of a detector.")
+    if isinstance(thing, Readings):
+        if not settings.sync_channel and settings.exposures in (None, len(thing)):
+            return _from_table(thing, settings)
+        if thing.wavelengths is not None or len(thing) < 3 * (settings.exposures or 0):
+            raise SpiError(f"There are {len(thing)} readings, not {settings.exposures} exposures.")
+        samples = thing.data.reshape(len(thing), -1).T  # a trace saved without its times
+        thing = Trace(samples, np.arange(float(len(thing))), column_names(thing), thing.metadata)
+    cut = find_cut(
+        thing,
+        settings.exposures,
+        channel=settings.channel,
+        sync_channel=settings.sync_channel,
+        markers=settings.markers,
+        inverted=settings.inverted,
+    )
+    reference = cut.levels_of(settings.reference_channel) if settings.reference_channel else None
+    return Capture(cut.readings, reference, cut)
+
+
+def column_names(readings: Readings) -> tuple[str, ...]:
+    count, names = readings.data[0].size, readings.metadata.get("columns", ())
+    return tuple(map(str, names if len(names) == count else range(1, count + 1)))
+
+
+def _from_table(readings: Readings, settings: ImportSettings) -> Capture:
+    table, names = readings.data.reshape(len(readings), -1), column_names(readings)
+    kept, reference = np.arange(len(names)), None
+    if settings.reference_channel:
+        column = channel_index(names, settings.reference_channel)
+        kept, reference = np.delete(kept, column), table[:, column]
+    if settings.channel:
+        kept = np.array([channel_index(names, settings.channel)])
+    if len(kept) < len(names):
+        wavelengths = None if readings.wavelengths is None else readings.wavelengths[kept]
+        data = table[:, kept[0]] if len(kept) == 1 else table[:, kept]
+        readings = Readings(data, wavelengths, readings.metadata)
+    inverted = settings.inverted
+    if inverted is None:
+        levels = readings.data.reshape(len(readings), -1).sum(axis=1)
+        inverted = is_inverted(levels, slice(0, len(levels)))
+    if inverted:
+        notes = [*readings.metadata.get("corrections", ()), NEGATED]
+        metadata = readings.metadata | {"inverted": True, "corrections": notes}
+        readings = replace(readings, data=-readings.data, metadata=metadata)
+    return Capture(readings, reference)

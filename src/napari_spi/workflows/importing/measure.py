@@ -1,0 +1,162 @@
+"""The second half of an import: from the detector's readings to a measurement."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.base import Thing
+from napari_spi.io.dispatch import read
+from napari_spi.measurement.layout import Layout
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.orientation import oriented
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.measurement.reflectance import white_from_spectrum
+from napari_spi.measurement.trends import scatter
+from napari_spi.workflows.importing import references
+from napari_spi.workflows.importing.capture import Capture, to_capture
+from napari_spi.workflows.importing.settings import ImportSettings
+from napari_spi.workflows.importing.shown import layout_for
+
+# A file that holds its own patterns is decoded afresh if one of these is changed.
+_DECODING = ("dark", "correct_drift", "correct_faults", "full_scale", "time_series", "only_run")
+
+
+def to_measurement(thing: Thing | Capture, settings: ImportSettings | None = None) -> Measurement:
+    """Return the measurement in whatever `read` returned."""
+    settings = settings or ImportSettings()
+    if isinstance(thing, Measurement):
+        measurement = _revised(thing, settings)
+    else:
+        capture = thing if isinstance(thing, Capture) else to_capture(thing, settings)
+        capture = _runs_in_a_row(capture, settings.runs)
+        measurement = _decoded(capture, layout_for(len(capture.readings), settings), settings)
+    if settings.white or settings.colour_gains:
+        measurement = replace(measurement, white=_white(measurement, settings))
+    return oriented(
+        measurement,
+        transpose=settings.transpose,
+        flip_vertical=settings.flip_vertical,
+        flip_horizontal=settings.flip_horizontal,
+    )
+
+
+def _revised(measurement: Measurement, settings: ImportSettings) -> Measurement:
+    """Apply to a ready measurement those settings that its file cannot have known."""
+    layout, readings, defaults = measurement.layout, measurement.readings, ImportSettings()
+    if any(getattr(settings, name) != getattr(defaults, name) for name in _DECODING):
+        if layout is None or readings is None:
+            raise SpiError("This measurement holds no raw readings that could be decoded anew.")
+        fresh = _decoded(
+            Capture(readings, measurement.reference), layout, settings, measurement.dark
+        )
+        measurement = replace(fresh, white=measurement.white, metadata=measurement.metadata)
+    if settings.mosaic and not measurement.patterns.bayer:
+        patterns = replace(measurement.patterns, bayer=settings.mosaic)
+        return replace(measurement, patterns=patterns)
+    return measurement
+
+
+def _runs_in_a_row(capture: Capture, runs: int) -> Capture:
+    """Turn a table with one column per run into one long column."""
+    readings = capture.readings
+    if runs == 1 or readings.wavelengths is not None or readings.data.shape[1:] != (runs,):
+        return capture
+    reference = None if capture.reference is None else np.tile(capture.reference, runs)
+    return Capture(replace(readings, data=readings.data.T.ravel()), reference)
+
+
+def _decoded(
+    capture: Capture, layout: Layout, settings: ImportSettings, dark: np.ndarray | None = None
+) -> Measurement:
+    readings, reference = capture.readings, capture.reference
+    if settings.dark:
+        dark = references.dark_reading(settings.dark, readings, settings)
+    if settings.full_scale is not None:
+        limit = -settings.full_scale if readings.metadata.get("inverted") else settings.full_scale
+        readings = replace(readings, metadata=readings.metadata | {"full_scale": limit})
+    if number := settings.only_run:
+        if number > layout.runs:
+            raise SpiError(f"There is no run {number} among {layout.runs}; set the number of runs.")
+        layout = replace(layout, runs=1)
+        part = slice((number - 1) * layout.exposures, number * layout.exposures)
+        readings = replace(readings, data=readings.data[part])
+        reference = None if reference is None else reference[part]
+    measurement = Measurement.from_readings(
+        readings,
+        layout.patterns,
+        layout.encoding,
+        dark=dark,
+        reference=reference,
+        runs=layout.runs,
+        repeats=layout.repeats,
+        series=settings.time_series and layout.runs > 1,
+        correct_drift=settings.correct_drift,
+        correct_faults=settings.correct_faults,
+    )
+    if settings.inverted is None:
+        _check_polarity(measurement)
+    return measurement
+
+
+def _check_polarity(measurement: Measurement) -> None:
+    """Refuse what would come out as a negative picture."""
+    signals = measurement.signals.reshape(len(measurement), -1).sum(axis=1)
+    all_on = signals[measurement.patterns.all_on]
+    if len(all_on) and all_on.max() < -0.9 * np.abs(signals).max():
+        raise SpiError(
+            "With these settings the all-on pattern gives less light than none; check the "
+            "encoding, or set inverted if more light gives a lower reading."
+        )
+
+
+def _white(measurement: Measurement, settings: ImportSettings) -> np.ndarray:
+    """Return what a white pixel reads, per band or per colour."""
+    bayer = measurement.patterns.bayer
+    if settings.colour_gains:
+        if settings.white or not bayer:
+            raise SpiError("Colour gains need a Bayer cell size, and no white file.")
+        white = references.typed_gains(settings.colour_gains)
+    else:
+        white = _white_from_file(read(settings.white or ""), measurement, settings)
+    if not (white.min() if bayer else white.max()) > 0:
+        raise SpiError(f"The white reference holds no light{' in one colour' * bool(bayer)}.")
+    return white
+
+
+def _white_from_file(
+    thing: Thing, measurement: Measurement, settings: ImportSettings
+) -> np.ndarray:
+    patterns, layout = measurement.patterns, measurement.layout
+    like = measurement.readings or Readings(measurement.signals, measurement.wavelengths)
+    if isinstance(thing, Trace | Readings):
+        if patterns.bayer and thing.data.size == 3:  # the all-on readings of the three colours
+            return thing.data.ravel() / np.abs(thing.data).max()
+        values = references.exposures_in(thing, like, settings, "white")
+        if not _shows_patterns(values.sum(axis=1)):
+            if patterns.bayer:
+                raise SpiError("White balance needs a whole capture of a target, or three values.")
+            dark = measurement.dark
+            if settings.white_dark:
+                dark = references.dark_reading(settings.white_dark, like, settings)
+            elif dark is None and layout:
+                dark = layout.all_off(like.data)
+            return white_from_spectrum(
+                values.mean(axis=0),
+                patterns.pixels,
+                dark=0.0 if dark is None else dark,
+                exposure_ratio=settings.exposure_ratio,
+            )
+    own = replace(settings, white=None, dark=settings.white_dark or settings.dark)
+    target = to_measurement(thing, replace(own, time_series=False, only_run=None))
+    references.check_wavelengths(target.wavelengths, measurement.wavelengths, "white")
+    pixels = target.patterns.pixels / patterns.pixels  # larger pixels gather more light
+    return references.white_level(target) * settings.exposure_ratio * pixels
+
+
+def _shows_patterns(levels: np.ndarray) -> bool:
+    """Tell a capture, whose all-on reading towers above the rest, from steady readings."""
+    usual = np.median(levels)
+    return len(levels) > 3 and levels.max() - usual > max(
+        0.2 * abs(usual), 8 * scatter(levels - usual)
+    )

@@ -1,0 +1,94 @@
+"""Dark readings, white references and white balance, from files, numbers or a region."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.base import Thing
+from napari_spi.io.dispatch import read
+from napari_spi.measurement.cutting import channel_index
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.measurement.reflectance import white_from_region
+from napari_spi.methods.run import reconstruct
+from napari_spi.workflows.importing.capture import to_capture
+from napari_spi.workflows.importing.settings import ImportSettings
+
+
+def dark_reading(source: str, like: Readings, settings: ImportSettings) -> np.ndarray:
+    """Return the mean reading in the file `source`, or the number that it spells."""
+    with suppress(ValueError):
+        return np.array([float(source.replace(",", ".")) * _sign(like)])
+    return exposures_in(read(source), like, settings, "dark").mean(axis=0)
+
+
+def exposures_in(thing: Thing, like: Readings, settings: ImportSettings, role: str) -> np.ndarray:
+    """Return the values (count, bands) of a dark or white file, from the same detector as `like`."""
+    if isinstance(thing, Trace):
+        channel = channel_index(thing.channels, settings.channel or like.metadata.get("channel", 0))
+        return thing.data[channel, :, None].astype(np.float64) * _sign(like)
+    if not isinstance(thing, Readings):
+        raise SpiError(f"The {role} file holds a {type(thing).__name__.lower()}, not readings.")
+    bands = like.data[0].size
+    if thing.data[0].size not in (1, bands):
+        columns = ImportSettings(
+            channel=settings.channel, reference_channel=settings.reference_channel, inverted=False
+        )
+        thing = to_capture(thing, columns).readings
+    table = thing.data.reshape(len(thing), -1)
+    if table.shape == (bands, 1):  # one spectrum, written down a column
+        table = table.T
+    if table.shape[1] != bands:
+        raise SpiError(
+            f"The {role} file has {table.shape[1]} band(s), but the capture has {bands}."
+        )
+    check_wavelengths(thing.wavelengths, like.wavelengths, role)
+    return table.astype(np.float64) * _sign(like)
+
+
+def check_wavelengths(theirs: np.ndarray | None, ours: np.ndarray | None, role: str) -> None:
+    if theirs is None or ours is None:
+        return
+    # Text files round their wavelengths.
+    step = np.ptp(ours) / len(ours)
+    if theirs.shape != ours.shape or not np.allclose(theirs, ours, rtol=1e-5, atol=0.25 * step):
+        raise SpiError(f"The {role} file has other wavelengths than the capture.")
+
+
+def white_level(target: Measurement) -> np.ndarray:
+    """Return the uniform level, per band or per colour, that explains a white target's signals."""
+    operator = target.patterns.operator
+    channels = operator.image_shape[0]
+    uniform = np.eye(channels)[:, :, None, None] * np.ones(operator.image_shape)
+    levels, _, rank, _ = np.linalg.lstsq(operator.forward(uniform).T, target.signals, rcond=1e-9)
+    if not target.offset_known:
+        raise SpiError("The white target has no usable all-on reading; measure it with less light.")
+    if rank < channels:
+        raise SpiError("The white target's patterns are too few to tell the three colours apart.")
+    return levels.ravel()
+
+
+def typed_gains(text: str) -> np.ndarray:
+    """Return the three numbers in "1:0.6:0.3", "1 0,6 0,3" or "1,0.6,0.3"."""
+    parts = [part.strip(",") for part in re.split(r"[:;\s]+", text.strip())]
+    with suppress(ValueError):
+        parts = text.split(",") if len(parts) == 1 else parts
+        if len(parts) == 3:
+            return np.array([float(part.replace(",", ".")) for part in parts])
+    raise SpiError(f"The colour gains must be three numbers, such as 1:0.6:0.3, not {text!r}.")
+
+
+def gains_from_region(measurement: Measurement, region: np.ndarray) -> np.ndarray:
+    """Return the gains of red, green and blue that turn `region`, booleans (rows, cols), white."""
+    if not measurement.patterns.bayer:
+        raise SpiError("White balance needs Bayer-coded patterns; set the Bayer cell size first.")
+    if not measurement.offset_known:
+        raise SpiError("White balance needs the mean level, but the all-on reading is unusable.")
+    return white_from_region(reconstruct(replace(measurement, white=None), "tv"), region)
+
+
+def _sign(like: Readings) -> int:
+    return -1 if like.metadata.get("inverted") else 1

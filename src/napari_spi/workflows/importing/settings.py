@@ -1,0 +1,105 @@
+"""What a user can say about how a capture was made."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from napari_spi.measurement.layout import Encoding
+from napari_spi.options import Settings, option
+from napari_spi.patterns.bayer import Bayer
+from napari_spi.patterns.other_orders import KNOWN_ORDERS
+from napari_spi.patterns.patterns import MAX_SIDE
+
+if TYPE_CHECKING:
+    Order = str
+else:
+    Order = Literal[KNOWN_ORDERS]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportSettings(Settings):
+    """Raw readings need a size, order and encoding; a file with its own patterns needs nothing."""
+
+    size: int | None = option(
+        None, "Rows of a pattern, in pixels.", low=1, high=MAX_SIDE, main=True, unset="not given"
+    )
+    order: Order | None = option(
+        None, "The order in which the Hadamard patterns were shown.", main=True, unset="not given"
+    )
+    encoding: Encoding | None = option(
+        None,
+        "pairs: pattern, then complement; pairs-reversed: complement first; blocks: all patterns, "
+        "then all complements; single: 0/1 patterns alone; signed: already subtracted.",
+        main=True,
+        unset="not given",
+    )
+    transpose: bool = option(False, "Swap the picture's rows and columns, before any flip.")
+    flip_vertical: bool = option(False, "Flip the picture top to bottom.")
+    flip_horizontal: bool = option(False, "Flip the picture left to right.")
+
+    columns: int | None = option(
+        None, "Columns of a pattern, in pixels.", low=1, high=MAX_SIDE, unset="as the size"
+    )
+    patterns: str | None = option(
+        None,
+        "A file or folder of patterns, or an index list: a row per pattern, holding its Walsh "
+        "index (u, v) or its place in the chosen order.",
+        unset="none",
+    )
+    order_seed: int = option(0, "The seed of the random order.", low=0, high=2**31 - 1)
+    repeats: int = option(1, "Readings in a row of each exposure, to average.", low=1, high=10**6)
+    runs: int = option(
+        1, "Times that the whole sequence was shown; they are averaged.", low=1, high=10**6
+    )
+    time_series: bool = option(False, "Keep the runs apart instead of averaging them.")
+    only_run: int | None = option(None, "Use just this run, counted from 1.", low=1, unset="all")
+
+    channel: str | None = option(
+        None, "The detector's channel or column: its name, or its number from 1."
+    )
+    sync_channel: str | None = option(
+        None, "A channel with a pulse or an edge at each new pattern.", unset="none"
+    )
+    reference_channel: str | None = option(
+        None, "The channel or column of a photodiode that watches the lamp.", unset="none"
+    )
+    exposures: int | None = option(
+        None, "How many exposures a trace holds; a pair is two.", low=1, high=2**24
+    )
+    markers: int = option(
+        0, "Black or white exposures that come before the run in a trace.", low=0, high=10**6
+    )
+    inverted: bool | None = option(None, "Whether more light gives a lower reading.")
+
+    correct_drift: bool = option(True, "Divide out the lamp's drift and flicker.")
+    correct_faults: bool = option(True, "Recover clipped readings, and leave out dropouts.")
+    full_scale: float | None = option(None, "The reading at which the detector clips.")
+    dark: str | None = option(
+        None, "The reading with no light: a file, or one number.", unset="none"
+    )
+    white: str | None = option(
+        None, "A file with a white target's all-on reading, or a whole capture of it.", unset="none"
+    )
+    white_dark: str | None = option(
+        None, "The dark reading that belongs to the white one.", unset="as the dark"
+    )
+    exposure_ratio: float = option(
+        1.0, "The capture's exposure time divided by the white one's.", low=1e-9, high=1e9
+    )
+
+    bayer: Literal[1, 2, 4, 8] | None = option(
+        None, "Cell size of the Bayer mosaic over the patterns, in pixels.", unset="no colour"
+    )
+    bayer_phase: Literal["RGGB", "GRBG", "GBRG", "BGGR"] = option(
+        "RGGB", "The mosaic's top-left four cells as shown, row by row."
+    )
+    colour_gains: str | None = option(
+        None, "The gains of red, green and blue to divide by, such as 1:0.6:0.3.", unset="none"
+    )
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        return (self.size, self.columns or self.size) if self.size else None
+
+    @property
+    def mosaic(self) -> Bayer | None:
+        return Bayer(self.bayer, self.bayer_phase) if self.bayer else None

@@ -1,0 +1,94 @@
+"""The patterns that a capture was made with: a named order, an index list or a pattern file."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.dispatch import read
+from napari_spi.io.stacks import recognise
+from napari_spi.measurement.layout import Layout, exposures_per_pattern
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.patterns.other_orders import patterns_in_order
+from napari_spi.patterns.patterns import Patterns
+from napari_spi.workflows.importing.settings import ImportSettings
+
+
+def layout_for(count: int, settings: ImportSettings) -> Layout:
+    """Return the layout of `count` readings. A short run is the first patterns of its order."""
+    needed = ["encoding"] if settings.patterns else ["size", "order", "encoding"]
+    missing = [name for name in needed if getattr(settings, name) is None]
+    if missing or settings.encoding is None:
+        raise SpiError(
+            f"Raw readings do not say how they were made; give the {' and the '.join(missing)}."
+        )
+    patterns = _from_file(settings.patterns, settings) if settings.patterns else _named(settings)
+    each = exposures_per_pattern(settings.encoding) * settings.runs * settings.repeats
+    if count % each:
+        raise SpiError(
+            f"There are {count} readings, which is no multiple of the {each} that each pattern "
+            f"takes with these settings; one may be missing, or the encoding is not "
+            f"{settings.encoding!r}."
+        )
+    if count > each * len(patterns):
+        rows, cols = patterns.shape
+        runs, rest = divmod(count * settings.runs, each * len(patterns))
+        raise SpiError(
+            f"There are {count} readings, but {len(patterns)} patterns of {rows}×{cols} in the "
+            f"{settings.encoding!r} encoding give at most {each * len(patterns)}; check the size "
+            f"and the encoding{'' if rest else f', or set runs to {runs}'}."
+        )
+    return Layout(patterns[: count // each], settings.encoding, settings.runs, settings.repeats)
+
+
+def _named(settings: ImportSettings) -> Patterns:
+    if settings.shape is None or settings.order is None:
+        raise SpiError("A list of single numbers needs the size, and the order that they count in.")
+    shape, seed = settings.shape, settings.order_seed
+    return patterns_in_order(shape, settings.order, bayer=settings.mosaic, seed=seed)
+
+
+def _from_file(path: str, settings: ImportSettings) -> Patterns:
+    thing = read(path)
+    if isinstance(thing, Trace):  # a first column that rises passes for time
+        thing = Readings(np.column_stack([thing.time, *thing.data]))
+    if isinstance(thing, Readings):
+        return _from_table(thing.data.reshape(len(thing), -1), settings)
+    if isinstance(thing, Measurement):
+        thing = (thing.layout or thing).patterns
+    elif isinstance(thing, Picture):
+        if thing.data.ndim == 2:
+            return _from_table(thing.data, settings)
+        thing = recognise(thing.data)[0]
+    return replace(thing, bayer=settings.mosaic or thing.bayer)
+
+
+def _from_table(table: np.ndarray, settings: ImportSettings) -> Patterns:
+    if settings.shape is None:
+        raise SpiError("An index list or a pattern matrix does not say the size; give it.")
+    (rows, cols), width = settings.shape, table.shape[1]
+    if width == rows * cols:
+        return replace(recognise(table.reshape(-1, rows, cols))[0], bayer=settings.mosaic)
+    if len(table) <= 2 < width:  # written along the lines
+        table, width = table.T, len(table)
+    if width > 2 or (table % 1).any():
+        raise SpiError(
+            "The pattern file must hold one or two whole numbers for each pattern, or "
+            f"a row of {rows * cols} values."
+        )
+    lowest = table.max(axis=1).min()  # the all-on pattern's number
+    if lowest > 1 or (lowest == 1 and table.min() < 1):
+        if table.min() > 0:
+            raise SpiError(
+                "The index list lacks the all-on pattern, so it does not show whether it counts "
+                "from 0 or from 1; load the patterns themselves."
+            )
+        lowest = 0
+    table = table - max(lowest, 0)
+    if width == 2:
+        return Patterns.hadamard(settings.shape, indices=table, bayer=settings.mosaic)
+    if table.min() < 0 or table.max() >= rows * cols:
+        raise SpiError(f"The index list goes beyond the {rows * cols} patterns of {rows}×{cols}.")
+    return replace(_named(settings)[table[:, 0].astype(np.intp)], order="custom")
