@@ -16,11 +16,12 @@ def test_contrast_to_noise_by_hand():
 
 def test_profile_and_modulation_of_bars():
     bars = np.tile([1, 1, 3, 3], (5, 4))
-    profile = line_profile(bars, (2, 0), (2, 15), width=3)
+    distances, profile = line_profile(bars, (2, -3), (2, 20), width=3)
+    np.testing.assert_allclose(distances, np.arange(3, 19))
     np.testing.assert_allclose(profile, bars[2])
     assert modulation(profile) == pytest.approx(0.5)
-    with pytest.raises(SpiError, match="inside"):
-        line_profile(bars, (2, 0), (2, 30))
+    with pytest.raises(SpiError, match="outside"):
+        line_profile(bars, (9, 0), (9, 30))
 
 
 @pytest.mark.parametrize("profile", [[0, 1, 2, 1.95, 2, 1, 0], [1, 1, 1], [0, 0, 1, 1]])

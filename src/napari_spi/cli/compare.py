@@ -12,13 +12,13 @@ from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.pictures import Picture
-from napari_spi.methods.registry import DEFAULT_METHOD
 from napari_spi.options import describe
+from napari_spi.workflows.compare.advice import advise
 from napari_spi.workflows.compare.cases import Case, list_cases
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
 from napari_spi.workflows.compare.report import open_store, write_report
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names
-from napari_spi.workflows.compare.study import Grid, Source, Study, Variant
+from napari_spi.workflows.compare.study import DEFAULT_METHODS, Grid, Source, Study, Variant
 from napari_spi.workflows.compare.tables import Table, cell_text, group_by, means_table
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 from napari_spi.workflows.parallel import Cluster
@@ -26,7 +26,6 @@ from napari_spi.workflows.studies import get_study, study_names
 from napari_spi.workflows.typed import parse_assignments, parse_values, split_assignment
 
 _SCENE, _IMPORT, _CLUSTER = map(describe, (SceneSettings, ImportSettings, Cluster))
-_DEFAULT_METHODS = tuple(dict.fromkeys(("pinv", "tv", DEFAULT_METHOD)))
 
 
 @click.command("compare")
@@ -80,6 +79,8 @@ def command(ctx: click.Context, output: Path | None, overwrite: bool, **values: 
                 rows.append(row)
     finally:  # Ctrl+C keeps what is finished
         _report(in_order(rows, cases), output)
+    for advice in advise(rows):
+        click.echo(f"\n{advice.recommendation} {advice.outlook.sentence}")
     if failed := group_by((row for row in rows if row.error), lambda row: row.error):
         for error, members in failed.items():
             labels = "; ".join(dict.fromkeys(row.case.label for row in members))
@@ -101,7 +102,7 @@ def _study(ctx: click.Context) -> Study:
     if values["preset"]:
         study = get_study(values["preset"]).only(variants=values["methods"], scenes=scenes)
     elif scenes:
-        variants = [Variant.parse(text) for text in values["methods"] or _DEFAULT_METHODS]
+        variants = [Variant.parse(text) for text in values["methods"] or DEFAULT_METHODS]
         study = Study("", [Grid("compare", scenes, variants)])
     else:
         raise SpiError(f"Name a file, a --preset, or a scene: {', '.join(built_in_names())}.")

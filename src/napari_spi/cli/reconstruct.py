@@ -15,6 +15,7 @@ from napari_spi.cli.method_flags import given_options, method_flags
 from napari_spi.errors import SpiError
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.options import describe
+from napari_spi.workflows.batch.finder import Finder
 from napari_spi.workflows.batch.plan import plan
 from napari_spi.workflows.batch.recipe import QuantitySettings, Recipe
 from napari_spi.workflows.batch.run import Outcome, run_batch
@@ -47,6 +48,11 @@ _CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantityS
 )
 @click.option("--format", "suffix", metavar="EXT", help="File type in a folder.  [default: spi]")
 @click.option("--overwrite", is_flag=True, help="Replace outputs instead of skipping them.")
+@click.option(
+    "--file-per-exposure",
+    is_flag=True,
+    help="Take a folder of numbered traces or columns as one capture, not as many.",
+)
 @click.pass_context
 def command(
     ctx: click.Context, inputs: tuple[Path, ...], output: Path, overwrite: bool, **values: Any
@@ -66,7 +72,8 @@ def command(
         QuantitySettings(**given(ctx, _QUANTITY)),
     )
     cluster = Cluster(**given(ctx, _CLUSTER))
-    jobs = plan(inputs, output, values["suffix"])
+    finder = Finder(values["file_per_exposure"], recipe.side_files)
+    jobs = plan(inputs, output, values["suffix"], finder)
     with closing(run_batch(jobs, recipe, overwrite=overwrite, cluster=cluster)) as outcomes:
         if len(jobs) == 1 and not jobs[0].optional:
             _report_one(next(outcomes))

@@ -5,7 +5,7 @@ is masked, and left out.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ Scored = Picture | ArrayLike
 def rmse(picture: Scored, reference: Scored) -> float:
     """Return the root mean squared difference, in the pictures' own unit."""
     squares = ((ours - theirs) ** 2 for ours, theirs in _plane_pairs(picture, reference))
-    return math.sqrt(_mean(squares))
+    return math.sqrt(known_mean(squares))
 
 
 def psnr(picture: Scored, reference: Scored, *, data_range: float) -> float:
@@ -36,12 +36,12 @@ def ssim(picture: Scored, reference: Scored, *, data_range: float) -> float:
     """Return scikit-image's structural similarity, averaged over colours or bands."""
     _check_range(data_range)
     pairs = _plane_pairs(picture, reference)
-    return _mean(_similarity(ours, theirs, data_range) for ours, theirs in pairs)
+    return known_mean(_similarity(ours, theirs, data_range) for ours, theirs in pairs)
 
 
 def spectral_angle(picture: Scored, reference: Scored) -> float:
     """Return the mean of `spectral_angle_map`, in degrees."""
-    return _mean(iter([spectral_angle_map(picture, reference)]))
+    return known_mean([spectral_angle_map(picture, reference)])
 
 
 def spectral_angle_map(picture: Scored, reference: Scored) -> np.ndarray:
@@ -83,10 +83,10 @@ def by_band(
 def fit_units(picture: Scored, reference: Scored) -> tuple[float, float]:
     """Return the one scale and offset that bring scale·picture + offset closest to `reference`."""
     centre, level = (
-        _mean(pair[side] for pair in _plane_pairs(picture, reference)) for side in (0, 1)
+        known_mean(pair[side] for pair in _plane_pairs(picture, reference)) for side in (0, 1)
     )
-    variance = _mean((a - centre) ** 2 for a, _ in _plane_pairs(picture, reference))
-    covariance = _mean((a - centre) * (b - level) for a, b in _plane_pairs(picture, reference))
+    variance = known_mean((a - centre) ** 2 for a, _ in _plane_pairs(picture, reference))
+    covariance = known_mean((a - centre) * (b - level) for a, b in _plane_pairs(picture, reference))
     scale = covariance / variance if variance else 0.0
     return scale, level - scale * centre
 
@@ -142,7 +142,8 @@ def _plane_pairs(picture: Scored, reference: Scored) -> Iterator[tuple[np.ndarra
         yield both[0], both[1]
 
 
-def _mean(arrays: Iterator[np.ndarray]) -> float:
+def known_mean(arrays: Iterable[np.ndarray]) -> float:
+    """Return the mean of all values in `arrays` that are not NaN."""
     total, count = 0.0, 0
     for array in arrays:
         known = ~np.isnan(array)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from napari_spi.errors import SpiError
 from napari_spi.metrics.reference import Scored, as_picture, planes
 
+_LONGEST_LINE = 20_000
 _LEAST_PROMINENCE = 0.2  # of the profile's range; smaller wiggles are noise, not bars
 
 
@@ -21,21 +22,27 @@ def contrast_to_noise(picture: Scored, first: ArrayLike, second: ArrayLike) -> n
         return np.where(contrast == 0, 0, contrast / noise)
 
 
-def line_profile(image: ArrayLike, start: ArrayLike, end: ArrayLike, width: int = 1) -> np.ndarray:
-    """Return a grey image's values from `start` to `end`, (row, col), about a pixel apart.
+def line_profile(
+    image: ArrayLike, start: ArrayLike, end: ArrayLike, width: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return distances from `start` to `end`, each (row, col), and a grey image's values there.
 
-    They are averaged over `width` pixels across the line.
+    They lie about a pixel apart, and only inside the image. Values are averaged over `width`
+    pixels across the line.
     """
     from skimage.measure import profile_line
 
     image, ends = np.asarray(image, np.float64), np.array([start, end], np.float64)
     if image.ndim != 2:
         raise SpiError(f"A line profile needs one grey image, not the shape {image.shape}.")
-    if (ends < -0.5).any() or (ends > np.subtract(image.shape, 0.5)).any():
-        raise SpiError("The line must lie inside the picture.")
-    if math.dist(*ends) < 1:
-        raise SpiError("The line must be at least one pixel long.")
-    return profile_line(image, *ends, linewidth=width, order=1, mode="nearest")
+    if not 1 <= (length := math.dist(*ends)) <= _LONGEST_LINE:
+        raise SpiError(f"The line must be from 1 to {_LONGEST_LINE} pixels long.")
+    values = profile_line(image, *ends, linewidth=width, order=1, mode="nearest")
+    points = np.linspace(ends[0], ends[1], len(values))
+    inside = ((points >= -0.5) & (points <= np.subtract(image.shape, 0.5))).all(axis=1)
+    if not inside.any():
+        raise SpiError("The line lies outside the picture.")
+    return np.linspace(0, length, len(values))[inside], values[inside]
 
 
 def modulation(profile: ArrayLike) -> float:

@@ -45,9 +45,13 @@ class SignalFit:
 def signal_fit(picture: Scored, measurement: Measurement) -> SignalFit:
     """Return how well `picture` fits the signals; a `Reconstruction`, those it was made from."""
     picture = as_picture(picture)
-    if isinstance(picture, Reconstruction):
-        measurement = measurement[: picture.metadata.get("patterns")]
-    return predict(picture, measurement)
+    return predict(picture, used_signals(picture, measurement))
+
+
+def used_signals(picture: Picture, measurement: Measurement) -> Measurement:
+    """Return the first part of `measurement`, if `picture` was made from no more."""
+    count = picture.metadata.get("patterns") if isinstance(picture, Reconstruction) else None
+    return measurement[:count] if count and count < len(measurement) else measurement
 
 
 def predict(picture: Picture, measurement: Measurement) -> SignalFit:

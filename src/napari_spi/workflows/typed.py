@@ -26,9 +26,11 @@ def parse_value(option: Option, text: str) -> Any:
 def parse_values(option: Option, text: str) -> list[Any]:
     """Return the values of a list such as "0.05,0.1", "0.05 0.1" or "0,05; 0,1"."""
     parts = [part.strip(",") for part in re.split(r"[;\s]+", text) if part.strip(",")]
-    if len(parts) == 1 or "." in text or option.type is not float:
-        if option.type is float and re.search(r",0\d", text):
-            raise SpiError(f"With decimal commas, separate the values in {text!r} by semicolons.")
+    with_comma = [part for part in parts if "," in part]
+    decimal = ";" in text or (len(parts) > 1 and all(part[:2] == "0," for part in with_comma))
+    if option.type is not float or "." in text or not decimal:
+        if "." not in text and (re.search(r",0\d", text) or (with_comma and len(parts) > 1)):
+            raise SpiError(f"The commas in {text!r} are ambiguous; separate values by semicolons.")
         parts = [piece for part in parts for piece in part.split(",") if piece]
     if not parts:
         raise SpiError(f"Give at least one value of {option.name}.")

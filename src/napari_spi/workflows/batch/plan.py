@@ -1,13 +1,14 @@
-"""Finds the captures of a batch, and names their outputs."""
+"""Names the output of each capture in a batch."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_spi.errors import SpiError
-from napari_spi.io.dispatch import all_formats, find_format
+from napari_spi.io.dispatch import all_formats
+from napari_spi.workflows.batch.finder import Finder
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,16 @@ def output_suffixes() -> list[str]:
     return sorted(suffix for entry in all_formats() for suffix in entry.suffixes)
 
 
-def plan(inputs: Sequence[Path], output: Path, suffix: str | None = None) -> list[Job]:
+def plan(
+    inputs: Sequence[Path], output: Path, suffix: str | None = None, finder: Finder | None = None
+) -> list[Job]:
     """Return a job for each input, and for each capture in or below an input folder.
 
     `output` is a file if it has a known extension, and otherwise a folder for `suffix` files.
     """
-    known = output_suffixes()
+    known, finder = output_suffixes(), finder or Finder()
     one_file = output.suffix.lower() in known and not output.is_dir()
-    alone = len(inputs) == 1 and not _holds_captures(inputs[0])
+    alone = len(inputs) == 1 and not finder.is_campaign(inputs[0])
     if output.suffix and alone and not (suffix or output.is_dir()):
         suffix = output.suffix
     if (suffix := f".{(suffix or 'spi').lstrip('.').lower()}") not in known:
@@ -39,54 +42,32 @@ def plan(inputs: Sequence[Path], output: Path, suffix: str | None = None) -> lis
         raise SpiError(f"Several captures need an output folder, not the file {output.name}.")
     if output.is_file() and not one_file:
         raise SpiError(f"The output {output} is a file, not a folder.")
-    jobs = [Job(inputs[0], output)] if one_file else _into_folder(inputs, output, suffix)
+    jobs = [Job(inputs[0], output)] if one_file else _into_folder(inputs, output, suffix, finder)
     if not jobs:
         raise SpiError(f"There are no captures in {', '.join(map(str, inputs))}.")
-    sources = {job.source.resolve() for job in jobs}
+    protected = {*(job.source.resolve() for job in jobs), *finder.excluded}
     for job in jobs:
-        if job.target.resolve() in sources:
+        if job.target.resolve() in protected:
             raise SpiError(f"The result would replace the input {job.target}; save it elsewhere.")
     return jobs
 
 
-def _into_folder(inputs: Sequence[Path], output: Path, suffix: str) -> list[Job]:
+def _into_folder(inputs: Sequence[Path], output: Path, suffix: str, finder: Finder) -> list[Job]:
     found: dict[Path, Job] = {}
+    finder = replace(finder, excluded={*finder.excluded, output.resolve()})
     for path in inputs:
-        if _holds_captures(path):
-            for source in _captures_below(path, output.resolve()):
-                name = _without_extension(source, source.relative_to(path))
-                found.setdefault(source.resolve(), Job(source, name, optional=True))
-        else:
+        if not finder.is_campaign(path):
             found[path.resolve()] = Job(path, _without_extension(path, Path(path.resolve().name)))
+            continue
+        if path.resolve() == output.resolve():
+            raise SpiError(f"The results need a folder of their own, such as {path / 'results'}.")
+        for source in finder.captures_below(path):
+            name = _without_extension(source, source.relative_to(path))
+            found.setdefault(source.resolve(), Job(source, name, optional=True))
     return [
         replace(job, target=output / f"{job.target}{suffix}")
         for job in _with_distinct_names(list(found.values()))
     ]
-
-
-def _holds_captures(path: Path) -> bool:
-    """Whether `path` is a plain folder, rather than one that an instrument wrote for one run."""
-    return path.is_dir() and not _is_known(path)
-
-
-def _captures_below(folder: Path, output: Path) -> Iterator[Path]:
-    """Yield what some format knows, and its like: a damaged capture must fail, not vanish."""
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    known = {path for path in entries if _is_known(path)}
-    suffixes = {".spi", *(path.suffix.lower() for path in known)}
-    for path in entries:
-        if path in known or (path.is_file() and path.suffix.lower() in suffixes):
-            if path.resolve() != output:
-                yield path
-        elif path.is_dir() and not path.is_symlink() and path.resolve() != output:
-            yield from _captures_below(path, output)
-
-
-def _is_known(path: Path) -> bool:
-    try:
-        return find_format(path) is not None
-    except (SpiError, OSError):
-        return True  # reading it will name the cause
 
 
 def _without_extension(source: Path, name: Path) -> Path:

@@ -15,7 +15,7 @@ from napari_spi.measurement.pictures import Picture, Reconstruction
 from napari_spi.measurement.reflectance import absorbance, reflectance
 from napari_spi.methods.registry import get_method
 from napari_spi.methods.run import reconstruct
-from napari_spi.options import Settings, option
+from napari_spi.options import Settings, describe, option
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 
 
@@ -67,9 +67,28 @@ class Recipe:
         """Return a text that changes with these settings and with the content of `source`."""
         method = get_method(self.method)
         settings = (method.configure(**self.options), self.importing, self.output)
-        digest = hashlib.sha256(json.dumps([method.name, *map(asdict, settings)]).encode())
-        for path in sorted(source.iterdir()) if source.is_dir() else [source]:
-            if path.is_file():
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:24]
+        text = json.dumps(
+            [method.name, *map(asdict, settings), self._side_digests, _digest(source)]
+        )
+        return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+    @property
+    def side_files(self) -> list[Path]:
+        """The files that the settings name: patterns, and dark and white references."""
+        free = (entry.name for entry in describe(ImportSettings) if not entry.choices)
+        values = (*(getattr(self.importing, name) for name in free), self.output.white_target)
+        paths = (Path(value) for value in values if isinstance(value, str) and value)
+        return [path.resolve() for path in paths if path.exists()]
+
+    @cached_property
+    def _side_digests(self) -> list[str]:
+        return [*map(_digest, self.side_files)]
+
+
+def _digest(source: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(source.iterdir()) if source.is_dir() else [source]:
+        if not source.is_dir() or path.is_file():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

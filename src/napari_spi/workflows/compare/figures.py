@@ -2,9 +2,12 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
+from io import BytesIO
 from itertools import cycle
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
@@ -15,7 +18,10 @@ from napari_spi.workflows.compare.tables import SCORE_TITLES, curves, score_name
 FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
 MOST_TILE_LINES = 24
 
-_PLOTTED = ("psnr", "ssim", "withheld", "seconds")
+Draw = Callable[[Any, Sequence[Row]], None]
+
+_DPI = 300
+_PLOTTED = ("psnr", "ssim", "expected", "withheld", "seconds")
 _STYLE: Any = {
     "font.size": 8,
     "axes.spines.top": False,
@@ -36,22 +42,36 @@ def save_pictures(path: Path, rows: Sequence[Row]) -> None:
     _save(path, rows, _draw_pictures)
 
 
-def _save(path: Path, rows: Sequence[Row], draw: Callable[[Any, Sequence[Row]], None]) -> None:
+def render_pictures(rows: Sequence[Row]) -> np.ndarray:
+    """Return the figure of `save_pictures` as 8-bit RGB."""
+    from PIL import Image
+
+    side = max((len(row.image) for row in rows if row.image is not None), default=0)
+    buffer = BytesIO()
+    _write(buffer, "tiff", rows, _draw_pictures, dpi=min(max(160, side), _DPI))
+    return np.asarray(Image.open(buffer).convert("RGB"))
+
+
+def _save(path: Path, rows: Sequence[Row], draw: Draw) -> None:
+    if path.suffix.lower() not in FIGURE_SUFFIXES:
+        raise SpiError(f"A figure's extension must be one of {', '.join(FIGURE_SUFFIXES)}.")
+    try:
+        with atomic_path(path) as partial:
+            _write(partial, path.suffix[1:].lower(), rows, draw)
+    except OSError as error:
+        raise SpiError(f"Cannot save {path.name}: {error.strerror}.") from error
+
+
+def _write(target: Any, kind: str, rows: Sequence[Row], draw: Draw, dpi: int = _DPI) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    if path.suffix.lower() not in FIGURE_SUFFIXES:
-        raise SpiError(f"A figure's extension must be one of {', '.join(FIGURE_SUFFIXES)}.")
     if not any(row.scores for row in rows):
         raise SpiError("There is no finished row to draw.")
     with rc_context(_STYLE):
         figure = Figure()
         draw(figure, rows)
-        try:
-            with atomic_path(path) as partial:
-                figure.savefig(partial, format=path.suffix[1:], dpi=300, bbox_inches="tight")
-        except OSError as error:
-            raise SpiError(f"Cannot save {path.name}: {error.strerror}.") from error
+        figure.savefig(target, format=kind, dpi=dpi, bbox_inches="tight")
 
 
 def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
@@ -61,9 +81,8 @@ def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
         lines = curves(rows, score)
         axis = axis_for(x for points in lines.values() for x in points)
         for points, marker in zip(lines.values(), cycle("osD^vP*X<")):
-            placed = sorted((axis.places[x], y) for x, y in points.items())
             style = {"marker": marker, "markersize": 4, "linewidth": 0 if axis.ticks else 1}
-            axes.plot([x for x, _ in placed], [y for _, y in placed], **style)
+            axes.plot(*axis.place(points), **style)
         axes.set(xlabel=(swept_names(rows) or ["scene"])[0], ylabel=SCORE_TITLES[score])
         if axis.ticks:
             axes.set_xticks(range(len(axis.ticks)), axis.ticks, rotation=30, ha="right")
@@ -91,7 +110,8 @@ def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
     figure.set_size_inches(1.1 * len(titles), 1.3 * count)
     spacing = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.05, "hspace": 0.2}
     places = figure.add_gridspec(count, len(titles), **spacing)
-    for line, (name, tiles) in enumerate(lines):
+    for line, (names, tiles) in enumerate(lines):
+        name = "\n".join(part if len(part) <= 20 else f"…{part[-19:]}" for part in names)
         for tile in tiles:
             axes = figure.add_subplot(places[line, titles.index(tile.title)], frameon=False)
             axes.set(xticks=[], yticks=[], ylabel=name if tile is tiles[0] else "")

@@ -27,14 +27,19 @@ class Axis(NamedTuple):
     ticks: list[str]
     logarithmic: bool
 
+    def place(self, points: dict[Any, float]) -> tuple[list[float], list[float]]:
+        """Return the x and y of a curve, from left to right."""
+        ordered = sorted(points, key=self.places.__getitem__)
+        return [self.places[x] for x in ordered], [points[x] for x in ordered]
 
-def tile_lines(rows: Sequence[Row]) -> dict[str, list[Tile]]:
+
+def tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
     """Return a line of tiles per scene and swept values: any ground truth, then each variant.
 
     The tiles of a line share one grey scale.
     """
     groups = group_by(
-        rows, lambda row: "\n".join([row.case.scene, *(caption(row, n) for n in row.case.values)])
+        rows, lambda row: (row.case.scene, *(caption(row, n) for n in row.case.values))
     )
     return {name: _tiles(group) for name, group in groups.items() if any(r.scores for r in group)}
 
@@ -69,4 +74,4 @@ def _note(row: Row) -> str:
         return "failed"
     if "psnr" in row.scores:
         return f"{row.scores['psnr']:.1f} dB"
-    return f"withheld {row.scores['withheld']:.3g}"
+    return f"error {row.scores['expected']:.3g}"

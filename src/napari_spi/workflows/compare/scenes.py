@@ -1,6 +1,7 @@
 """The scenes of a study, and their simulated measurements."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.pictures import Picture
 from napari_spi.metrics.reference import natural_range
 from napari_spi.options import option
+from napari_spi.scenes.catalogue import SCENES, make_scene
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
@@ -28,7 +30,7 @@ class SceneSettings(SimulateSettings):
 
 
 def built_in_names() -> tuple[str, ...]:
-    return (*SIX_PICTURES, *HELD_OUT)
+    return (*SCENES, *SIX_PICTURES, *HELD_OUT)
 
 
 def check_built_in(name: str) -> None:
@@ -40,8 +42,7 @@ def check_built_in(name: str) -> None:
 def measure(scene: str | Picture, settings: SceneSettings) -> tuple[Picture, Measurement, float]:
     """Return the ground truth, its measurement and its data range."""
     if isinstance(scene, str):
-        check_built_in(scene)
-        picture, peak = Picture(photograph(scene, settings.size, colour=bool(settings.bayer))), 1.0
+        picture, peak = _built_in(scene, settings.size, bool(settings.bayer)), 1.0
     else:
         picture, peak = scene, natural_range(scene)
     truth, measurement = simulate_scene(picture, settings)
@@ -52,3 +53,11 @@ def measure(scene: str | Picture, settings: SceneSettings) -> tuple[Picture, Mea
         noise = rng.normal(0, settings.picture_noise * peak, truth.data.shape)
         _, measurement = simulate_scene(replace(truth, data=truth.data + noise), settings)
     return truth, measurement, peak
+
+
+@lru_cache(maxsize=1)  # cases come scene by scene
+def _built_in(name: str, size: int, colour: bool) -> Picture:
+    check_built_in(name)
+    if name in SCENES:
+        return make_scene(name, size, colour)
+    return Picture(photograph(name, size, colour=colour))

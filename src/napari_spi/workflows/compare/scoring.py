@@ -1,31 +1,31 @@
 """Runs one case, and scores it."""
 
 import time
-from functools import partial
 from pkgutil import resolve_name
 from threading import Event
-from typing import Any
 
 import numpy as np
 
-from napari_spi.errors import SpiError
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.pictures import Picture, Reconstruction
 from napari_spi.methods.registry import get_method
-from napari_spi.methods.run import Run
 from napari_spi.metrics.reference import SSIM_WINDOW, planes, psnr, rmse, spectral_angle, ssim
 from napari_spi.metrics.signals import in_bands_of, signal_fit
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.compare.cases import Case
 from napari_spi.workflows.compare.scenes import measure
-from napari_spi.workflows.compare.withheld import withheld_fit
+from napari_spi.workflows.compare.withheld import (
+    pilot_trial,
+    reconstruct_until,
+    selection_of,
+    try_withheld,
+)
 
 
 def score_case(case: Case, cancel: Event | None = None) -> Picture:
     """Return the result, or a cube's middle band, with its scores by name as metadata."""
     if isinstance(solver := get_method(case.method).solver, str):
         resolve_name(solver)  # so that importing torch is not timed
-    solve = partial(reconstruct_until, cancel, case.method)
     truth = None
     if isinstance(case.source, Measurement):
         measurement = case.source
@@ -33,31 +33,20 @@ def score_case(case: Case, cancel: Event | None = None) -> Picture:
         assert case.settings
         truth, measurement, peak = measure(case.source or case.scene, case.settings)
     started = time.process_time()
-    result = solve(measurement, **case.options)
+    result = reconstruct_until(cancel, case.method, measurement, **case.options)
     times = {"seconds": result.seconds, "cpu_seconds": time.process_time() - started}
     if truth:
         scores = _against(_in_bands_of(result, truth), result, peak)
     else:
-        used = measurement[: result.metadata["patterns"]]
-        fit = withheld_fit(used, partial(solve, **{**case.options, "percent": 100}))
-        scores = {"withheld": fit.rms}
+        trial = try_withheld(result, measurement, cancel)
+        noise = pilot_trial(measurement, cancel, **selection_of(case.options)).noise
+        scores = {"expected": trial.expected_error(noise), "withheld": trial.withheld.rms}
     scores["fit"] = signal_fit(result, measurement).relative
     return Picture(shown_image(result), metadata=scores | times)
 
 
 def shown_image(picture: Picture) -> np.ndarray:
     return picture.data[len(picture.data) // 2].copy() if picture.kind == "cube" else picture.data
-
-
-def reconstruct_until(
-    cancel: Event | None, method: str, measurement: Measurement, /, **options: Any
-) -> Reconstruction:
-    """Reconstruct, but give up with a `SpiError` once `cancel` is set."""
-    run = Run(measurement, method, **options)
-    for _ in run.steps():
-        if cancel and cancel.is_set():
-            raise SpiError("Cancelled.")
-    return run.result()
 
 
 def _against(truth: Picture, result: Picture, peak: float) -> dict[str, float]:

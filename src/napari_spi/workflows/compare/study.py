@@ -8,7 +8,7 @@ from typing import Any, Self
 from napari_spi.errors import SpiError
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.pictures import Picture
-from napari_spi.methods.registry import get_method
+from napari_spi.methods.registry import DEFAULT_METHOD, get_method
 from napari_spi.options import Option, describe
 from napari_spi.workflows.compare.scenes import SceneSettings
 from napari_spi.workflows.typed import parse_assignments
@@ -16,6 +16,7 @@ from napari_spi.workflows.typed import parse_assignments
 Source = Picture | Measurement
 Scenes = Sequence[str] | Mapping[str, Source | None]
 
+DEFAULT_METHODS = tuple(dict.fromkeys(("pinv", "tv", DEFAULT_METHOD)))
 SETTING_NAMES = frozenset(entry.name for entry in describe(SceneSettings))
 
 
@@ -36,7 +37,7 @@ class Variant:
         method, _, rest = (part.strip() for part in text.partition(":"))
         typed = re.split(r",\s*(?=[\w-]+\s*=)", rest) if rest else []
         options = [*describe(get_method(method).options), *describe(SceneSettings)]
-        return cls(f"{method} {rest}".strip(), method, parse_assignments(typed, options))
+        return cls(" ".join([method, *typed]), method, parse_assignments(typed, options))
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,12 @@ Key = TypeVar("Key", bound=Hashable)
 SCORE_TITLES = {
     "psnr": "PSNR (dB)",
     "ssim": "SSIM",
+    "expected": "Expected error",
+    "withheld": "Withheld error",
+    "seconds": "Time (s)",
     "rmse": "RMSE",
     "spectral_angle": "Spectral angle (°)",
-    "withheld": "Withheld error",
     "fit": "Misfit to signals",
-    "seconds": "Time (s)",
     "cpu_seconds": "CPU time (s)",
     "data_range": "Data range",
 }

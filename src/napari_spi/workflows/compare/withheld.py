@@ -1,29 +1,124 @@
-"""Judges a method on a real measurement, by signals that it was not shown."""
+"""Judges a reconstruction of a real measurement, by signals that its method was not shown."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from threading import Event
+from typing import Any
 
 import numpy as np
 
 from napari_spi.errors import SpiError
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.pictures import Reconstruction
-from napari_spi.metrics.signals import SignalFit, predict
+from napari_spi.methods.base import Options
+from napari_spi.methods.run import Run
+from napari_spi.metrics.signals import SignalFit, predict, used_signals
 
-FOLDS = 2
-TAIL = 0.2
 FEWEST_PATTERNS = 20
 
+# Withholding coarse patterns would test a task that no method meets in practice.
+_LAST_SHARE = 0.2
+_FOLDS = 2
+_TRUST_IN_WITHHELD = 2  # that error is measured, whereas the noise is only estimated
+_SELECTING = ("percent", "binning", "wavelength_min", "wavelength_max")
 
-def withheld_fit(
-    measurement: Measurement, solve: Callable[[Measurement], Reconstruction]
-) -> SignalFit:
-    """Return how well `solve` predicts the last fifth of the signals, half of them at a time."""
-    count = len(measurement)
-    if count < FEWEST_PATTERNS:
-        raise SpiError(f"Withholding signals needs at least {FEWEST_PATTERNS} patterns.")
-    last = np.flatnonzero(~measurement.patterns.all_on)[-round(TAIL * count) :]
-    fits = []
-    for held in np.array_split(np.random.default_rng(0).permutation(last), FOLDS):
-        result = solve(measurement[np.delete(np.arange(count), held)])
-        fits.append(predict(result, measurement[held]))
-    return SignalFit(np.vstack([f.residual for f in fits]), np.vstack([f.detail for f in fits]))
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """How a reconstruction fits signals that it has seen, and how its method predicts others.
+
+    Attributes
+    ----------
+    measurement
+        The patterns and bands that were used.
+    held
+        The positions of the withheld signals, in the order of `withheld`.
+    """
+
+    measurement: Measurement
+    seen: SignalFit
+    withheld: SignalFit
+    held: np.ndarray
+
+    @property
+    def smoothed(self) -> float:
+        """The share of a signal's withheld error that stays when the method does see it."""
+        shared = np.mean(self.seen.residual[self.held] * self.withheld.residual)
+        return float(np.clip(shared / (self.withheld.rms**2 or 1), 0, 1))
+
+    @property
+    def noise_share(self) -> float:
+        """Roughly, the part of the squared withheld error that is noise. Only for a pilot trial.
+
+        Generalised cross-validation would take `smoothed` itself. In simulations its root ranks
+        methods better, since `tv` lets some noise through.
+        """
+        return math.sqrt(self.smoothed)
+
+    @property
+    def noise(self) -> float:
+        return self.withheld.rms * math.sqrt(self.noise_share)
+
+    def expected_error(self, noise: float) -> float:
+        """Return the rms error in predicting a fresh signal of any pattern, shown or not.
+
+        Withheld signals alone speak only for the patterns that were never shown. With orthogonal
+        patterns, the error on those shown is separate: it is the misfit plus twice the noise
+        variance that the method lets through (Mallows' Cp).
+        """
+        patterns = self.measurement.patterns
+        if patterns.family == "dense":
+            return self.withheld.rms
+        shown = self.seen.rms**2 + 2 * (1 - self.smoothed) * noise**2
+        rate = min(patterns.rate, 1)
+        # The error of all unshown patterns, over that of as many withheld ones as were shown.
+        # From coarse to fine, it falls about as k^−1.5 with the pattern's number k.
+        unshown = 1 / rate - 1 if patterns.order == "random" else 2 * (1 - math.sqrt(rate))
+        weight = _TRUST_IN_WITHHELD * unshown
+        return math.sqrt((shown + weight * self.withheld.rms**2) / (1 + weight))
+
+
+def try_withheld(
+    result: Reconstruction, measurement: Measurement, cancel: Event | None = None
+) -> Trial:
+    """Repeat `result` twice, each time without half of the last fifth of its signals."""
+    seen = predict(result, used := used_signals(result, measurement))
+    candidates = np.flatnonzero(~used.patterns.all_on)
+    if len(candidates) < FEWEST_PATTERNS:
+        raise SpiError(f"Withholding signals needs more than {FEWEST_PATTERNS} patterns.")
+    last = candidates[-round(_LAST_SHARE * len(candidates)) :]
+    folds = [last[first::_FOLDS] for first in range(_FOLDS)]
+    options = result.options | {"percent": 100, "snapshot_every": None}
+    solve = partial(reconstruct_until, cancel, result.method, **options)
+    residual = [
+        predict(solve(used[np.delete(np.arange(len(used)), fold)]), used[fold]).residual
+        for fold in folds
+    ]
+    held = np.concatenate(folds)
+    return Trial(used, seen, SignalFit(np.vstack(residual), seen.detail[held]), held)
+
+
+@lru_cache(maxsize=1)  # every variant on a measurement asks for the same
+def pilot_trial(measurement: Measurement, cancel: Event | None = None, **selection: Any) -> Trial:
+    """Return the trial of `tv`, which adapts to the noise and so reveals it."""
+    return try_withheld(
+        reconstruct_until(cancel, "tv", measurement, **selection), measurement, cancel
+    )
+
+
+def selection_of(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a method's options that choose the signals."""
+    return {name: options.get(name, getattr(Options, name)) for name in _SELECTING}
+
+
+def reconstruct_until(
+    cancel: Event | None, method: str, measurement: Measurement, /, **options: Any
+) -> Reconstruction:
+    """Reconstruct, but give up with a `SpiError` once `cancel` is set."""
+    run = Run(measurement, method, **options)
+    for _ in run.steps():
+        if cancel and cancel.is_set():
+            raise SpiError("Cancelled.")
+    return run.result()

@@ -1,0 +1,103 @@
+"""For a real measurement: which method to use, and whether more patterns would help."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from threading import Event
+from typing import Any, Literal
+
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.workflows.compare.engine import Row
+from napari_spi.workflows.compare.tables import caption, group_by
+from napari_spi.workflows.compare.withheld import FEWEST_PATTERNS, pilot_trial, selection_of
+
+Verdict = Literal["clearly", "somewhat", "hardly", "complete"]
+
+_CLEARLY_BELOW, _HARDLY_ABOVE = 0.6, 0.85  # shares of noise in the withheld error
+_PARTS = (1, 0.75, 0.5, 0.25)
+_SENTENCES = {
+    "clearly": "More patterns would clearly help: the last ones still hold detail above the noise.",
+    "somewhat": "More patterns would help somewhat: the last ones hold more noise than detail.",
+    "hardly": "More patterns would hardly help: the last ones hold little but noise, "
+    "so use more light or longer exposures.",
+    "complete": "There are as many patterns as pixels already; only less noise would help.",
+}
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Whether more patterns would help.
+
+    Attributes
+    ----------
+    withheld
+        The error of `tv` in predicting the newest signals, by the number of patterns so far.
+        Once it has fallen to `noise`, further patterns tell nothing new.
+    """
+
+    verdict: Verdict
+    withheld: dict[int, float]
+    noise: float
+
+    @property
+    def sentence(self) -> str:
+        return _SENTENCES[self.verdict]
+
+
+@dataclass(frozen=True)
+class Advice:
+    best: Row
+    outlook: Outlook
+
+    @property
+    def recommendation(self) -> str:
+        case = self.best.case
+        choice = ", ".join([case.label, *(caption(self.best, name) for name in case.values)])
+        return f"Recommended for {case.scene}: {choice}."
+
+
+def advise(rows: Sequence[Row], cancel: Event | None = None) -> list[Advice]:
+    """Return advice for each real measurement among `rows`."""
+    judged = (row for row in rows if "expected" in row.scores)
+    advice = []
+    for candidates in group_by(judged, lambda row: row.case.scene).values():
+        case = (best := recommend(candidates)).case
+        assert isinstance(case.source, Measurement)
+        advice.append(Advice(best, outlook(case.source, cancel, **selection_of(case.options))))
+    return advice
+
+
+def recommend(rows: Sequence[Row]) -> Row:
+    """Return the row of least expected error, among those that use the most of the measurement.
+
+    Errors on other patterns or bands cannot be compared with theirs.
+    """
+
+    def use(row: Row) -> tuple[float, int, int]:
+        percent, binning, *limits = selection_of(row.case.options).values()
+        return percent, -binning, limits.count(None)
+
+    fullest = selection_of(max(rows, key=use).case.options)
+    rivals = (row for row in rows if selection_of(row.case.options) == fullest)
+    return min(rivals, key=lambda row: row.scores["expected"])
+
+
+def outlook(
+    measurement: Measurement, cancel: Event | None = None, percent: float = 100, **bands: Any
+) -> Outlook:
+    """Judge by how much of the error in predicting the last signals is noise."""
+    whole, *earlier = (
+        pilot_trial(measurement, cancel, percent=percent * part, **bands)
+        for part in _PARTS
+        if part == 1 or len(measurement) * part * percent / 100 > FEWEST_PATTERNS + 1
+    )
+    # Two signs of noise: tv smooths the signals that it sees, and cannot predict the others.
+    noisy = (whole.noise_share + min(1, whole.withheld.relative**2)) / 2
+    verdict: Verdict = "somewhat"
+    if whole.measurement.patterns.rate >= 1:
+        verdict = "complete"
+    elif noisy < _CLEARLY_BELOW:
+        verdict = "clearly"
+    elif noisy > _HARDLY_ABOVE:
+        verdict = "hardly"
+    curve = {len(trial.measurement): trial.withheld.rms for trial in (*earlier[::-1], whole)}
+    return Outlook(verdict, curve, whole.noise)

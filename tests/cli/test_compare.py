@@ -1,0 +1,67 @@
+import csv
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import napari_spi as spi
+from napari_spi.cli import main
+from napari_spi.scenes.photographs import photograph
+from napari_spi.workflows import studies
+from napari_spi.workflows.compare.cases import list_cases
+from napari_spi.workflows.compare.study import Grid, Study, Variant
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line):
+    return CliRunner().invoke(main, f"compare {line}", catch_exceptions=False)
+
+
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_sweep_leaves_tables_and_figures_and_survives_a_failure(tmp_path):
+    result = run("camera -m pinv --sweep size=16,24 --sweep order=haar --rate 1 -o out")
+    assert result.exit_code == 1
+    assert "power of two" in result.stderr
+    good, bad = table(tmp_path / "out" / "results.csv")
+    assert float(good["psnr"]) > 100
+    assert (bad["size"], bad["psnr"]) == ("24", "")
+    assert (tmp_path / "out" / "compare-curves.pdf").read_bytes().startswith(b"%PDF")
+    assert spi.read("out/compare-pictures.png").data.std() > 10
+
+
+def test_a_raw_capture_gets_advice():
+    patterns = spi.Patterns.hadamard(32, 0.3, "zigzag")
+    np.savetxt("run.txt", spi.simulate(photograph("camera", 32), patterns).signals)
+    result = run("run.txt --size 32 --order zigzag --encoding signed -m pinv -m tv")
+    assert "Recommended for run.txt: tv. More patterns would clearly help" in result.stdout
+
+
+def test_a_preset_can_be_listed_and_narrowed(monkeypatch):
+    variants = [Variant("plain", "pinv"), Variant("smooth", "tv")]
+    study = Study("Tiny.", [Grid("rates", ["camera", "text"], variants, {"rate": [0.1, 0.2]})])
+    monkeypatch.setattr(studies, "study_names", lambda: ["tiny"])
+    monkeypatch.setitem(sys.modules, f"{studies.__name__}.tiny", SimpleNamespace(STUDY=study))
+    assert "Tiny. 8 cases" in run("--preset tiny --list").stdout
+    assert "Tiny. 1 cases" in run("--preset tiny chart -m smooth --rate 0.5 --list").stdout
+    assert "-o FOLDER" in run("--preset tiny").stderr
+
+
+@pytest.mark.parametrize("name", studies.study_names())
+def test_every_preset_is_a_valid_study(name):
+    assert list_cases(studies.get_study(name))
+
+
+def test_a_strangers_results_are_not_overwritten(tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    assert "from no study" in run("camera -m pinv -o .").stderr
+    assert (tmp_path / "results.csv").read_text() == "mine"

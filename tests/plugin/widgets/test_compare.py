@@ -1,0 +1,85 @@
+import csv
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+
+import napari_spi as spi
+from napari_spi.plugin import layers
+from napari_spi.plugin.widgets.compare import CompareWidget
+from napari_spi.scenes.photographs import photograph
+
+
+@pytest.fixture
+def widget(open_widget):
+    widget = open_widget(CompareWidget)
+    for name, box in widget.choices.methods.items():
+        box.setChecked(name in ("pinv", "tv"))
+    widget.choices.form.set_values({"size": 16})
+    return widget
+
+
+def repeated(widget, viewer, qapp):
+    """Run the Python that the widget copies for the selected row."""
+    widget.copy_button.click()
+    names = {"viewer": viewer}
+    exec(qapp.clipboard().text(), names)
+    return names["result"].data
+
+
+def test_a_sweep_gives_a_sortable_table_curves_and_pictures(widget, viewer, finish, qapp, tmp_path):
+    widget.choices.values.setText("0,1; 0,5; 1")
+    finish(widget.job, click=True)
+    model = widget.table.model()
+    column = model.header.index("psnr")
+    widget.table.sortByColumn(column, Qt.SortOrder.DescendingOrder)
+    shown = [float(model.index(line, column).data()) for line in range(6)]
+    assert shown == sorted(shown, reverse=True)
+    assert shown[0] > 100 > shown[-1]
+    widget.table.selectRow(4)
+    np.testing.assert_array_equal(repeated(widget, viewer, qapp), widget.table.chosen.image)
+    assert viewer.layers["comparison"].rgb
+    widget.show()
+    widget.tabs.setCurrentWidget(widget.curves)
+    x, y = widget.curves.plot.curves["pinv"].getData()
+    assert x.tolist() == [0.1, 0.5, 1]
+    assert y.tolist() == [row.scores["psnr"] for row in widget.rows[::2]]
+    widget.export_figure(tmp_path / "curves.svg")
+    finish(widget.export_job)
+    assert "PSNR (dB)" in (tmp_path / "curves.svg").read_text(encoding="utf-8")
+
+
+def test_a_measurement_gets_advice_and_its_name_stays_text(widget, viewer, finish, qapp, tmp_path):
+    measurement = spi.simulate(photograph("camera", 32), spi.Patterns.hadamard(32, 0.3))
+    layers.show(viewer, measurement, "=1+1")
+    finish(widget.job, click=True)
+    assert widget.status.text().startswith("Recommended for =1+1: tv. More patterns would clearly")
+    widget.table.selectRow(1)
+    np.testing.assert_array_equal(repeated(widget, viewer, qapp), widget.rows[1].image)
+    widget.export_table(tmp_path / "rows.csv")
+    with (tmp_path / "rows.csv").open(encoding="utf-8-sig") as file:
+        assert [line["scene"] for line in csv.DictReader(file)] == ["'=1+1"] * 2
+
+
+def test_cancel_keeps_the_finished_rows(widget, viewer, finish, qapp, qtbot):
+    viewer.add_image(np.random.default_rng(0).random((20, 20)), name="mine")
+    widget.choices.methods["tv"].setChecked(False)
+    widget.choices.variants.setText("gd:iterations=1000000,step_size=1e-6,nonnegative=yes; dgi")
+    widget.choices.sweep.setCurrentText("nothing")
+    widget.job.button.click()
+    qtbot.waitUntil(lambda: len(widget.rows) == 1, timeout=60_000)
+    widget.job.cancel_button.click()
+    finish(widget.job)
+    assert widget.status.text() == "Cancelled; 1 of 3 rows are kept."
+    widget.table.selectRow(0)
+    np.testing.assert_array_equal(repeated(widget, viewer, qapp), widget.rows[0].image)
+
+
+def test_mistakes_and_failures_are_sentences(widget, finish):
+    widget.choices.values.setText("10 20")
+    widget.job.button.click()
+    assert "rate must lie from 0 to 1" in widget.status.text()
+    widget.choices.sweep.setCurrentText("size")
+    widget.choices.values.setText("12")
+    finish(widget.job, click=True)
+    assert widget.status.text().startswith("2 of 2 rows failed, such as pinv: Each side")

@@ -1,0 +1,121 @@
+import csv
+
+import numpy as np
+import pytest
+from skimage import metrics as skimage_metrics
+
+import napari_spi as spi
+from napari_spi.plugin import layers
+from napari_spi.plugin.widgets import metrics
+
+RNG = np.random.default_rng(0)
+TRUTH = RNG.random((16, 16))
+NOISY = TRUTH + 0.1 * RNG.standard_normal((16, 16))
+
+
+@pytest.fixture
+def measured(open_widget, finish):
+    def measure(widget_class, **values):
+        widget = open_widget(widget_class)
+        if values:
+            widget.form.set_values(values)
+        finish(widget.job, click=True)
+        return widget
+
+    return measure
+
+
+@pytest.mark.parametrize(
+    ("widget_class", "values", "expected"),
+    [
+        (metrics.PsnrWidget, {}, skimage_metrics.peak_signal_noise_ratio(TRUTH, NOISY)),
+        (
+            metrics.SsimWidget,
+            {"data_range": 2},
+            skimage_metrics.structural_similarity(TRUTH, NOISY, data_range=2),
+        ),
+        (metrics.RmseWidget, {}, skimage_metrics.mean_squared_error(TRUTH, NOISY) ** 0.5),
+    ],
+)
+def test_scores_against_the_suggested_reference(viewer, measured, widget_class, values, expected):
+    viewer.add_image(TRUTH)
+    viewer.add_image(np.ones((3, 5)))
+    picture = viewer.add_image(NOISY)
+    widget = measured(widget_class, **values)
+    assert widget.report.value == pytest.approx(expected)
+    picture.data = TRUTH
+    assert (widget.report, widget.headline.text()) == (None, "")
+
+
+def test_another_shape_gets_a_sentence(viewer, measured):
+    reference, _ = viewer.add_image(TRUTH[:8]), viewer.add_image(NOISY)
+    widget = measured(metrics.PsnrWidget)
+    assert "the picture itself" in widget.status.text()
+    widget.other.layer = reference
+    widget.job.button.click()
+    assert "shape (16, 16) but the reference (8, 16)" in widget.status.text()
+
+
+def test_other_units_are_fitted_visibly(viewer, measured):
+    viewer.add_image(TRUTH)
+    viewer.add_image(100 * TRUTH + 50, name="volts")
+    assert "different units" in measured(metrics.RmseWidget).details.text()
+    widget = measured(metrics.RmseWidget, fit_units=True)
+    assert "0.01 × picture -0.5" in widget.details.text()
+    np.testing.assert_allclose(viewer.layers["volts fitted"].data, TRUTH, atol=1e-6)
+    assert widget.report.value < 1e-6
+
+
+def test_a_cube_gets_a_curve_and_a_formula_name_stays_text(viewer, measured, tmp_path):
+    truth, wavelengths = np.ones((3, 8, 8)), [700, 500, 600]
+    layers.show(viewer, spi.Cube(truth, wavelengths), "truth")
+    layers.show(viewer, spi.Cube(truth + np.reshape([3, 1, 2], (3, 1, 1)), wavelengths), "=1+1")
+    widget = measured(metrics.DifferenceWidget)
+    x, y = widget.plot.curves["RMSE"].getData()
+    assert (x.tolist(), y.tolist()) == ([500, 600, 700], [1, 2, 3])
+    error = viewer.layers["=1+1 error"]
+    assert (error.data[:, 0, 0].tolist(), error.contrast_limits) == ([3, 1, 2], [-3, 3])
+    widget.export(tmp_path / "m.csv")
+    with (tmp_path / "m.csv").open(encoding="utf-8-sig") as file:
+        lines = list(csv.reader(file))
+    assert lines[-1] == ["'=1+1", "truth", "", "", "700.0", "3.0"]
+
+
+def test_spectral_angle_of_colours(viewer, measured):
+    viewer.add_image(np.full((8, 8, 3), [1.0, 0, 0]), rgb=True)
+    viewer.add_image(np.full((8, 8, 3), [1.0, 1, 0]), rgb=True, name="yellow")
+    assert measured(metrics.SpectralAngleWidget).report.value == pytest.approx(45)
+    np.testing.assert_allclose(viewer.layers["yellow angle"].data, 45)
+
+
+def test_fit_and_withheld_find_the_picture_s_measurement(viewer, measured):
+    patterns = spi.Patterns.hadamard(16, 0.5)
+    measurement = spi.simulate(TRUTH, patterns)
+    layers.show(viewer, measurement, "run")
+    layers.show(viewer, spi.simulate(TRUTH.T, patterns), "other")
+    layers.show(viewer, spi.reconstruct(measurement, "pinv", percent=50), "run pinv")
+    assert measured(metrics.SignalFitWidget).report.value < 1e-3
+    assert measured(metrics.WithheldWidget).report.value == pytest.approx(100, abs=1e-3)
+
+
+def test_contrast_follows_the_drawing(viewer, open_widget, qtbot):
+    viewer.add_image(np.array([[17, 23], [6, 14]]), scale=(10, 10))
+    widget = open_widget(metrics.ContrastWidget)
+    widget.job.button.click()
+    assert "press Draw" in widget.status.text()
+    widget.draw_button.click()
+    viewer.layers["regions"].add_rectangles([[[-4, -4], [4, 14]], [[6, -4], [14, 14]]])
+    qtbot.waitUntil(lambda: widget.report is not None)
+    assert widget.report.value == pytest.approx(2)
+
+
+def test_profile_follows_the_band(viewer, open_widget, qtbot):
+    viewer.add_image(np.stack([np.tile([1, 1, high, high], (8, 4)) for high in (3, 9)]))
+    viewer.dims.set_point(0, 0)
+    widget = open_widget(metrics.LineProfileWidget)
+    widget.draw_button.click()
+    viewer.layers["line"].add_lines([[4, 0], [4, 15]])
+    qtbot.waitUntil(lambda: widget.headline.text() == "Modulation 0.500")
+    viewer.dims.set_point(0, 1)
+    qtbot.waitUntil(lambda: widget.headline.text() == "Modulation 0.800")
+    np.testing.assert_allclose(widget.report.curve.y[:4], [1, 1, 9, 9])
