@@ -48,19 +48,22 @@ def watch(
     return run.result()
 
 
-def python_call(source: Any, method: Method, options: dict[str, Any]) -> str:
-    """Return code that reconstructs the layer `source`, naming only options that were changed."""
+def reconstruct_line(method: Method, options: dict[str, Any]) -> str:
+    """Return the call on a variable `measurement`, naming only options that were changed."""
     named = {}
     if options.get("preset") != getattr(method.options, "preset", None):
         named["preset"] = options["preset"]
     defaults = asdict(method.configure(**named))
     named |= {name: value for name, value in options.items() if value != defaults[name]}
     arguments = "".join(f", {name}={value!r}" for name, value in named.items())
+    return f"result = spi.reconstruct(measurement, {method.name!r}{arguments})"
+
+
+def python_call(source: Any, method: Method, options: dict[str, Any]) -> str:
+    """Return code that reconstructs the layer `source`."""
     if source.source.path:
         load = f"spi.read({source.source.path!r})"
     else:
         load = f"viewer.layers[{source.name!r}].metadata[{layers.KEY!r}]  # in napari's console"
-    return (
-        f"import napari_spi as spi\n\nmeasurement = {load}\n"
-        f"result = spi.reconstruct(measurement, {method.name!r}{arguments})\n"
-    )
+    line = reconstruct_line(method, options)
+    return f"import napari_spi as spi\n\nmeasurement = {load}\n{line}\n"
