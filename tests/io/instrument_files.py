@@ -37,6 +37,7 @@ TEXT_TRACES = {
         "\nChannels,1,\nSamples,2,\n***End_of_Header***,\nX_Value,V,Comment\n0,0.5\n0.001,1\n"
         "\nChannels,1,\nSamples,1,\n***End_of_Header***,\nX_Value,V,Comment\n0.002,2\n"
     ),
+    "from-pandas": ",time_ms,diode\n0,0,0.5\n1,1,1\n2,2,2\n",
     "headerless": "0.000 0.5\n0.001 1\n0.002 2\n\0\0\0",
 }
 

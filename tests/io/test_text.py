@@ -23,6 +23,10 @@ SERIES = {
     "time-stamps": "".join(
         f"2020-01-05 10:00:0{n},{v}\n" for n, v in enumerate([0.5, -1.25, 3, 0.04])
     ),
+    "dates-in-words": "5 Jan 2024 10:00,0.5\n5 Jan 2024 10:01,-1.25\n"
+    "5 Jan 2024 10:02,3\n5 Jan 2024 10:03,0.04\n",
+    "index-last": "signal,index\n0.5,0\n-1.25,1\n3,2\n0.04,3\n",
+    "padded-header": "Serial number: A123\0\0\0\nSignal\n0.5\n-1.25\n3\n0.04\n",
     "comments": "# made by a script\n0.5\n-1.25\n# half way\n3\n0.04\n",
     "double-spaced": "0.5\r\r\n-1.25\r\r\n3\r\r\n0.04\r\r\n",
 }
@@ -34,6 +38,7 @@ SPECTRA = {
     "rows-timed": "time,400,410,420,430\n0.1,9,1,7,2\n0.2,3,8,4,6\n",
     "rows-labelled": "wavelength,400,410,420,430\np0,9,1,7,2\np1,3,8,4,6\n",
     "columns": "400 9 3\n410 1 8\n420 7 4\n430 2 6\n",
+    "columns-from-pandas": ",a,b,wavelength\n0,9,3,400\n1,1,8,410\n2,7,4,420\n3,2,6,430\n",
     "columns-named": "Wavelength,1,2\n400,9,3\n410,1,8\n420,7,4\n430,2,6\n",
 }
 FLAWED = {
@@ -51,6 +56,10 @@ FLAWED = {
     "hole-first": ("0,\n1,2.5\n2,3.5\n3,1.5\n", "Line 1 lacks"),
     "hole-first-column": (",1.5\n7.5,2.5\n2.5,3.5\n3.5,1.5\n", "first row"),
     "hole-last-column": ("7.5,2.5\n2.5,3.5\n3.5,1.5\n,1.5\n", "Line 4"),
+    "hole-first-stamped": ("10:00:00,\n10:00:01,1.5\n10:00:02,0.5\n", "first row"),
+    "hole-first-quoted": ('""\n1.5\n0.5\n', "Line 1 lacks"),
+    "hole-in-wavelengths": ("n,?,410,420\n0,5,1,2\n1,3,4,1\n", "only 2 wavelengths"),
+    "zeroed-by-a-crash": ("1.5\n" * 9 + "1.5\0\0\0\0.5\n2.5\n", "line 10"),
     "empty-line": ("1.5\n\n2.5\n3.5\n4.5\n", "Line 2 is empty"),
     "lost-row": ("".join(f"{n},1.5\n" for n in range(20) if n != 7), "from 6 to 8"),
     "long-row": ("0,1.5\n1,2.5,2,3.5\n3,1.5\n4,1.5\n5,1.5\n", "Line 2 has more"),
@@ -60,6 +69,7 @@ FLAWED = {
     "cut-in-row-exponent": ("1.5e-3,2.5e-3,3.5e-", "cut off"),
     "ambiguous-comma": ("532,611\n498,645\n577,566\n510,633\n", "one decimal number or two"),
     "thousands": ("0\t987\n1\t1,234\n2\t1,100\n3\t850\n", "thousands"),
+    "thousands-far-down": ("7\t987\n" * 99 + "7\t1,234\n" + "7\t987\n" * 99, "thousands"),
     "thousands-and-decimals": ('0,"1,234.5"\n1,"987.5"\n2,"1,100.5"\n', "thousands"),
     "changing-units": ("0.5 V\n400 mV\n0.7 V\n", "unit changes"),
 }

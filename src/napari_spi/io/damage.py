@@ -16,11 +16,12 @@ DAMAGED = "The file is cut off or damaged."
 @contextmanager
 def parsing(*also: type[BaseException]) -> Iterator[None]:
     """Report whatever another library's parser raises as damage to the file."""
+    failures: tuple[type[BaseException], ...] = (Exception, *also)
     try:
         yield
     except (SpiError, PermissionError):
         raise
-    except (Exception, *also) as error:
+    except failures as error:
         raise SpiError(DAMAGED) from error
 
 

@@ -1,7 +1,6 @@
 """Recognises what a stack of patterns is, so that Hadamard sets take the fast path."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,8 @@ from napari_spi.patterns.patterns import Patterns
 from napari_spi.patterns.walsh import walsh_matrix
 
 _LARGEST_NATIVE_SIDE = 256  # Larger images are taken to be enlarged for a modulator.
+
+_Packed = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def is_binary(stack: np.ndarray) -> bool:
@@ -90,7 +91,8 @@ def _pairing(level: np.ndarray, patterns: Patterns) -> Encoding:
 
 def patterns_from_images(images: Iterable[np.ndarray]) -> Patterns:
     """Return the patterns in images, which may be enlarged and framed in black for a modulator."""
-    packed, shapes = [], set()
+    packed: list[_Packed] = []
+    shapes = set()
     for image in images:
         shapes.add(image.shape)
         if len(shapes) > 1 or image.ndim != 2:
@@ -109,7 +111,7 @@ def patterns_from_images(images: Iterable[np.ndarray]) -> Patterns:
     return recognise(np.stack(stack))[0]
 
 
-def _without_repeats(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _without_repeats(image: np.ndarray) -> _Packed:
     """Return where each run of equal rows and of equal columns starts, and one pixel of each."""
     tops = np.flatnonzero(np.r_[True, (image[1:] != image[:-1]).any(axis=1)])
     image = image[tops]
@@ -117,7 +119,7 @@ def _without_repeats(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
     return tops, lefts, image[:, lefts]
 
 
-def _grid(packed: list[Any], axis: int, side: int) -> np.ndarray:
+def _grid(packed: list[_Packed], axis: int, side: int) -> np.ndarray:
     """Return where each of the pattern's own pixels starts along an axis, without a black frame."""
     edges = np.unique(np.concatenate([[side], *(entry[axis] for entry in packed)]))
     lit_first, lit_last = (

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 
 from napari_spi.errors import SpiError
@@ -15,11 +15,12 @@ BEGUN_NUMBER = re.compile(r"[-+]|[-+]?[\d.,]+[eE][-+]?")
 _FAILED = r"[-+]?(?:nan|inf|infinity|∞|1\.#\w+)|n/?a|null|none|#n/[av]|#[a-z/0]+[!?]|-+"
 _GROUPED = r"[-+]?\d{1,3}(?:[.,'’\u00a0\u202f]\d{3})+(?:[.,]\d+)?"
 _VALUE = re.compile(f"{NUMBER}|{_FAILED}|{_GROUPED}", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _COMMA_PAIR = re.compile(r"([-+]?\d+)(?:,(\d+)([eE][-+]?\d+)?)?")
 _SIGNAL_UNIT = re.compile(r"[kmuµμnp]?[VAW]")
 _DELIMITERS = ("\t", ";", "|", ",", " ")
-_SCORED_CHARACTERS = 2000
+_SCORED_CHARACTERS = 1000
+_CHECKED_COLUMNS = 100
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ def split(line: str, delimiter: str) -> list[str]:
 def sniff(lines: list[str]) -> Dialect:
     """Return the reading of `lines`, a sample of a file, that makes numbers of the most digits."""
     starts = [line[:_SCORED_CHARACTERS] for line in lines]
-    delimiter = max(_DELIMITERS, key=lambda mark: _commonest_columns(starts, mark)[1])
+    sample = "".join(starts)
+    present = [mark for mark in _DELIMITERS if mark == "\t" or mark in sample]
+    delimiter = max(present, key=lambda mark: _commonest_columns(starts, mark)[1])
     columns, digits = _commonest_columns(lines, delimiter)
     if not digits:
         raise SpiError("It holds no rows of numbers.")
@@ -58,10 +61,8 @@ def sniff(lines: list[str]) -> Dialect:
         delimiter, columns = ",", (0, 1)
     rows = [cells for line in lines if _has_value(cells := split(line, delimiter), columns[0])]
     if len(rows) == 1:  # Nothing marks a cell in a lone row as a label, so it is a flaw.
-        last = max(
-            n for n, cell in enumerate(rows[0]) if n in columns or BEGUN_NUMBER.fullmatch(cell)
-        )
-        columns = tuple(range(columns[0], last + 1))
+        begun = bool(BEGUN_NUMBER.fullmatch(rows[0][-1]))
+        columns = tuple(range(columns[0], len(rows[0]) if begun else columns[-1] + 1))
     _check_notation(rows)
     return Dialect(delimiter, columns)
 
@@ -77,6 +78,8 @@ def _commonest_columns(lines: list[str], delimiter: str) -> tuple[tuple[int, ...
     for line in lines[-2::-1] + lines[-1:]:
         cells = split(line, delimiter)
         columns = tuple(index for index, cell in enumerate(cells) if is_value(cell))
+        if delimiter == " " and len(columns) < len(cells) and re.search(r"[\t;]|\D,|:\d+,", line):
+            continue  # These spaces lie inside a cell, such as a date.
         digits[columns] += sum(map(str.isdigit, "".join(cells[index] for index in columns)))
     return digits.most_common(1)[0] if digits else ((), 0)
 
@@ -110,15 +113,18 @@ def _comma_separates(lines: list[str]) -> bool:
 def _check_notation(rows: list[list[str]]) -> None:
     """Refuse numbers that would read as numbers, but as the wrong ones."""
     series = rows if len(rows) == 1 else zip(*rows, strict=False)
-    for cells in (cells[:_SCORED_CHARACTERS] for cells in series):
+    for cells in (cells[:_SCORED_CHARACTERS] for cells in islice(series, _CHECKED_COLUMNS)):
         if len({cell for cell in cells if _SIGNAL_UNIT.fullmatch(cell)}) > 1:
             raise SpiError("The unit changes from row to row; save every value in one unit.")
         marked = [cell for cell in cells if is_value(cell) and re.search("[.,]", cell)]
         whole = [float(cell) for cell in cells if re.fullmatch("[0-9]+", cell)]
-        if marked and whole and all(map(_THOUSANDS.fullmatch, marked)):
+        if marked and whole and all(map(THOUSANDS.fullmatch, marked)):
             typical = median(abs(float(cell.replace(",", "."))) for cell in marked)
             if 3 * typical < median(whole) < 1000:
-                raise SpiError(
-                    f"'{marked[0]}' may be a decimal number or thousands; "
-                    "save the numbers without thousands separators."
-                )
+                raise thousands_error(marked[0])
+
+
+def thousands_error(cell: str) -> SpiError:
+    return SpiError(
+        f"'{cell}' may be a decimal or thousands; save it without thousands separators."
+    )

@@ -13,6 +13,7 @@ from napari_spi.io.units import factor
 
 _TIME = re.compile(r"t$|t[\W_]|time|zeit|temps|tiempo|tempo|tijd|czas|时间|時間|время|seconds?$")
 _WAVELENGTH = re.compile(r"wave|wellenl|longueur|longitud|lambda|λ|wl\b|波长|波長|nm$|bands?$")
+_INDEX = re.compile(r"index|pattern|exposure|sample|frame|n[or]?\b")
 _UNIT = re.compile(r"[(\[] ?([^()\[\]]*?) ?[)\]]$|(?:[/_]| in | )(\w+)$")
 _UNIT_ROW = re.compile(r"[(\[].*[)\]]|sequence|seconds?|[mu]?s|nm", re.IGNORECASE)
 _BAND = re.compile(rf"(?:wl|band|λ)?[ _]?({NUMBER}) ?\(?(\D{{0,2}}m)?\)?", re.IGNORECASE)
@@ -26,6 +27,10 @@ class Label:
     @property
     def is_time(self) -> bool:
         return bool(_TIME.match(self.name.lower()) or factor(self.unit, "s"))
+
+    @property
+    def is_index(self) -> bool:
+        return bool(_INDEX.match(self.name.lower()))
 
     @property
     def is_wavelength(self) -> bool:

@@ -9,14 +9,16 @@ from pathlib import Path
 from napari_spi.errors import SpiError
 
 MAX_BYTES = 2**31
-SAMPLE_LINES = 100
+SAMPLE_LINES = 40
 _SAMPLE_BYTES = 2**16
 _LINE = re.compile(rb"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 
 
 def is_text(head: bytes) -> bool:
+    """Whether there are no control characters, other than NUL padding here and there."""
     head = head.rstrip(b"\0\x1a")
-    return bool(head) and not re.search(rb"[\0-\x08\x0e-\x19]", head)
+    paddings = len(re.findall(rb"\0+", head)) if b"\0" in head else 0
+    return 20 * paddings < len(head) and not re.search(rb"[\x01-\x08\x0e-\x19]", head)
 
 
 def load_text(path: Path) -> bytes:

@@ -1,10 +1,13 @@
 """Tells from its labels and numbers whether a table is a trace, spectra or plain readings."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_spi.errors import SpiError
+from napari_spi.io.text.dialect import split
 from napari_spi.io.text.labels import Label, header_bands, labels_of
 from napari_spi.io.text.table import Table
 from napari_spi.io.units import factor, shared_axis, spectra
@@ -14,25 +17,48 @@ _WAVELENGTH_RANGE = (150, 30_000)  # nm
 
 
 def interpret(table: Table) -> Trace | Readings:
-    values, labels = table.values, labels_of(table)
+    """Go by the labels where there are any, and else by the look of the first column."""
+    table, labels = _axis_first(table, labels_of(table))
+    values, several = table.values, len(labels) > 1
+    if several and labels[0].is_wavelength:
+        return as_spectra(table, labels)
     bands = header_bands(table)
-    if labels[0].is_wavelength and len(labels) > 1:
-        return as_spectra(table, labels)
     if bands and (bands[1] or _in_wavelength_range(bands[0])):
-        _check_complete(table, len(bands[0]) < len(labels) and _is_counter(values[:, 0]))
-        data = values[:, -len(bands[0]) :]
-        return spectra(data, bands[0], bands[1] or "nm")
-    if len(labels) > 1 and labels[0].is_time:
+        return _spectra_in_rows(table, bands[0], bands[1] or "nm")
+    if several and labels[0].is_time:
         return as_trace(table, labels)
-    if len(labels) > 1 and _starts_with_wavelengths(values.T):
+    _check_first_row(table)
+    if several and _starts_with_wavelengths(values.T):
         return as_spectra(table, labels)
-    if len(labels) > 1 and _is_time(values[:, 0]):
+    if several and _is_time(values[:, 0]):
         return as_trace(table, labels)
-    counted = len(labels) > 1 and _is_counter(values[:, 0])
+    counted = several and _is_counter(values[:, 0])
     _check_complete(table, counted)
-    if bands and not counted and not labels[0].name and len(bands[0]) == len(labels) - 1:
-        raise SpiError(f"Its first row, '{table.header[-1][:30]}', lacks a value.")
     return as_readings(values[:, counted:], [label.name for label in labels[counted:]])
+
+
+def _axis_first(table: Table, labels: list[Label]) -> tuple[Table, list[Label]]:
+    """Move a column named as time, wavelength or index to the front, and drop a spare index."""
+    columns, order = table.values.T, [n for n, label in enumerate(labels) if label.name or n == 0]
+    if labels[0].is_time or labels[0].is_wavelength:
+        return table, labels
+    axes = [n for n in order if labels[n].is_time or labels[n].is_wavelength]
+    axes = [n for n in axes if abs(np.sign(np.diff(columns[n])).sum()) == len(columns[n]) - 1]
+    named = [n for n in order if labels[n].is_index or (axes and n == 0)]
+    counters = [n for n in named if _is_counter(columns[n])]
+    if not (front := [*axes, *counters][:1]) or front == [0]:
+        return table, labels
+    kept = front + [n for n in range(len(labels)) if n not in front + counters]
+    return replace(table, values=table.values[:, kept]), [labels[n] for n in kept]
+
+
+def _spectra_in_rows(table: Table, axis: np.ndarray, unit: str) -> Readings:
+    """Columns to the left of the spectra may count or time them."""
+    leading, data = np.hsplit(table.values, [-len(axis)])
+    if (np.diff(leading, axis=0) < 0).any():
+        raise SpiError(f"Its header has only {len(axis)} wavelengths for its rows' values.")
+    _check_complete(table, leading.size > 0 and _is_counter(leading[:, 0]))
+    return spectra(data, axis, unit)
 
 
 def as_readings(values: np.ndarray, names: list[str] | None = None) -> Readings:
@@ -75,7 +101,11 @@ def as_spectra(table: Table, labels: list[Label], unit: str | None = None) -> Re
     """Return one spectrum per column, after a column of wavelengths."""
     _check_complete(table, True)
     columns, names = table.values.T, [label.name.lower() for label in labels]
-    axes = [n for n in range(len(labels)) if n == 0 or (names[0] and labels[n] == labels[0])]
+    axes = [
+        n
+        for n in range(len(labels))
+        if n == 0 or (labels[n] == labels[0] and labels[n].is_wavelength)
+    ]
     axis = shared_axis([columns[n] for n in axes], "spectra")
     kept = [n for n in range(len(labels)) if n not in axes]
     if any(name.startswith("dark") for name in names):
@@ -97,6 +127,19 @@ def _check_complete(table: Table, numbered: bool) -> None:
         raise SpiError(
             f"Line {table.gap} is empty, so a reading may be missing; fill it in or delete it."
         )
+
+
+def _check_first_row(table: Table) -> None:
+    """Refuse a header that ends in a line like the rows, which is one with a flawed first value."""
+    if not table.header or _is_counter(table.values[:, 0]):
+        return
+    above, row = (
+        split(re.sub(r"[-+]?\d+", "0", line), table.dialect.delimiter)
+        for line in (table.header[-1], table.first_row)
+    )
+    alike = [a for a, b in zip(above, row, strict=False) if a == b and "0" in a]
+    if len(above) == len(row) and alike and ("" in above or set(alike) != {"0"}):
+        raise SpiError(f"Its first row, {table.header[-1][:40]!r}, lacks a number.")
 
 
 def _in_wavelength_range(axis: np.ndarray) -> bool:

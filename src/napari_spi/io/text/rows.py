@@ -7,11 +7,12 @@ from array import array
 import numpy as np
 
 from napari_spi.errors import SpiError
-from napari_spi.io.text.dialect import NUMBER, Dialect, is_value, split
+from napari_spi.io.text.dialect import NUMBER, THOUSANDS, Dialect, is_value, split, thousands_error
 from napari_spi.io.text.lines import decode, lines_forwards
 
-_PANDAS_BYTES = 2**20  # Smaller tables are read before pandas would have loaded.
-_PANDAS_COLUMNS = 2**14  # Wider ones are quicker without it.
+_PANDAS_BYTES = 2**13  # Smaller tables are read before pandas would have loaded.
+_PANDAS_COLUMNS = 2**9  # Wider ones are quicker without it.
+_PLAIN_VALUES = 20
 
 
 class _Stream:
@@ -21,8 +22,10 @@ class _Stream:
         self._rest = content
 
     def read(self, size: int) -> bytes:
-        chunk, self._rest = self._rest[:size], self._rest[size:]
-        return chunk.tobytes()
+        chunk, self._rest = self._rest[:size].tobytes(), self._rest[size:]
+        if b"\0" in chunk:
+            raise ValueError("pandas would skip the rest of this cell")
+        return chunk
 
 
 def parse_quickly(body: memoryview, dialect: Dialect) -> np.ndarray | None:
@@ -36,7 +39,7 @@ def parse_quickly(body: memoryview, dialect: Dialect) -> np.ndarray | None:
         frame = pd.read_csv(
             _Stream(body),
             sep=r"\s+" if delimiter == " " else delimiter,
-            decimal="," if delimiter != "," and b"," in bytes(body[: 2**16]) else ".",
+            decimal="," if delimiter != "," and b"," in bytes(body[:256]) else ".",
             header=None,
             usecols=None if columns[-1] == len(columns) - 1 else list(columns),
             dtype=np.float64,
@@ -74,6 +77,8 @@ def parse_lines(body: memoryview, dialect: Dialect, first_line: int) -> tuple[np
             or any(map(is_value, cells[columns[-1] + 1 :]))
         ):
             raise SpiError(flaw(cells, columns, number, raw.endswith((b"\n", b"\r"))))
+        if not marks and len(values) > _PLAIN_VALUES:
+            _check_first_mark(chosen)
         marks.update(mark for mark in ".," if mark in chosen)
         if len(marks) > 1:
             raise SpiError(f"Its numbers mix points and commas, by line {number}; use one of them.")
@@ -81,6 +86,13 @@ def parse_lines(body: memoryview, dialect: Dialect, first_line: int) -> tuple[np
     table = np.frombuffer(values).reshape(-1, len(columns))
     double_spaced = len(gaps) == len(table) - 1 > 1
     return table, 0 if double_spaced else min(gaps.values(), default=0)
+
+
+def _check_first_mark(row: str) -> None:
+    """After a long run of whole numbers, `1,234` is likelier to be one more."""
+    for cell in filter(THOUSANDS.fullmatch, row.split("\t")):
+        if "," in cell:
+            raise thousands_error(cell)
 
 
 def flaw(cells: list[str], columns: tuple[int, ...], line: int, finished: bool) -> str:
@@ -96,7 +108,7 @@ def flaw(cells: list[str], columns: tuple[int, ...], line: int, finished: bool) 
             return f"The value at {place} is infinite, so the input was probably over range."
         if not re.fullmatch(NUMBER, cell):
             advice = "; remove thousands separators" if is_value(cell) and cell[0].isdigit() else ""
-            return f"The value at {place} is '{cell[:30]}', not a number{advice}."
+            return f"The value at {place} is {cell[:30]!r}, not a number{advice}."
     if any(map(is_value, cells[columns[-1] + 1 :])):
         return f"Line {line} has more values than the {len(columns)} of the other rows."
     return f"Line {line} holds a number that is too large."

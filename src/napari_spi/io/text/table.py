@@ -17,7 +17,7 @@ from napari_spi.io.text.lines import (
 from napari_spi.io.text.rows import flaw, parse_lines, parse_quickly
 
 _SUMMARY = re.compile(r"\W*(total|sum|mean|average)\b", re.IGNORECASE)
-_MISTYPED = re.compile(r"[-+]?\d*[.,]\d+\S{1,3}")
+_MISTYPED = re.compile(r"[-+(]?\d*[.,．]\d+\S{0,3}")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Table:
         (rows, columns), from the columns of numbers only.
     header
         The lines above them, without blank ones.
+    first_row
+        The first row as it is written.
     gap, trimmed
         The number of the first empty line among the rows, and of a line that lacks values just
         outside them; 0 if there is none. Whether that matters depends on what the table holds.
@@ -38,6 +40,7 @@ class Table:
     values: np.ndarray
     header: list[str]
     dialect: Dialect
+    first_row: str
     gap: int
     trimmed: int
 
@@ -72,7 +75,8 @@ def parse_table(text: bytes, start: int = 0, dialect: Dialect | None = None) -> 
         values, gap = parse_lines(body, dialect, len(above) + 1)
     header = [decode(line) for line in above[: len(above) - leading] if line.strip(b" \t,;")]
     trimmed = len(above) if leading else len(above) + len(values) + 1 if trailing else 0
-    return Table(values, header, dialect, gap, trimmed)
+    first_row = decode(next(lines_forwards(body))[1])
+    return Table(values, header, dialect, first_row, gap, trimmed)
 
 
 def _cells(line: bytes, dialect: Dialect) -> list[str]:
@@ -97,7 +101,9 @@ def _first_row(text: bytes, start: int, dialect: Dialect) -> tuple[int, int]:
     holed: tuple[int, list[str]] | None = None
     for offset, line in lines_forwards(text, start):
         cells = _cells(line, dialect)
-        if not _starts_row(cells):
+        if line.strip() == b'""':  # how pandas writes a lone missing value
+            lacking += 1
+        elif not _starts_row(cells):
             lacking, previous = 0, "".join(cells)
         elif _lacks_values(cells, dialect):
             lacking += 1

@@ -60,7 +60,8 @@ def _row(table: Table, first_cell: str) -> list[str]:
 
 def _rigol_indexed(text: bytes) -> Trace:
     table = _table(text)
-    start, step = map(_number, _row(table, "Sequence")[-4:-2])
+    numbers = [cell for cell in _row(table, "Sequence") if is_value(cell)]
+    start, step = map(_number, [*numbers, "", ""][:2])
     time = start + table.values[:, 0] * step
     return as_trace(replace(table, values=table.values[:, 1:]), labels_of(table)[1:], time)
 
