@@ -55,6 +55,7 @@ def test_a_hadamard_matrix_becomes_indices(read_arrays, name):
     [
         (ON, ON, "single"),
         (SIGNED, ON, "single"),
+        (ON, SIGNED, "signed"),
         (PAIRS, PAIRS, "pairs"),
         (1 - PAIRS, 1 - PAIRS, "pairs-reversed"),
         (np.r_[ON, OFF], np.r_[ON, OFF], "blocks"),
@@ -95,6 +96,14 @@ def test_unclear_files_are_refused(read_arrays):
         read_arrays(F=SCENE, W=SCENE)
     with pytest.raises(spi.SpiError, match="one reading per square pattern"):
         read_arrays(patterns=SIGNED, y=np.ones(47))
+
+
+def test_a_matlab_file_that_crashes_scipy_is_refused(tmp_path, read):
+    savemat(tmp_path / "a.mat", {"y": SCENE})
+    content = bytearray((tmp_path / "a.mat").read_bytes())
+    content[176] = 0  # the type of the numbers
+    with pytest.raises(spi.SpiError, match="damaged"):
+        read(bytes(content))
 
 
 def test_pickles_are_never_loaded(tmp_path, read_arrays):

@@ -72,6 +72,8 @@ def measurement_from(readings: Readings, stack: np.ndarray) -> Measurement:
         encoding = _pairing(level, patterns)
     elif encoding == "signed" and is_binary(stack) and len(level) >= 32 and level.min() > 0:
         encoding = "single"  # Sums over ±1 patterns would have both signs.
+    elif encoding == "single" and patterns.family == "hadamard" and 0.2 < np.mean(level < 0) < 0.8:
+        encoding = "signed"  # Light has one sign, so the complements are already subtracted.
     return Measurement.from_readings(readings, patterns, encoding)
 
 

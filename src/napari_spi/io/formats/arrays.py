@@ -1,8 +1,6 @@
 """NumPy's .npy and .npz, and MATLAB files old and new. Pickled objects are never loaded."""
 
-import warnings
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,7 @@ from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Thing
 from napari_spi.io.damage import check_memory, parsing
+from napari_spi.io.matlab import load_matlab
 from napari_spi.io.sharing import SharedFormat
 from napari_spi.io.variables import Arrays, interpret_arrays
 from napari_spi.measurement.measurement import Measurement
@@ -40,14 +39,14 @@ def _ours(path: Path, head: bytes) -> bool:
 
 def _read(path: Path) -> Thing:
     with path.open("rb") as file:
-        head = file.read(len(_MATLAB) + 3)
+        head = file.read(len(_NPY))
     with parsing():
         if head.startswith(_NPY):
             variables = {"array": load_npy(path)}
         elif head.startswith(_ZIP):
             variables = load_npz(path)
         else:
-            variables = _load_hdf5(path) if head.endswith(b"7.3") else _load_matlab(path)
+            variables = load_matlab(path)
     return interpret_arrays(variables)
 
 
@@ -71,42 +70,6 @@ def load_npz(path: Path) -> Arrays:
                 if name.endswith(".npy") and not _holds_objects(file):
                     file.seek(0)
                     arrays[name.removesuffix(".npy")] = np.lib.format.read_array(file)
-    return arrays
-
-
-def _load_matlab(path: Path) -> Arrays:
-    from scipy.io import loadmat
-
-    with warnings.catch_warnings(action="ignore"):  # about objects, which are skipped
-        return dict(_flatten(loadmat(path, appendmat=False, simplify_cells=True)))
-
-
-def _flatten(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    for name, value in struct.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray) and not name.startswith("__"):
-            yield prefix + name, value
-
-
-def _load_hdf5(path: Path) -> Arrays:
-    import h5py
-
-    arrays = {}
-
-    def collect(name: str, item: Any) -> None:
-        if (
-            not isinstance(item, h5py.Dataset)
-            or name.startswith("#")
-            or item.dtype.kind not in "iuf"
-        ):
-            return
-        if item.attrs.get("MATLAB_class") != b"char" and not (item.external or item.is_virtual):
-            check_memory(item.nbytes)
-            arrays[name.replace("/", ".")] = np.asarray(item).T  # MATLAB stores columns first.
-
-    with h5py.File(path, "r") as file:
-        file.visititems(collect)
     return arrays
 
 

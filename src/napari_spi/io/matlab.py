@@ -1,0 +1,73 @@
+"""Loads a MATLAB file in a process of its own, because a damaged one can crash SciPy."""
+
+import io
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.io.damage import DAMAGED, check_memory
+
+_START_SECONDS = 60
+_SLOWEST_BYTES_PER_SECOND = 1e6
+
+Variables = Iterator[tuple[str, np.ndarray]]
+
+
+def load_matlab(path: Path) -> dict[str, np.ndarray]:
+    """Return the arrays by name, with a struct's as `struct.field`. Objects are skipped."""
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__, str(path.resolve())],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=_START_SECONDS + path.stat().st_size / _SLOWEST_BYTES_PER_SECOND,
+    )
+    if child.returncode:
+        raise SpiError(f"{DAMAGED[:-1]}, or too large for memory.")
+    stream = io.BytesIO(child.stdout)
+    return {name: np.load(stream) for name in np.load(stream).tolist()}
+
+
+def _classic(path: str) -> Variables:
+    from scipy.io import loadmat
+
+    return _flatten(loadmat(path, appendmat=False, simplify_cells=True))
+
+
+def _flatten(struct: dict[str, Any], prefix: str = "") -> Variables:
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray) and not (name.startswith("__") or value.dtype.hasobject):
+            yield prefix + name, value
+
+
+def _hdf5(path: str) -> Variables:
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        names: list[str] = []
+        file.visit(names.append)
+        for name, item in ((name, file[name]) for name in names if name[0] != "#"):
+            if not isinstance(item, h5py.Dataset) or item.external or item.is_virtual:
+                continue
+            if item.dtype.kind in "iuf" and item.attrs.get("MATLAB_class") != b"char":
+                check_memory(3 * item.nbytes)
+                yield name.replace("/", "."), np.asarray(item).T  # MATLAB stores columns first.
+
+
+def _send(path: str) -> None:
+    """Write the names, then each array, to standard output."""
+    with Path(path).open("rb") as file:
+        arrays = dict(_hdf5(path) if file.read(10) == b"MATLAB 7.3" else _classic(path))
+    for array in (np.array(list(arrays), str), *arrays.values()):
+        np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+        sys.stdout.buffer.write(buffer.getbuffer())
+
+
+if __name__ == "__main__":
+    _send(sys.argv[1])
