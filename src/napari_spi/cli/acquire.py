@@ -1,0 +1,164 @@
+"""`napari-spi acquire`."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from napari_spi.cli.flags import flag, given
+from napari_spi.errors import SpiError
+from napari_spi.hardware import calibration
+from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.registry import ROLES, SIMULATED, device_class, devices
+from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.settings import RigSettings, Timing
+from napari_spi.io import dispatch
+from napari_spi.measurement.pictures import Picture
+from napari_spi.options import describe
+from napari_spi.scenes.catalogue import SCENES
+from napari_spi.workflows.acquire.acquisition import Acquisition
+from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
+from napari_spi.workflows.acquire.rig_file import load_rig
+from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile
+from napari_spi.workflows.typed import parse_assignments
+
+_PATH = click.Path(dir_okay=False, path_type=Path)
+_DEVICE_FLAGS = [
+    one
+    for role in ROLES
+    for one in (
+        click.Option([f"--{role}"], type=click.Choice(list(devices(role))), help=f"The {role}."),
+        click.Option(
+            [f"--{role}-option"],
+            multiple=True,
+            metavar="NAME=VALUE",
+            help=f"An option of the {role}; may be repeated.",
+        ),
+    )
+]
+_FLAGS = [flag(one) for group in (Plan, Timing, Placement) for one in describe(group)]
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+
+
+@click.command("acquire", params=[*_DEVICE_FLAGS, *_FLAGS])
+@click.option("-o", "--output", required=True, type=_PATH, help="The run's .spi file.")
+@click.option("--rig", type=_PATH, help="Rig settings saved by the widget; flags override them.")
+@click.option("--simulate", is_flag=True, help="Use the simulated modulator and detector.")
+@click.option("--scene", help=f"What the simulated rig sees: a file, or {', '.join(SCENES)}.")
+@click.option("--auto", is_flag=True, help="Find the settling time and the exposure first.")
+@click.option("--white", is_flag=True, help="Ask for a white target, and take its reference.")
+@click.option("--resume", is_flag=True, help="Finish the run, or continue it to a higher --rate.")
+@click.option("--overwrite", is_flag=True, help="Replace an existing run.")
+@click.pass_context
+def command(ctx: click.Context, output: Path, resume: bool, overwrite: bool, **flags: Any) -> None:
+    """Record a measurement. Ctrl+C stops early and keeps what was measured."""
+    if resume and overwrite:
+        raise SpiError("Give either --resume or --overwrite, but not both.")
+    file, typed = RunFile(output), given(ctx, describe(Plan))
+    # The same command line with --resume also recovers from a kill before the first reading.
+    earlier = file.earlier() if resume and (file.exists() or not typed) else None
+    if earlier is None and not overwrite:
+        file.require_free()
+    settings = _rig_settings(ctx, earlier.settings if earlier else RigSettings())
+    plan = replace(earlier.plan if earlier else Plan(), **typed)
+    if earlier:
+        _require_unchanged(earlier, plan, settings, flags["auto"])
+    plan.patterns()  # a wrong plan is refused before any device is touched
+    with Rig(settings, _scene_file(settings)) as rig:
+        if earlier:
+            acquisition = Acquisition.resume(rig, earlier, plan.rate)
+        else:
+            white = _calibrate(rig, plan, flags["auto"], flags["white"])
+            acquisition = Acquisition(rig, plan, output, overwrite=overwrite, white=white)
+        _run(acquisition)
+
+
+def _rig_settings(ctx: click.Context, settings: RigSettings) -> RigSettings:
+    flags = ctx.params
+    settings = load_rig(flags["rig"]) if flags["rig"] else settings
+    changes: dict[str, Any] = {
+        "timing": replace(settings.timing, **given(ctx, describe(Timing))),
+        "placement": replace(settings.placement, **given(ctx, describe(Placement))),
+        "scene": flags["scene"] or settings.scene,
+    }
+    for role in ROLES:
+        if flags["simulate"] and flags[role] not in (None, SIMULATED):
+            raise SpiError(f"Give either --simulate or --{role}, but not both.")
+        name = SIMULATED if flags["simulate"] else flags[role] or getattr(settings, role)
+        kept = getattr(settings, f"{role}_options") if name == getattr(settings, role) else {}
+        options = describe(device_class(role, name).Options)
+        typed = parse_assignments(flags[f"{role}_option"], options)
+        changes |= {role: name, f"{role}_options": kept | typed}
+    return replace(settings, **changes)
+
+
+def _require_unchanged(earlier: EarlierRun, plan: Plan, settings: RigSettings, auto: bool) -> None:
+    earlier.require_same_patterns(plan)
+    then = earlier.settings
+    if settings.placement != then.placement:
+        raise SpiError("A run cannot change its scale or shift; leave them out to resume it.")
+    # The detector may have rounded the exposure that was asked for.
+    if not auto and abs(settings.timing.exposure_ms / then.timing.exposure_ms - 1) > 0.05:
+        raise SpiError(
+            f"The run keeps its exposure of {then.timing.exposure_ms:g} ms; leave it out."
+        )
+
+
+def _scene_file(settings: RigSettings) -> Picture | None:
+    if settings.detector != SIMULATED or settings.scene in SCENES:
+        return None
+    if not Path(settings.scene).exists():
+        raise SpiError(f"The scene {settings.scene!r} is no file, nor one of {', '.join(SCENES)}.")
+    if not isinstance(scene := dispatch.read(settings.scene), Picture):
+        raise SpiError(f"The scene {settings.scene} is not an image or a cube.")
+    return scene
+
+
+def _calibrate(rig: Rig, plan: Plan, auto: bool, white: bool) -> calibration.Reference | None:
+    reference = None
+    if white:
+        click.confirm("Is the white target in place?", default=True, abort=True)
+    if auto:
+        if rig.detector.exposure_limits_ms:
+            click.echo(f"Exposure: {calibration.find_exposure(rig, plan.shape):g} ms")
+        click.echo(f"Settling time: {calibration.find_settling(rig, plan.patterns()):g} ms")
+    if white:
+        reference = calibration.take_white(rig, plan.shape, colour=bool(plan.bayer))
+        click.confirm("Is the sample in place?", default=True, abort=True)
+    return reference
+
+
+def _run(acquisition: Acquisition) -> None:
+    rig, done, total = acquisition.rig, acquisition.done, acquisition.total
+    if done < total:
+        seconds = expected_seconds(acquisition.plan, rig.settings) * (1 - done / total)
+        click.echo(
+            f"Measuring {total - done} patterns with the {rig.modulator.title} and the "
+            f"{rig.detector.title}: {duration_text(seconds)} or more."
+        )
+    bar = tqdm(initial=done, total=total, unit="pattern", leave=False, disable=None)
+    with bar, _signals_stop(rig):
+        acquisition.run(lambda: bar.update(acquisition.done - bar.n))
+    click.echo(acquisition.summary())
+    if acquisition.done < total:
+        click.echo("Add --resume to finish it.")
+        raise click.exceptions.Exit(130)
+
+
+@contextmanager
+def _signals_stop(rig: Rig) -> Iterator[None]:
+    """Let Ctrl+C, a closed terminal or a polite kill end the run in good order."""
+    numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
+    # One that is ignored, as under nohup, stays so.
+    numbers = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
+    before = {number: signal.signal(number, lambda *_: rig.stop.set()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

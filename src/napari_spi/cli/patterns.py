@@ -1,0 +1,32 @@
+"""`napari-spi patterns`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from napari_spi.cli.flags import flag, given
+from napari_spi.hardware.placement import Placement
+from napari_spi.options import describe
+from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
+from napari_spi.workflows.acquire.plan import PatternChoice
+
+_GROUPS = (PatternChoice, ExportSettings, Placement)
+
+
+@click.command("patterns", params=[flag(one) for group in _GROUPS for one in describe(group)])
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
+)
+@click.pass_context
+def command(ctx: click.Context, output: Path, **_: Any) -> None:
+    """Write patterns as numbered images at a modulator's resolution, with their list."""
+    choice = PatternChoice(**given(ctx, describe(PatternChoice)))
+    settings = ExportSettings(**given(ctx, describe(ExportSettings)))
+    placement = Placement(**given(ctx, describe(Placement)))
+    patterns = choice.patterns()
+    steps = export_patterns(output, patterns, settings, placement)
+    for _step in tqdm(steps, total=len(patterns), unit="pattern", leave=False, disable=None):
+        pass
+    click.echo(f"Wrote {len(patterns)} patterns to {output}, in the {settings.encoding} encoding.")

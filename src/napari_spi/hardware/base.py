@@ -1,0 +1,180 @@
+"""What a modulator and a detector are. A lab's own device subclasses one of them."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, ClassVar
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.placement import Area
+from napari_spi.measurement.raw import Trace
+from napari_spi.options import Settings
+
+_POLL_S = 0.0005
+
+
+class Glitch(SpiError):
+    """Readings that must not be kept, though another try may succeed."""
+
+
+class Device:
+    """All calls to a device come from one thread of its own, and are given up after a timeout.
+
+    Attributes
+    ----------
+    title
+        What the widget and messages call it.
+    Options
+        Its settings, which arrive as `self.options`.
+    install
+        What to do if its library is missing.
+    own_thread
+        False for a device that must be called on the caller's thread, and times out by itself.
+    identity
+        Model and serial number, to be stored with the readings.
+    timeout_s
+        The longest that the device should wait for anything.
+    cleanup
+        Callbacks for `close`, which also runs if `open` fails halfway.
+    """
+
+    title: ClassVar[str] = "device"
+    Options: ClassVar[type[Settings]] = Settings
+    install: ClassVar[str] = "install it"
+    own_thread = True
+    identity = ""
+    timeout_s = 5.0
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
+        self.cleanup = ExitStack()
+
+    def open(self) -> None:
+        """Connect. Import the vendor's library here, not at the top of the module."""
+
+    def close(self) -> None:
+        """Halt and free the device."""
+        self.cleanup.close()
+
+    def wait_until(self, done: Callable[[], object], otherwise: str, extra_s: float = 0) -> None:
+        """Poll `done`, and after the timeout raise a `Glitch` that ends in `otherwise`."""
+        deadline = time.perf_counter() + self.timeout_s + extra_s
+        while not done():
+            if time.perf_counter() > deadline:
+                raise Glitch(f"The {self.title} {otherwise}.")
+            time.sleep(_POLL_S)
+
+
+class Modulator(Device):
+    """Shows frames. The least that a subclass gives is `shape` and `display`.
+
+    Attributes
+    ----------
+    shape
+        (rows, cols) in the modulator's own pixels.
+    sends_triggers
+        Whether `play` sends one pulse per frame.
+    settle_ms
+        The usual time from `show` to steady light.
+    refresh_ms
+        The period over which it multiplexes colours, or 0.
+    capacity
+        The most frames that `load` takes.
+    """
+
+    shape: tuple[int, int]
+    colour = False
+    sends_triggers = False
+    settle_ms = 100.0
+    refresh_ms = 0.0
+    capacity = 2**20
+
+    def display(self, image: np.ndarray) -> None:
+        """Show uint8 (rows, cols) or (rows, cols, 3) of 0 and 255, until the next call."""
+        raise NotImplementedError("it has no display method")
+
+    def load(self, frames: np.ndarray, area: Area) -> None:
+        """Stop any pulses, and take booleans (count, rows, cols[, 3]) for `show` and `play`."""
+        self._frames, self._area = frames, area
+
+    def show(self, index: int) -> None:
+        """Show one of the loaded frames until the next call."""
+        self.display(self._area.render(self._frames[index]))
+
+    def play(self, period_s: float) -> None:
+        """Show each loaded frame once, and return after the last."""
+        start = time.perf_counter()
+        for index in range(len(self._frames)):
+            self.show(index)
+            sleep_until(start + (index + 1) * period_s)
+
+
+class Detector(Device):
+    """Measures light. The least that a subclass gives is `read`.
+
+    Attributes
+    ----------
+    wavelengths
+        One per band in nm, or None.
+    full_scale
+        The reading at which it saturates.
+    exposure_limits_ms
+        The range of `set_exposure`, or None if it has no exposure to set.
+    discard
+        How many readings after a change of light may still hold the old light.
+    takes_triggers
+        Whether it has `arm` and `disarm`.
+    """
+
+    wavelengths: np.ndarray | None = None
+    full_scale = math.inf
+    exposure_limits_ms: tuple[float, float] | None = None
+    discard = 0
+    takes_triggers = False
+
+    def set_exposure(self, exposure_ms: float) -> float:
+        """Set the nearest exposure that the device has, and return that."""
+        return exposure_ms
+
+    def read(self) -> np.ndarray | float:
+        """Wait for one reading, a number or a spectrum, and return it."""
+        raise NotImplementedError("it has no read method")
+
+    def arm(self) -> None:
+        """Drop pending readings. From now on, each trigger pulse gives `read` one."""
+
+    def disarm(self) -> None:
+        """Go back to reading without triggers."""
+
+
+class Recorder(Detector):
+    """A detector that can also record a trace, as an oscilloscope does.
+
+    Attributes
+    ----------
+    has_sync
+        Whether its traces hold the modulator's pulses as a second channel.
+    """
+
+    has_sync = False
+
+    def window(self) -> tuple[float, float]:
+        """Return how long a record lasts after its trigger, and the sample interval, in s."""
+        raise NotImplementedError("it has no window method")
+
+    def start_record(self) -> None:
+        """Return once it waits for its trigger."""
+        raise NotImplementedError("it has no start_record method")
+
+    def fetch_record(self) -> Trace:
+        """Wait for the record to end, and return it."""
+        raise NotImplementedError("it has no fetch_record method")
+
+
+def sleep_until(moment: float) -> None:
+    """Sleep until `time.perf_counter` reaches `moment`."""
+    if (left := moment - time.perf_counter()) > 0:
+        time.sleep(left)

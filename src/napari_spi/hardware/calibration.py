@@ -1,0 +1,155 @@
+"""Finds the exposure and the settling time, and takes dark and white references."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.checks import NotFollowing, probe, retried
+from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.timings import sequencer
+from napari_spi.measurement.reflectance import white_from_spectrum
+from napari_spi.patterns.patterns import Patterns
+
+_TARGET = 0.8  # of the range above dark, for the all-on pattern
+_LONGEST_EXPOSURE_MS = 2000
+_SETTLING_LADDER_MS = (0, 1, 2, 4, 8, 16, 32, 64, 125, 250, 500, 1000)
+_SURELY_SETTLED_S = 0.3
+_AVERAGED = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Readings (frames, bands), with the exposure and the modulator's area that they had."""
+
+    values: np.ndarray
+    exposure_ms: float
+    bounds: list[int]
+
+
+def find_exposure(rig: Rig, shape: tuple[int, int]) -> float:
+    """Set and return the exposure in ms at which the all-on pattern nearly fills the range."""
+    detector = rig.detector
+    if detector.exposure_limits_ms is None or not np.isfinite(detector.full_scale):
+        raise SpiError(
+            f"The {detector.title} has no exposure to find; set its range so that the white test "
+            "pattern does not saturate."
+        )
+    shortest, longest = detector.exposure_limits_ms
+    longest = min(longest, _LONGEST_EXPOSURE_MS)
+    with rig.in_use():
+        for _ in range(12):
+            exposure, factor = rig.timing.exposure_ms, _room_to_grow(rig, shape)
+            wanted = float(np.clip(exposure * factor, shortest, longest))
+            if factor >= 0.9 and (refresh := rig.modulator.refresh_ms) and wanted > refresh:
+                wanted -= wanted % refresh  # a projector shows its colours one after the other
+            rig.adjust(exposure_ms=float(f"{wanted:.4g}"))
+            if factor < _TARGET and exposure <= shortest:
+                raise SpiError("It saturates even at the shortest exposure; dim the light.")
+            if factor > 50 and exposure >= 0.9 * longest:
+                raise SpiError("Hardly any light arrives; check the lamp and the alignment.")
+            if factor >= 0.9 and abs(rig.timing.exposure_ms / exposure - 1) < 0.1:
+                break
+    return rig.timing.exposure_ms
+
+
+def find_settling(rig: Rig, like: Patterns) -> float:
+    """Set and return the shortest wait in ms after which readings follow frames, with a margin."""
+    before = rig.timing
+    with rig.in_use():
+        try:
+            for settle_ms in _SETTLING_LADDER_MS:
+                rig.adjust(timing="step", settle_ms=settle_ms, check=True)
+                if _follows(rig, like):
+                    found = 1.5 * settle_ms + 0.5
+                    break
+                if settle_ms == 0:
+                    _require_light(rig, like.shape)
+            else:
+                raise SpiError("The readings still lag after a second; raise discard.")
+        finally:
+            rig.adjust(timing=before.timing, settle_ms=before.settle_ms, check=before.check)
+    rig.adjust(settle_ms=found)
+    return found
+
+
+def take_dark(rig: Rig, shape: tuple[int, int]) -> Reference:
+    """Read black frames."""
+    with rig.in_use():
+        values = _steady(rig, np.zeros((1, *shape), bool), _AVERAGED)
+    return Reference(values, rig.timing.exposure_ms, rig.area(shape).bounds)
+
+
+def take_white(rig: Rig, shape: tuple[int, int], *, colour: bool = False) -> Reference:
+    """Read the all-on pattern above black, or each of its colours, with a white target in place."""
+    lit = np.eye(3, dtype=bool)[:, None, None] if colour else np.ones((1, 1, 1), bool)
+    lit = np.broadcast_to(lit, (3, *shape, 3) if colour else (1, *shape))
+    with rig.in_use():
+        readings = _steady(rig, np.concatenate([np.zeros_like(lit[:1]), lit]), _AVERAGED)
+    black, white = readings[0], readings[1:]
+    ceiling = 0.999 * rig.detector.full_scale
+    if ((white >= ceiling) & (black < ceiling)).any() or (white >= ceiling).all():
+        raise SpiError("The white target saturates the detector; lower the exposure.")
+    if not (white - black).mean() > 0:
+        raise SpiError("No light arrives from the white target.")
+    return Reference(white - black, rig.timing.exposure_ms, rig.area(shape).bounds)
+
+
+def dark_level(dark: Reference, rig: Rig) -> np.ndarray | None:
+    """Return the dark reading, unless it was taken at another exposure."""
+    return dark.values[0] if dark.exposure_ms == rig.timing.exposure_ms else None
+
+
+def white_level(white: Reference, rig: Rig, patterns: Patterns) -> np.ndarray:
+    """Return what one white pixel of `patterns` reads at the rig's present exposure."""
+    if white.bounds != rig.area(patterns.shape).bounds:
+        raise SpiError("The pattern was moved or scaled after the white reference; take it again.")
+    if len(white.values) != (3 if patterns.bayer else 1):
+        raise SpiError("Grey and colour runs need white references of their own; take it again.")
+    ratio = rig.timing.exposure_ms / white.exposure_ms if rig.detector.exposure_limits_ms else 1
+    return white_from_spectrum(white.values.ravel(), patterns.pixels, exposure_ratio=ratio)
+
+
+def _steady(rig: Rig, frames: np.ndarray, count: int) -> np.ndarray:
+    """Return the mean reading of each frame, whether or not the settling time is right yet."""
+    means = []
+    for frame in frames:
+        rig.hold(frame)
+        rig.wait(max(rig.settle_s, min(_SURELY_SETTLED_S, 3 * rig.modulator.settle_ms / 1000)))
+        readings = [retried(lambda: rig.read(rig.discard))]
+        for _ in range(count - 1):
+            rig.wait(0)
+            readings.append(retried(rig.read))
+        means.append(np.mean(readings, axis=0))
+    return np.array(means)
+
+
+def _room_to_grow(rig: Rig, shape: tuple[int, int]) -> float:
+    """Return by how much the exposure should grow."""
+    full = rig.detector.full_scale
+    black, white = _steady(rig, np.array([np.zeros(shape, bool), np.ones(shape, bool)]), 1)
+    usable = black < full  # hot pixels say nothing
+    if usable.mean() < 0.5 or (white[usable] >= full).any():
+        return 0.25
+    filled = ((white - black)[usable] / (full - black[usable])).max()
+    return float(_TARGET / max(filled, _TARGET / 100))
+
+
+def _follows(rig: Rig, like: Patterns) -> bool:
+    try:
+        probe(sequencer(rig), like)
+    except NotFollowing:
+        return False
+    return True
+
+
+def _require_light(rig: Rig, shape: tuple[int, int]) -> None:
+    """Spare the user a long search when no wait would help."""
+    levels = []
+    for lit in (False, True):
+        rig.hold(np.full(shape, lit))
+        rig.wait(max(_SURELY_SETTLED_S, rig.settle_s, 5 * rig.modulator.settle_ms / 1000))
+        levels.append([retried(lambda: rig.read(rig.discard)).mean() for _ in range(4)])
+    black, white = np.array(levels)
+    if not white.min() - black.max() > max(np.ptp(black), np.ptp(white)):
+        raise SpiError("White reads no more than black; check the light and the alignment.")

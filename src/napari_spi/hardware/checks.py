@@ -1,0 +1,183 @@
+"""Measures patterns so that readings which do not belong to their frames are never kept."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.base import Glitch
+from napari_spi.hardware.frames import pair_frames
+from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.timings import Sequencer, sequencer
+from napari_spi.patterns.patterns import Patterns
+
+T = TypeVar("T")
+
+_TRIES = 4
+# Lit or black. No delayed copy of this sequence resembles it.
+_CODE = np.array([0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 0, 1, 1, 1, 1, 0], bool)
+_STEADY_PAIRS = 10
+PROBE_EXPOSURES = len(_CODE) + 2 * _STEADY_PAIRS
+_HISTORY = 256  # pair sums
+_CURES = {
+    "step": "raise settle_ms or discard",
+    "trigger": "raise the exposure, check the trigger mode, or choose the step timing",
+    "trace": "raise settle_ms",
+}
+
+
+class NotFollowing(Glitch):
+    """The readings do not follow the frames."""
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """What a few black and half-lit frames read: `dark` per band, and the pairs' `sums`."""
+
+    dark: np.ndarray
+    sums: np.ndarray
+
+
+def retried(attempt: Callable[[], T]) -> T:
+    """Return the first result of `attempt` that comes without a `Glitch`."""
+    for _ in range(_TRIES - 2):
+        try:
+            return attempt()
+        except Glitch:
+            continue
+    return attempt()
+
+
+def probe(measurer: Sequencer, like: Patterns) -> Probe:
+    """Show a code of black and half-lit frames, and check that the readings spell it out."""
+    rows, cols = like.shape
+    half = Patterns.hadamard(like.shape, indices=[(rows // 2, cols // 2)], bayer=like.bayer)
+    pair = pair_frames(half)
+    frames = np.concatenate([np.zeros_like(pair[:1]), pair])
+    readings = measurer.measure(frames[np.append(_CODE, [1, 2] * _STEADY_PAIRS)])
+    coded, pairs = readings[: len(_CODE)], readings[len(_CODE) :]
+    sums = pairs.mean(axis=1).reshape(-1, 2).sum(axis=1)[1:]
+    if measurer.rig.timing.check:
+        _check_code(coded, np.diff(sums).std() / 2, measurer.rig)
+    return Probe(coded[~_CODE].mean(axis=0), sums)
+
+
+def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
+    lit, black = readings[_CODE], readings[~_CODE]
+    # A hot pixel is saturated in the dark too.
+    clipped = (lit >= rig.detector.full_scale).any(axis=0)
+    if clipped.all() or (clipped & (black.min(axis=0) < rig.detector.full_scale)).any():
+        raise SpiError(
+            f"The {rig.detector.title} saturates on half-lit patterns; "
+            "lower the exposure, the light or the gain."
+        )
+    levels = readings.mean(axis=1)
+    step = lit.mean() - black.mean()
+    error = np.sqrt(np.mean((levels - black.mean() - step * _CODE) ** 2))
+    if error > max(3.5 * noise, 0.005 * abs(step)):
+        raise NotFollowing(
+            "The readings lag behind the frames, so the picture would be wrong; "
+            f"{_CURES[rig.timing.timing]}."
+        )
+    if abs(step) <= 2 * noise:
+        raise NotFollowing(
+            f"The {rig.detector.title} reads the same for lit and black frames; "
+            "check the light and the alignment, or raise the exposure or settle_ms."
+        )
+    if step < 0:
+        raise SpiError(
+            f"The {rig.detector.title} reads less for lit frames than for black ones; invert its "
+            "signal, or move it to the modulator's other beam."
+        )
+
+
+class CheckedMeasurer:
+    """Measures patterns with their complements, whose sum is the same for every pattern.
+
+    A dropped frame, a stale spectrum or a slipped trigger makes that sum jump. The batch is then
+    measured again, until it comes out smooth or each of its signals has come out alike twice.
+
+    Attributes
+    ----------
+    dark
+        The reading of a black frame.
+    repeated
+        How many batches had to be measured again.
+    """
+
+    def __init__(self, rig: Rig, like: Patterns) -> None:
+        self.sequencer, self._like, self.repeated = sequencer(rig), like, 0
+        first = self._probe()
+        self.dark, self._steps, self._last = first.dark, np.diff(first.sums), first.sums[-1]
+
+    @property
+    def tolerance(self) -> float:
+        """How far noise can move a sum or a signal, averaged over the bands."""
+        spread = np.quantile(np.abs(self._steps - np.median(self._steps)), 0.8) / 1.28
+        return float(max(6 * spread, 1e-4 * abs(self._last - 2 * self.dark.mean())))
+
+    def measure(self, patterns: Patterns, repeats: int) -> np.ndarray:
+        """Return the readings (2·M·repeats, bands): each pattern's, then its complement's."""
+        frames = pair_frames(patterns)
+        earlier: list[np.ndarray] = []
+        fault = Glitch("")
+        for _ in range(_TRIES):
+            try:
+                readings = self.sequencer.measure(frames, repeats)
+            except Glitch as glitch:
+                fault = glitch
+            else:
+                readings = readings.reshape(len(patterns), 2 * repeats, -1)
+                if (kept := self._accepted(readings, earlier)) is not None:
+                    return kept.reshape(-1, kept.shape[-1])
+                earlier.append(readings)
+                fault = Glitch(
+                    "Patterns and their complements keep adding up to different amounts of light: "
+                    "frames are dropped, readings are stale, or the light is unsteady."
+                )
+            self.repeated += 1
+        raise fault
+
+    def _accepted(self, readings: np.ndarray, earlier: list[np.ndarray]) -> np.ndarray | None:
+        if not self.sequencer.rig.timing.check:
+            return readings
+        tolerance = self.tolerance
+        if self._jumps(readings, tolerance):
+            readings, confirmed = _agreed([*earlier, readings], tolerance)
+            if not confirmed:
+                return None
+            if self._jumps(readings, tolerance):
+                # It repeats, so it is the optics or the lamp, unless the rig has lost its step.
+                traces = self.sequencer.traces
+                self._probe()
+                self.sequencer.traces = traces
+        sums = halves(readings).sum(axis=1)
+        self._steps = np.append(self._steps, np.diff(sums, prepend=self._last))[-_HISTORY:]
+        self._last = sums[-1]
+        return readings
+
+    def _jumps(self, readings: np.ndarray, tolerance: float) -> bool:
+        steps = np.diff(halves(readings).sum(axis=1), prepend=self._last)
+        return bool((np.abs(steps - np.median(self._steps)) > tolerance).any())
+
+    def _probe(self) -> Probe:
+        return retried(lambda: probe(self.sequencer, self._like))
+
+
+def halves(readings: np.ndarray) -> np.ndarray:
+    """Return the mean of each pattern and of its complement, from (M, 2·repeats, bands)."""
+    return readings.reshape(len(readings), 2, -1).mean(axis=2)
+
+
+def _agreed(tries: list[np.ndarray], tolerance: float) -> tuple[np.ndarray, bool]:
+    """Return each pattern's latest readings that another try confirms, and whether all have one."""
+    signals = [-np.diff(halves(readings))[:, 0] for readings in tries]
+    best, confirmed = tries[-1].copy(), np.zeros(len(tries[0]), bool)
+    for later, signal in enumerate(signals):
+        for other in signals[:later]:
+            alike = np.abs(signal - other) <= tolerance + 0.01 * np.abs(signal)
+            best[alike] = tries[later][alike]
+            confirmed |= alike
+    return best, bool(confirmed.all())

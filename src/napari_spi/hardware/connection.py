@@ -1,0 +1,84 @@
+"""A rig that stays connected between jobs, and reads its detector while it has none."""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.rig import Busy, Rig
+from napari_spi.hardware.settings import RigSettings, Timing
+from napari_spi.measurement.pictures import Picture
+
+_IDLE_S = 0.08
+_AFTER_FAULT_S = 1.0
+
+
+class Connection:
+    """`ready` and `close` wait for the devices, so they belong on a worker thread.
+
+    Attributes
+    ----------
+    faults
+        What went wrong between jobs, for the owner to take and show.
+    """
+
+    def __init__(self, stop: threading.Event) -> None:
+        self.rig: Rig | None = None
+        self.faults: deque[SpiError] = deque(maxlen=1)
+        self._stop = stop
+        self._devices: tuple[RigSettings, object] | None = None
+        self._wishes: deque[tuple[RigSettings, np.ndarray]] = deque(maxlen=1)
+
+    def ready(self, settings: RigSettings, scene: Picture | None = None) -> Rig:
+        """Return a rig with these settings, connecting only if a device has changed or failed."""
+        seen = None if scene is None else hash(np.asarray(scene.data).tobytes())
+        devices = replace(settings, timing=Timing(), placement=Placement()), seen
+        self._wishes.clear()
+        rig = self.rig
+        failed = rig and (rig.modulator_thread.failed or rig.detector_thread.failed)
+        if rig and devices == self._devices and not failed:
+            with rig.alone():
+                rig.adjust(settings.placement, **asdict(settings.timing))
+            return rig
+        self.close()
+        rig = Rig(settings, scene)
+        rig.stop = self._stop
+        self.rig, self._devices = rig, devices
+        threading.Thread(target=self._watch, args=(rig,), name="live signal", daemon=True).start()
+        return rig
+
+    def wish(self, settings: RigSettings, frame: np.ndarray) -> None:
+        """Have this timing and placement applied, and `frame` shown, when the rig is free."""
+        self._wishes.append((settings, frame))
+
+    def close(self) -> None:
+        rig, self.rig = self.rig, None
+        if rig:
+            rig.close()
+
+    def _watch(self, rig: Rig) -> None:
+        while rig.is_open:
+            try:
+                with suppress(Busy), rig.alone():
+                    self._grant_wish(rig)
+                    rig.read()
+            except SpiError as error:
+                if rig.is_open:
+                    self.faults.append(error)
+                time.sleep(_AFTER_FAULT_S)
+            time.sleep(_IDLE_S)
+
+    def _grant_wish(self, rig: Rig) -> None:
+        try:
+            settings, frame = self._wishes.pop()
+            rig.adjust(settings.placement, **asdict(settings.timing))
+            rig.hold(frame)
+        except IndexError:
+            return
+        except SpiError as error:  # such as a pattern that does not fit
+            self.faults.append(error)

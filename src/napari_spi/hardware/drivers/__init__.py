@@ -1,0 +1,1 @@
+"""Real devices. Each imports its vendor's library only when it is opened."""

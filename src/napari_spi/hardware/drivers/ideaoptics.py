@@ -1,0 +1,97 @@
+"""Ideaoptics spectrometers such as the NIR17+Px, through the vendor's .NET library."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.base import Detector, Glitch
+from napari_spi.options import Settings, option
+
+_FREE_RUNNING, _RISING_EDGE = 0, 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdeaopticsOptions(Settings):
+    library: str = option("", "Path of IdeaOptics.dll, with CyUSB.dll beside it.", main=True)
+    serial: str = option("", "Serial number, or empty for the first spectrometer.")
+    cooling_c: float | None = option(
+        None, "Temperature to cool the sensor to, in °C.", low=-40, high=25, unset="as it is"
+    )
+
+
+class Ideaoptics(Detector):
+    title = "Ideaoptics spectrometer"
+    Options = IdeaopticsOptions
+    install = 'on Windows, run pip install "napari-spi[ideaoptics]"'
+    full_scale = 65535.0
+    exposure_limits_ms = (1.0, 60_000.0)
+    discard = 2
+    takes_triggers = True
+
+    def open(self) -> None:
+        import clr
+
+        library = Path(self.options.library)
+        if not library.is_file():
+            raise SpiError(
+                "Set library to the path of IdeaOptics.dll, which comes with the spectrometer."
+            )
+        clr.AddReference(str(library.resolve()))
+        from IdeaOptics import Wrapper
+
+        self._api = api = Wrapper()
+        self._index = index = self._find()
+        self.identity = f"{api.getName(index)} {api.getSerialNumber(index)}"
+        self.wavelengths = np.fromiter(api.getWavelengths(index), float)
+        self._previous, self._exposure_s = np.empty(0), 0.1
+        api.setScansToAverage(index, 1)
+        api.setBoxcarWidth(index, 0)
+        if self.options.cooling_c is not None:
+            if not api.isTECControl(index):
+                raise SpiError(f"This {self.title} has no cooler; leave cooling_c unset.")
+            api.setTECOn(index)
+            api.setDetectorSetPointCelsius(index, self.options.cooling_c)
+        self.cleanup.callback(self.disarm)  # the library has no way to close a device
+
+    def set_exposure(self, exposure_ms: float) -> float:
+        self._api.setIntegrationTime(self._index, round(exposure_ms))
+        # The exposure under way still has the old length.
+        self._exposure_s = max(self._exposure_s, exposure_ms / 1000)
+        return round(exposure_ms)
+
+    def read(self) -> np.ndarray:
+        # getSpectrum alone would wait for ever.
+        self.wait_until(self._ready, "delivered no spectrum", self._exposure_s)
+        spectrum = np.fromiter(self._api.getSpectrum(self._index), float)
+        if not spectrum.size:
+            raise SpiError(f"The {self.title} is no longer connected.")
+        previous, self._previous = self._previous, spectrum
+        # A failed transfer silently returns the last spectrum. Real ones differ by their noise.
+        if np.array_equal(spectrum, previous) and spectrum.min() < self.full_scale:
+            raise Glitch(f"The {self.title} repeated a stale spectrum; check its USB cable.")
+        return spectrum
+
+    def arm(self) -> None:
+        self._api.setExternalTriggerMode(self._index, _RISING_EDGE)
+        self.wait_until(self._drained, "delivers spectra without being triggered")
+
+    def disarm(self) -> None:
+        self._api.setExternalTriggerMode(self._index, _FREE_RUNNING)
+
+    def _ready(self) -> bool:
+        return bool(self._api.getSpecReadyFlag(self._index))
+
+    def _drained(self) -> bool:
+        if ready := self._ready():
+            self._api.getSpectrum(self._index)
+        return not ready
+
+    def _find(self) -> int:
+        wanted = self.options.serial
+        for index in range(self._api.OpenAllSpectrometers()):
+            if wanted in ("", self._api.getSerialNumber(index)):
+                return index
+        which = f" with the serial number {wanted}" if wanted else ""
+        raise SpiError(f"No {self.title}{which} was found; check its cable and power.")

@@ -1,0 +1,90 @@
+"""Where the pattern sits on the modulator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.options import Settings, option
+
+MAX_MODULATOR_SIDE = 16384
+
+
+@dataclass(frozen=True)
+class Area:
+    """A pattern of `shape`, enlarged `scale` times, at (`top`, `left`) on a `canvas`."""
+
+    canvas: tuple[int, int]
+    shape: tuple[int, int]
+    scale: int
+    top: int
+    left: int
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.top, self.top + self.shape[0] * self.scale)
+
+    @property
+    def cols(self) -> slice:
+        return slice(self.left, self.left + self.shape[1] * self.scale)
+
+    @property
+    def bounds(self) -> list[int]:
+        """The first row and column that it covers, and the first that it no longer does."""
+        return [self.top, self.left, self.rows.stop, self.cols.stop]
+
+    def render(self, frame: np.ndarray) -> np.ndarray:
+        """Return a boolean frame at the modulator's resolution, as 0 and 255 on black."""
+        image = np.zeros((*self.canvas, *frame.shape[2:]), np.uint8)
+        wide = (frame * np.uint8(255)).repeat(self.scale, axis=1)
+        image[self.rows, self.cols] = wide.repeat(self.scale, axis=0)
+        return image
+
+    def pack(self, frames: np.ndarray) -> np.ndarray:
+        """Return grey frames at one bit per mirror: (count, rows, bytes), bit 7 leftmost."""
+        wide = np.zeros((len(frames), self.shape[0], self.canvas[1]), bool)
+        wide[..., self.cols] = frames.repeat(self.scale, axis=2)
+        lines = np.packbits(wide, axis=-1)
+        packed = np.zeros((len(frames), self.canvas[0], lines.shape[-1]), np.uint8)
+        packed[:, self.rows] = lines.repeat(self.scale, axis=1)
+        return packed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement(Settings):
+    scale: int | None = option(
+        None,
+        "Modulator pixels per pattern pixel, along a side.",
+        low=1,
+        high=MAX_MODULATOR_SIDE,
+        main=True,
+        unset="largest",
+    )
+    shift_x: int = option(
+        0,
+        "Distance of the pattern to the right of the centre, in modulator pixels.",
+        low=-MAX_MODULATOR_SIDE,
+        high=MAX_MODULATOR_SIDE,
+        main=True,
+    )
+    shift_y: int = option(
+        0,
+        "Distance of the pattern below the centre, in modulator pixels.",
+        low=-MAX_MODULATOR_SIDE,
+        high=MAX_MODULATOR_SIDE,
+        main=True,
+    )
+
+    def area(self, shape: tuple[int, int], canvas: tuple[int, int]) -> Area:
+        """Place a pattern of `shape` on a modulator of `canvas`, or say why it does not fit."""
+        free = np.array(canvas) - 2 * np.abs([self.shift_y, self.shift_x])
+        scale = self.scale or max(1, int((free // shape).min()))
+        size = scale * np.array(shape)
+        if (size > free).any():
+            shifted = " with that shift" if self.shift_x or self.shift_y else ""
+            raise SpiError(
+                f"The pattern covers {size[0]} rows and {size[1]} columns, which do not fit on the "
+                f"modulator's {canvas[0]} and {canvas[1]}{shifted}."
+            )
+        top, left = ((canvas - size) // 2 + (self.shift_y, self.shift_x)).tolist()
+        return Area(canvas, shape, scale, top, left)

@@ -1,0 +1,233 @@
+"""A connected modulator and detector."""
+
+import atexit
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.base import Detector, Device, Glitch, Modulator
+from napari_spi.hardware.bench import Bench, Observed
+from napari_spi.hardware.placement import Area, Placement
+from napari_spi.hardware.registry import Role, device_class
+from napari_spi.hardware.settings import RigSettings, Timing
+from napari_spi.hardware.simulated import SimulatedDetector
+from napari_spi.hardware.threads import DeviceThread
+from napari_spi.measurement.pictures import Picture
+from napari_spi.scenes.catalogue import make_scene
+
+_SIMULATED_SIDES = {"infrared": 128}
+
+
+class Stopped(SpiError):
+    """The user set `Rig.stop`."""
+
+
+class Busy(SpiError):
+    """Another thread has the rig."""
+
+
+class Rig:
+    """Opens both devices. Closing it, or leaving its `with` block, blanks and frees them.
+
+    `scene` is what a simulated detector looks at, instead of the one that the settings name.
+
+    Attributes
+    ----------
+    stop
+        Set it from any thread to end a measurement with `Stopped`.
+    latest
+        The newest reading, (bands,), for display.
+    """
+
+    def __init__(self, settings: RigSettings | None = None, scene: Picture | None = None) -> None:
+        self.settings = settings = settings or RigSettings()
+        self.stop = threading.Event()
+        self.latest: np.ndarray | None = None
+        self.is_open, self._armed, self._exposure_ms = True, False, 0.0
+        self._lock = threading.RLock()
+        self.modulator: Modulator = _built("modulator", settings)
+        self.detector: Detector = _built("detector", settings)
+        self.display = self.modulator  # where frames go
+        if isinstance(self.detector, SimulatedDetector):
+            self.detector.bench = Bench(scene or _built_in_scene(settings.scene))
+            self.detector.has_sync = self.modulator.sends_triggers
+            self.display = Observed(self.modulator, self.detector.bench)
+        with ExitStack() as stack:
+            self.modulator_thread = self._opened(self.modulator, stack)
+            self.blank()
+            self.detector_thread = self._opened(self.detector, stack)
+            stack.callback(self._quietly, self.blank)
+            self.adjust()
+            self._closing = stack.pop_all()
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Blank and halt the modulator, and free both devices, as far as they still answer."""
+        self.is_open = False  # which ends a measurement on another thread
+        atexit.unregister(self.close)
+        alone = self._lock.acquire(timeout=1)
+        self._closing.close()
+        if alone:
+            self._lock.release()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep other threads off the rig, and leave the modulator black afterwards."""
+        with self.alone():
+            try:
+                yield
+            finally:
+                if self.is_open:  # or else `close` does it
+                    self._quietly(self.blank)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keep other threads off the rig."""
+        if not self._lock.acquire(timeout=2 * self.detector.timeout_s + 4 * self.reading_s):
+            raise Busy("The rig is busy with something else.")
+        try:
+            if not self.is_open:
+                raise SpiError("The rig is no longer connected.")
+            yield
+        finally:
+            self._lock.release()
+
+    @property
+    def timing(self) -> Timing:
+        return self.settings.timing
+
+    @property
+    def settle_s(self) -> float:
+        return self.timing.settle_s(self.modulator)
+
+    @property
+    def discard(self) -> int:
+        return self.timing.discarded(self.detector)
+
+    @property
+    def reading_s(self) -> float:
+        """The exposure in s."""
+        return self.timing.exposure_ms / 1000
+
+    def adjust(self, placement: Placement | None = None, **timing: Any) -> None:
+        """Change the placement or any timing options. The exposure becomes one that exists."""
+        wanted = replace(self.timing, **timing)
+        for device in (self.modulator, self.detector):
+            device.timeout_s = wanted.timeout_s or type(device).timeout_s
+        if wanted.exposure_ms != self._exposure_ms:
+            self._set_exposure(wanted.exposure_ms)
+        self.settings = replace(
+            self.settings,
+            timing=replace(wanted, exposure_ms=self._exposure_ms),
+            placement=placement or self.settings.placement,
+        )
+
+    def area(self, shape: tuple[int, int]) -> Area:
+        return self.settings.placement.area(shape, self.modulator.shape)
+
+    def load(self, frames: np.ndarray) -> None:
+        """Hand booleans (count, rows, cols[, 3]) to the modulator."""
+        if frames.ndim == 4 and not self.modulator.colour:
+            raise SpiError(f"The {self.modulator.title} is monochrome, so it cannot show colour.")
+        area = self.area(frames.shape[1:3])
+        self.modulator_thread.call(self.display.load, frames, area, extra_s=len(frames) / 50)
+
+    def show(self, index: int) -> None:
+        self.modulator_thread.call(self.display.show, index)
+
+    def hold(self, frame: np.ndarray) -> None:
+        """Show one frame until further notice."""
+        self.load(frame[None])
+        self.show(0)
+
+    def blank(self) -> None:
+        area = Placement(scale=1).area((1, 1), self.modulator.shape)
+        self.modulator_thread.call(self.display.load, np.zeros((1, 1, 1), bool), area)
+        self.show(0)
+
+    def arm(self) -> None:
+        self._armed = True
+        self.detector_thread.call(self.detector.arm, extra_s=self.reading_s)
+
+    def disarm(self) -> None:
+        if self._armed:
+            self.detector_thread.call(self.detector.disarm, extra_s=self.reading_s)
+            self._armed = False
+
+    def read(self, discard: int = 0) -> np.ndarray:
+        """Return one untriggered reading, (bands,), after throwing `discard` away."""
+        self.disarm()
+        allowed_s = (discard + 2) * self.reading_s
+        return self.detector_thread.call(self.take, discard, extra_s=allowed_s)
+
+    def take(self, discard: int = 0) -> np.ndarray:
+        """As `read`, on the detector's own thread."""
+        for _ in range(discard):
+            self.detector.read()
+        reading = np.array(self.detector.read(), np.float64, ndmin=1)
+        known = self.detector.wavelengths if self.latest is None else self.latest
+        if (
+            reading.ndim > 1
+            or not reading.size
+            or (known is not None and len(known) != len(reading))
+        ):
+            raise Glitch(f"The {self.detector.title} sent {reading.size} values, a wrong number.")
+        if not np.isfinite(reading.sum()):
+            raise Glitch(f"The {self.detector.title} sent a value that is not a number.")
+        self.latest = reading
+        return reading
+
+    def wait(self, seconds: float) -> None:
+        """Sleep, unless the user has asked to stop."""
+        if self.stop.is_set() or not self.is_open:
+            raise Stopped("Stopped.")
+        if seconds > 0:
+            time.sleep(seconds)
+
+    def _set_exposure(self, exposure_ms: float) -> None:
+        low, high = self.detector.exposure_limits_ms or (0, np.inf)
+        if not low <= exposure_ms <= high:
+            raise SpiError(
+                f"The {self.detector.title} exposes for {low:g} to {high:g} ms, not {exposure_ms:g}."
+            )
+        previous_s, thread = self._exposure_ms / 1000, self.detector_thread
+        self.disarm()
+        self._exposure_ms = thread.call(self.detector.set_exposure, exposure_ms) or exposure_ms
+        for _ in range(self.detector.discard):  # these may still have the old exposure
+            with suppress(Glitch):
+                thread.call(self.detector.read, extra_s=previous_s + exposure_ms / 1000)
+
+    def _opened(self, device: Device, stack: ExitStack) -> DeviceThread:
+        device.timeout_s = self.timing.timeout_s or device.timeout_s
+        thread = DeviceThread(device)
+        stack.callback(thread.end)
+        stack.callback(self._quietly, thread.call, device.close)
+        thread.call(device.open, extra_s=20)
+        return thread
+
+    @staticmethod
+    def _quietly(function: Any, *arguments: Any) -> None:
+        """Tidy up without hiding the failure that led here."""
+        with suppress(SpiError):
+            function(*arguments)
+
+
+def _built(role: Role, settings: RigSettings) -> Any:
+    kind = device_class(role, getattr(settings, role))
+    return kind(kind.Options.from_values(getattr(settings, f"{role}_options")))
+
+
+def _built_in_scene(name: str) -> Picture:
+    return make_scene(name, _SIMULATED_SIDES.get(name, 512), colour=name.startswith("colour"))

@@ -1,0 +1,90 @@
+"""Everything that describes a rig, as plain values that can be saved."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.base import Detector, Modulator
+from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.registry import SIMULATED
+from napari_spi.options import Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing(Settings):
+    timing: Literal["step", "trigger", "trace"] = option(
+        "step",
+        "step: show, settle, read. trigger: the modulator's pulses trigger the detector. "
+        "trace: record a whole sequence, and cut it afterwards.",
+        main=True,
+    )
+    exposure_ms: float = option(
+        10.0, "Time that the detector collects light, in ms.", low=0.001, high=60_000, main=True
+    )
+    settle_ms: float | None = option(
+        None,
+        "Wait between a new frame and its exposure, in ms. Triggered exposures do not wait.",
+        low=0,
+        high=10_000,
+        main=True,
+        unset="modulator's usual",
+    )
+    discard: int | None = option(
+        None, "Readings to throw away after each step.", low=0, high=100, unset="detector's usual"
+    )
+    readout_ms: float = option(
+        10.0, "Time that a triggered detector needs between exposures, in ms.", low=0, high=10_000
+    )
+    timeout_s: float | None = option(
+        None, "Longest wait for a device, in s.", low=0.05, high=3600, unset="device's usual"
+    )
+    check: bool = option(
+        True, "Check that the readings follow the frames, and measure doubtful ones again."
+    )
+
+    def settle_s(self, modulator: Modulator | type[Modulator]) -> float:
+        return (modulator.settle_ms if self.settle_ms is None else self.settle_ms) / 1000
+
+    def discarded(self, detector: Detector | type[Detector]) -> int:
+        return detector.discard if self.discard is None else self.discard
+
+    def seconds(self, modulator: Any, detector: Any, repeats: int = 1) -> float:
+        """Return the time per reading on these devices, or their classes, without transfers."""
+        exposure_s, settle_s = self.exposure_ms / 1000, self.settle_s(modulator)
+        if self.timing == "step":
+            return exposure_s + (settle_s + self.discarded(detector) * exposure_s) / repeats
+        return exposure_s + (self.readout_ms / 1000 if self.timing == "trigger" else settle_s)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RigSettings:
+    """The two devices by name with their options, and how they are used.
+
+    `scene` names what a simulated detector looks at.
+    """
+
+    modulator: str = SIMULATED
+    modulator_options: dict[str, Any] = field(default_factory=dict)
+    detector: str = SIMULATED
+    detector_options: dict[str, Any] = field(default_factory=dict)
+    scene: str = "photograph"
+    timing: Timing = field(default_factory=Timing)
+    placement: Placement = field(default_factory=Placement)
+
+    def to_values(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_values(cls, values: Any) -> Self:
+        """Build the settings from what `to_values` gave; anything left out keeps its default."""
+        usual = cls().to_values()
+        if not isinstance(values, dict):
+            raise SpiError("These are not rig settings.")
+        for name, value in values.items():
+            if not isinstance(value, type(usual.get(name))):
+                raise SpiError(f"The entry {name!r} is not a rig setting, or is of the wrong kind.")
+        parts = {
+            "timing": Timing.from_values(values.get("timing", {})),
+            "placement": Placement.from_values(values.get("placement", {})),
+        }
+        return cls(**values | parts)

@@ -1,0 +1,188 @@
+"""The three ways to get one reading for each frame."""
+
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.base import Glitch, Recorder
+from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.threads import NoAnswer
+from napari_spi.measurement.cutting import cut_trace
+from napari_spi.measurement.raw import Trace
+
+_BATCH_S = 0.4  # a kill loses the batch under way
+_LISTEN_S = 0.005  # for the detector to begin waiting before the first pulse
+_LEAD = np.array([1, 0, 1, 0, 1, 0, 1, 0], bool)  # white and black frames around a trace
+_TAIL = np.array([0, 1, 0, 1, 0, 1, 0, 1, 0], bool)
+_FEWEST_SAMPLES = 16
+
+
+class Sequencer(ABC):
+    """Measures frames on a rig, by the timing that the rig had when this was made.
+
+    Attributes
+    ----------
+    traces
+        The records behind the latest `measure`, if any.
+    """
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
+        self.traces: list[Trace] = []
+        self._capacity = rig.modulator.capacity
+        self._period_s = self._pace_s = rig.timing.seconds(rig.modulator, rig.detector)
+
+    @property
+    def batch_exposures(self) -> int:
+        """How many exposures to measure before saving them."""
+        return int(_BATCH_S / self._pace_s)
+
+    def measure(self, frames: np.ndarray, repeats: int = 1) -> np.ndarray:
+        """Return `repeats` readings of each frame in a row, as (count·repeats, bands)."""
+        started, self.traces = time.perf_counter(), []
+        shown = np.arange(len(frames)).repeat(repeats)
+        parts = []
+        for first in range(0, len(shown), self._capacity):
+            self.rig.wait(0)
+            parts.append(self._measure(frames, shown[first : first + self._capacity]))
+        self._pace_s = (time.perf_counter() - started) / len(shown)
+        return np.concatenate(parts)
+
+    @abstractmethod
+    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        """Return one reading of each of `frames[shown]`, where `shown` ascends."""
+
+
+class _Stepped(Sequencer):
+    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        rig, readings, current = self.rig, [], None
+        settle_s, discard = rig.settle_s, rig.discard
+        rig.load(frames[shown[0] : shown[-1] + 1])
+        for index in (shown - shown[0]).tolist():
+            if changed := index != current:
+                rig.show(current := index)
+            rig.wait(settle_s * changed)
+            readings.append(rig.read(discard * changed))
+        return np.array(readings)
+
+
+class _Triggered(Sequencer):
+    def __init__(self, rig: Rig) -> None:
+        if not rig.modulator.sends_triggers:
+            raise SpiError(f"The {rig.modulator.title} sends no triggers; choose another timing.")
+        if not rig.detector.takes_triggers:
+            raise SpiError(
+                f"The {rig.detector.title} takes no trigger per exposure; choose another timing."
+            )
+        super().__init__(rig)
+
+    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        rig, count = self.rig, len(shown)
+        readings: list[np.ndarray] = []
+        wanted = [count]
+
+        def collect() -> None:
+            while len(readings) < wanted[0]:
+                readings.append(rig.take())
+
+        rig.load(frames[shown])
+        rig.arm()
+        collecting = rig.detector_thread.submit(collect)
+        try:
+            time.sleep(_LISTEN_S)
+            self._play(count)
+            rig.detector_thread.result(collecting, self._period_s)
+        except (Glitch, NoAnswer) as error:
+            arrived, wanted[0] = len(readings), 0
+            self._release()
+            raise Glitch(
+                f"Only {arrived} of {count} triggered readings arrived; check the trigger cable, "
+                f"or raise readout_ms. {error if isinstance(error, Glitch) else ''}".strip()
+            ) from error
+        finally:
+            wanted[0] = 0
+        return np.array(readings)
+
+    def _play(self, count: int) -> None:
+        rig = self.rig
+        rig.modulator_thread.call(rig.display.play, self._period_s, extra_s=count * self._period_s)
+
+    def _release(self) -> None:
+        """Send one more pulse to a read that waits for ever, and start afresh."""
+        self.rig.load(np.zeros((1, 1, 1), bool))
+        self._play(1)
+        with suppress(NoAnswer):  # the next call will say so
+            self.rig.disarm()
+
+
+class _Traced(Sequencer):
+    def __init__(self, rig: Rig) -> None:
+        if not isinstance(rig.detector, Recorder):
+            raise SpiError(f"The {rig.detector.title} records no trace; choose another timing.")
+        if rig.detector.has_sync and not rig.modulator.sends_triggers:
+            raise SpiError(f"The {rig.modulator.title} sends no pulses; unset the sync channel.")
+        super().__init__(rig)
+        self._recorder = rig.detector
+        rig.disarm()
+        self._window_s, interval = rig.detector_thread.call(self._recorder.window)
+        if self._period_s < _FEWEST_SAMPLES * interval:
+            raise SpiError(
+                f"A frame lasts only {self._period_s / interval:.1f} samples, and needs "
+                f"{_FEWEST_SAMPLES}; raise the exposure or the {rig.detector.title}'s memory depth."
+            )
+        fitting = min(self._capacity, int(0.95 * self._window_s / self._period_s) - 2)
+        self._capacity = fitting - len(_LEAD) - len(_TAIL)
+        if self._capacity < 2:
+            raise SpiError(
+                f"A record lasts only {self._window_s:.3g} s after its trigger, too short for "
+                f"frames of {1000 * self._period_s:.3g} ms; choose a slower time base."
+            )
+
+    @property
+    def batch_exposures(self) -> int:
+        return self._capacity
+
+    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        rig, recorder = self.rig, self._recorder
+        marks = np.concatenate([_LEAD, _TAIL])
+        sequence = np.zeros((len(shown) + len(marks), *frames.shape[1:]), bool)
+        is_mark = np.ones(len(sequence), bool)
+        is_mark[len(_LEAD) : -len(_TAIL)] = False
+        sequence[~is_mark] = frames[shown]
+        sequence[np.flatnonzero(is_mark)[marks]] = True
+        rig.blank()
+        rig.wait(rig.settle_s)
+        rig.load(sequence)
+        rig.detector_thread.call(recorder.start_record, extra_s=self._window_s)
+        rig.modulator_thread.call(rig.display.play, self._period_s, extra_s=self._window_s)
+        trace = rig.detector_thread.call(recorder.fetch_record, extra_s=2 * self._window_s)
+        levels = self._cut(trace, len(sequence))
+        white, black = levels[is_mark][marks], levels[is_mark][~marks]
+        if not white.min() - black.max() > (white.mean() - black.mean()) / 2 > 0:
+            raise Glitch(
+                "The black and white markers are not where they belong in the trace: "
+                "a frame was dropped, or no light arrives."
+            )
+        self.traces.append(trace)
+        readings = levels[~is_mark, None]
+        rig.latest = readings[-1]
+        return readings
+
+    def _cut(self, trace: Trace, count: int) -> np.ndarray:
+        sync = self._recorder.has_sync
+        try:
+            # Without pulses, the last black frame cannot be told from the idle time after it.
+            levels = cut_trace(
+                trace, count - (not sync), sync_channel=1 if sync else None, inverted=False
+            ).data
+        except SpiError as error:
+            raise Glitch(f"The trace cannot be cut. {error}") from error
+        return levels if sync else np.append(levels, levels[-2])
+
+
+def sequencer(rig: Rig) -> Sequencer:
+    """Return the sequencer for the rig's timing, or say why its devices cannot do that."""
+    return {"step": _Stepped, "trigger": _Triggered, "trace": _Traced}[rig.timing.timing](rig)

@@ -1,0 +1,18 @@
+"""The journal of a run that has not ended, by its own name or by the name of the run."""
+
+from pathlib import Path
+
+from napari_spi.io.base import Format
+from napari_spi.io.journal import SIGNATURE, journal_path, read_journal
+from napari_spi.measurement.measurement import Measurement
+
+
+def _claims(path: Path, head: bytes) -> bool:
+    return head.startswith(SIGNATURE) or (not path.exists() and journal_path(path).is_file())
+
+
+def _read(path: Path) -> Measurement:
+    return read_journal(path if path.exists() else journal_path(path))
+
+
+FORMAT = Format("napari-spi journal", _claims, _read)

@@ -1,0 +1,227 @@
+"""The acquisition loop: measure a batch, check it, put it on disk."""
+
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.calibration import Reference, dark_level, white_level
+from napari_spi.hardware.checks import CheckedMeasurer, halves
+from napari_spi.hardware.rig import Rig, Stopped
+from napari_spi.io.journal import Header
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.workflows.acquire.plan import Plan
+from napari_spi.workflows.acquire.preview import Preview
+from napari_spi.workflows.acquire.run_file import KEY, EarlierRun, RunFile
+
+_BATCH_BYTES = 2**25  # of frames
+_COMPARED_PATTERNS = 12
+_SWITCH_INTERVAL_S = 0.0002
+
+
+class Acquisition:
+    """One run on a connected rig. Call `run`; any other thread may watch, pause or stop it.
+
+    Parameters
+    ----------
+    dark, white
+        From `hardware.calibration`. Without a dark reference at this exposure, the black frames
+        at the start of the run stand in for it.
+
+    Attributes
+    ----------
+    done, total
+        The numbers of patterns on disk and planned.
+    paused
+        While it is set, the modulator is black and the run waits. To stop, set `rig.stop`.
+    preview
+        The picture so far, once the run has begun.
+    repeated
+        How many batches failed a check and were measured again.
+    measurement
+        What `run` left in the file, also if it failed.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        plan: Plan,
+        path: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        dark: Reference | None = None,
+        white: Reference | None = None,
+    ) -> None:
+        self.rig, self.plan, self.file = rig, plan, RunFile(Path(path))
+        self.patterns = plan.patterns()
+        self.done, self.total, self.repeated = 0, len(self.patterns), 0
+        self.paused = threading.Event()
+        self.preview: Preview | None = None
+        self.measurement: Measurement | None = None
+        self._overwrite, self._dark, self._white = overwrite, dark, white
+        self._earlier: EarlierRun | None = None
+        self._measured, self._measuring_s = 0, 0.0
+
+    @classmethod
+    def resume(cls, rig: Rig, earlier: EarlierRun, rate: float | None = None) -> Self:
+        """Continue a run, to its planned rate or to `rate`, with its own exposure and placement."""
+        plan = replace(earlier.plan, rate=rate or earlier.plan.rate)
+        if plan.count < earlier.done:
+            plan = replace(plan, rate=earlier.done / plan.patterns().pixels)
+        acquisition = cls(rig, plan, earlier.path)
+        acquisition._earlier, acquisition.done = earlier, earlier.done
+        return acquisition
+
+    @property
+    def seconds_left(self) -> float | None:
+        """The time still to go at the pace so far, once there is one."""
+        if not self._measured:
+            return None
+        return (self.total - self.done) * self._measuring_s / self._measured
+
+    def run(self, on_batch: Callable[[], object] = lambda: None) -> Measurement:
+        """Measure until the plan is done or `rig.stop` is set, and return what the file holds."""
+        with self.file.locked():
+            try:
+                with self.rig.in_use(), _quick_thread_switches(), suppress(Stopped):
+                    self._record(on_batch)
+            except BaseException as error:
+                with suppress(SpiError):  # the journal stays, and opens just as well
+                    self._finish()
+                if isinstance(error, SpiError) and self.done:
+                    raise SpiError(
+                        f"{error} The first {self.done} patterns are safe, and the run can resume."
+                    ) from error
+                raise
+            self._finish()
+        if self.measurement is None:
+            raise Stopped("Stopped before the first pattern; nothing was saved.")
+        return self.measurement
+
+    def summary(self) -> str:
+        """Say what was saved, and what was done about doubtful readings."""
+        share = "" if self.done == self.total else f" of {self.total}"
+        notes = [f"Saved {self.done}{share} patterns in {self.file.path}."]
+        if self.repeated:
+            notes.append(f"Measured {self.repeated} doubtful batch(es) again.")
+        return " ".join([*notes, *(self.measurement.corrections if self.measurement else ())])
+
+    def _finish(self) -> None:
+        finished = self.file.finish()
+        self.measurement = self.measurement if finished is None else finished
+
+    def _record(self, on_batch: Callable[[], object]) -> None:
+        measurer, header = self._continue(self._earlier) if self._earlier else self._begin()
+        self._earlier = None
+        frame_bytes = self.patterns.pixels * (3 if self.patterns.bayer else 1)
+        while self.done < self.total and measurer and self.preview is not None:
+            self._wait_while_paused()
+            started = time.perf_counter()
+            exposures = min(measurer.sequencer.batch_exposures, _BATCH_BYTES // frame_bytes)
+            count = max(1, exposures // (2 * self.plan.repeats))
+            batch = self.patterns[self.done : self.done + count]
+            readings = measurer.measure(batch, self.plan.repeats)
+            if not self.done and self._overwrite:  # only now is there something to replace it
+                self.file.remove()
+            self.file.append(header, readings)
+            first, self.done, self.repeated = self.done, self.done + len(batch), measurer.repeated
+            self.file.keep_traces(measurer.sequencer.traces, first)
+            self.preview.add(readings)
+            self._measured += len(batch)
+            self._measuring_s += time.perf_counter() - started
+            on_batch()
+
+    def _begin(self) -> tuple[CheckedMeasurer, Header]:
+        rig = self.rig
+        if not self._overwrite:
+            self.file.require_free()
+        white = self._white and white_level(self._white, rig, self.patterns)
+        measurer = CheckedMeasurer(rig, self.patterns)
+        if self.patterns.bayer and len(measurer.dark) > 1:
+            raise SpiError("Colour patterns need a photodiode; a spectrometer sees colour itself.")
+        dark = self._dark and dark_level(self._dark, rig)
+        record = {"id": uuid.uuid4().hex, "started": datetime.now(UTC).isoformat(" ", "seconds")}
+        return measurer, self._header(measurer.dark if dark is None else dark, white, record)
+
+    def _continue(self, earlier: EarlierRun) -> tuple[CheckedMeasurer | None, Header]:
+        rig, before = self.rig, earlier.measurement
+        record, measurer = before.metadata[KEY], None
+        if self.file.stamp() != earlier.stamp:
+            raise SpiError(f"{self.file.path.name} has just changed; resume it once more.")
+        rig.adjust(earlier.settings.placement, exposure_ms=earlier.settings.timing.exposure_ms)
+        if self.done < self.total:  # or else there is at most a journal to turn in
+            if rig.area(self.patterns.shape).bounds != record.get("area"):
+                raise SpiError("The modulator has another resolution than when the run began.")
+            measurer = CheckedMeasurer(rig, self.patterns)
+            self._require_same_scene(measurer, earlier)
+        header = self._header(before.dark, before.white, record)
+        self.file.take_over(header, earlier.readings)
+        assert self.preview is not None
+        self.preview.add(earlier.readings.data.reshape(len(earlier.readings), -1))
+        return measurer, header
+
+    def _header(self, dark: np.ndarray | None, white: np.ndarray | None, record: dict) -> Header:
+        rig, detector, repeats = self.rig, self.rig.detector, self.plan.repeats
+        record = record | {
+            "plan": asdict(self.plan),
+            "rig": rig.settings.to_values(),
+            "area": rig.area(self.patterns.shape).bounds,
+            "devices": [f"{one.title} {one.identity}".strip() for one in (rig.modulator, detector)],
+        }
+        bands, wavelengths = np.size(dark), detector.wavelengths
+        wavelengths = None if wavelengths is None else np.asarray(wavelengths, float)
+        full_scale = float(detector.full_scale) if np.isfinite(detector.full_scale) else None
+        self.preview = Preview(self.patterns, repeats, bands, wavelengths)
+        return Header(
+            self.patterns, repeats, bands, wavelengths, full_scale, dark, white, {KEY: record}
+        )
+
+    def _require_same_scene(self, measurer: CheckedMeasurer, earlier: EarlierRun) -> None:
+        """Measure the first patterns again; only the lamp's brightness may have changed."""
+        then, now = earlier.readings, self.rig.detector.wavelengths
+        if len(measurer.dark) != earlier.measurement.bands or (
+            now is not None
+            and then.wavelengths is not None
+            and not np.allclose(then.wavelengths, now)
+        ):
+            raise SpiError("The detector has other bands than when the run began.")
+        count = min(earlier.done, _COMPARED_PATTERNS)
+        if count < 2 or not self.rig.timing.check:
+            return
+        old = halves(then.data[: 2 * self.plan.repeats * count].reshape(count, -1))[1:]
+        new = halves(measurer.measure(self.patterns[1:count], 1).reshape(count - 1, -1))
+        old_light = np.median(old.sum(axis=1)) - 2 * np.mean(earlier.measurement.dark)
+        new_light = np.median(new.sum(axis=1)) - 2 * measurer.dark.mean()
+        change = np.abs(np.diff(new) - np.diff(old) * new_light / old_light).max()
+        if change > 0.005 * new_light + 1.5 * measurer.tolerance:
+            raise SpiError(
+                "The scene or the alignment has changed since the run began, "
+                "so new readings would not fit the old ones."
+            )
+
+    def _wait_while_paused(self) -> None:
+        if self.paused.is_set():
+            self.rig.blank()
+        while self.paused.is_set():
+            self.rig.wait(0.02)
+
+
+@contextmanager
+def _quick_thread_switches() -> Iterator[None]:
+    """Python lets a busy thread, such as one that draws, hold up the devices for 5 ms at a time."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)

@@ -1,0 +1,59 @@
+"""What a run measures, and how long that takes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from napari_spi.hardware.checks import PROBE_EXPOSURES
+from napari_spi.hardware.registry import ROLES, device_class
+from napari_spi.hardware.settings import RigSettings
+from napari_spi.options import Settings, option
+from napari_spi.patterns.orders import Order
+from napari_spi.patterns.patterns import MAX_SIDE, Patterns
+
+
+@dataclass(frozen=True, kw_only=True)
+class PatternChoice(Settings):
+    size: int = option(64, "Side of the image, a power of two.", low=2, high=MAX_SIDE, main=True)
+    order: Order | None = option(
+        None, "Order of the Hadamard patterns.", main=True, unset="default"
+    )
+    rate: float = option(0.1, "Patterns per pixel: 0.1 is 10 %.", low=0, high=1, main=True)
+    bayer: Literal[1, 2, 4, 8] | None = option(
+        None, "For colour: the cell size of the mosaic, in pixels.", main=True, unset="grey"
+    )
+    columns: int | None = option(
+        None, "Width of an image that is not square.", low=2, high=MAX_SIDE, unset="square"
+    )
+    seed: int = option(0, "Seed of the random order.", low=0, high=2**31 - 1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size, self.columns or self.size
+
+    @property
+    def count(self) -> int:
+        return len(self.patterns())
+
+    def patterns(self) -> Patterns:
+        return Patterns.hadamard(
+            self.shape, self.rate, self.order, bayer=self.bayer, seed=self.seed
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(PatternChoice):
+    repeats: int = option(1, "Readings to average for each frame.", low=1, high=1000, main=True)
+
+
+def expected_seconds(plan: Plan, settings: RigSettings) -> float:
+    """Return the least that a run takes; the devices' transfers come on top."""
+    devices = [device_class(role, getattr(settings, role)) for role in ROLES]
+    exposures = 2 * plan.count * plan.repeats
+    seconds = settings.timing.seconds
+    return exposures * seconds(*devices, repeats=plan.repeats) + PROBE_EXPOSURES * seconds(*devices)
+
+
+def duration_text(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s" if seconds >= 1 else "under 1 s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,178 @@
+"""A run on disk: a journal while it lasts, a `.spi` file afterwards."""
+
+import glob
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware.settings import RigSettings
+from napari_spi.io import dispatch
+from napari_spi.io.journal import Header, Journal, journal_path
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.workflows.acquire.plan import Plan
+
+KEY = "acquisition"  # in a measurement's metadata
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierRun:
+    """What is on disk of a run, and the plan and the rig that it was made with."""
+
+    path: Path
+    stamp: list[tuple[int, int]]
+    measurement: Measurement
+    readings: Readings
+    plan: Plan
+    settings: RigSettings
+
+    @property
+    def done(self) -> int:
+        """How many patterns it holds."""
+        return len(self.readings) // (2 * self.plan.repeats)
+
+    def require_same_patterns(self, plan: Plan) -> None:
+        """Raise unless `plan` differs from the run's own in no more than its rate."""
+        own = self.plan
+        if replace(plan, rate=own.rate).patterns() != own.patterns() or plan.repeats != own.repeats:
+            raise SpiError(
+                f"Only the rate can change: {self.path.name} has the size {own.size}, "
+                f"the {own.patterns().order} order, {'colour' if own.bayer else 'grey'} patterns "
+                f"and {own.repeats} repeat(s)."
+            )
+
+
+class RunFile:
+    """Under the name `run.spi`, or that of its journal."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.with_suffix("") if path.suffix == ".journal" else path
+        if self.path.suffix.lower() != ".spi":
+            raise SpiError(f"The name of a run must end in .spi, unlike {path.name!r}.")
+        self._journal_path = journal_path(self.path)
+        self._traces = self.path.with_name(f"{self.path.name}.traces")
+        self._journal: Journal | None = None
+
+    def exists(self) -> bool:
+        return self.path.exists() or self._journal_path.exists()
+
+    def require_free(self) -> None:
+        if self.exists():
+            raise SpiError(
+                f"{self.path.name} exists already; resume it, choose another name, "
+                "or ask to overwrite it."
+            )
+
+    def stamp(self) -> list[tuple[int, int]]:
+        """Return something that changes whenever the run's files do."""
+        found = (path.stat() for path in (self.path, self._journal_path) if path.exists())
+        return [(status.st_size, status.st_mtime_ns) for status in found]
+
+    def earlier(self) -> EarlierRun:
+        """Return the run so far, or say why there is none to continue."""
+        stamp, found = self.stamp(), [dispatch.read(self.path)]
+        if self.path.exists() and self._journal_path.exists():
+            found.append(dispatch.read(self._journal_path))
+        records = [one.metadata.get(KEY) if isinstance(one, Measurement) else None for one in found]
+        first, record = found[0], records[0]
+        if not (isinstance(first, Measurement) and first.readings and isinstance(record, dict)):
+            raise SpiError(f"{self.path.name} was not recorded by Acquire, so it cannot continue.")
+        if any(other is None or other.get("id") != record.get("id") for other in records):
+            raise SpiError(
+                f"{self.path.name} and its journal hold different runs; rename one of them."
+            )
+        plan = Plan.from_values(record.get("plan", {}))
+        settings = RigSettings.from_values(record.get("rig"))
+        run = EarlierRun(self.path, stamp, first, first.readings, plan, settings)
+        if not first.layout or first.layout.patterns != plan.patterns()[: run.done]:
+            raise SpiError(f"The patterns of {self.path.name} were changed, so it cannot continue.")
+        return run
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep any other process from recording under this name."""
+        path = self.path.with_name(f".{self.path.name}.lock")
+        lock = filelock.FileLock(path)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise SpiError(f"Another run is recording to {self.path.name} right now.") from None
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        try:
+            for leftover in self.path.parent.glob(f".{glob.escape(self.path.name)}.*.partial"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+            with suppress(OSError):
+                path.unlink()
+
+    def remove(self) -> None:
+        try:
+            self.path.unlink(missing_ok=True)
+            self._journal_path.unlink(missing_ok=True)
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        shutil.rmtree(self._traces, ignore_errors=True)
+
+    def append(self, header: Header, readings: np.ndarray) -> None:
+        """Save readings. The first call must hold all earlier ones, since it replaces them."""
+        try:
+            if self._journal:
+                self._journal.append(readings)
+            else:
+                self._journal = Journal(self._journal_path, header, readings)
+        except OSError as error:
+            raise self._cannot_write(error) from error
+
+    def take_over(self, header: Header, earlier: Readings) -> None:
+        """Move an earlier run into a new journal."""
+        self.append(header, earlier.data.reshape(len(earlier), -1))
+        try:
+            self.path.unlink(missing_ok=True)
+        except OSError as error:
+            raise self._cannot_write(error) from error
+
+    def keep_traces(self, traces: list[Trace], first_pattern: int) -> None:
+        for number, trace in enumerate(traces):
+            name = f"{first_pattern:07}-{number}.spi"
+            dispatch.save(self._traces / name, trace, overwrite=True)
+
+    def finish(self) -> Measurement | None:
+        """Turn the journal, if one was begun, into the `.spi` file, and return what it holds."""
+        if self._journal is None:
+            return None
+        self._journal.close()
+        self._journal = None
+        measurement = dispatch.read(self._journal_path)
+        assert isinstance(measurement, Measurement)
+        try:
+            dispatch.save(self.path, measurement)
+        except SpiError as error:
+            raise SpiError(
+                f"{str(error).rstrip('.')}. The readings are safe in {self._journal_path.name}."
+            ) from error
+        with suppress(OSError):  # Windows refuses while another program reads it
+            self._journal_path.unlink()
+        return measurement
+
+    def _cannot_write(self, error: OSError) -> SpiError:
+        return SpiError(f"Cannot write {self.path.name}: {error.strerror or error}.")
+
+
+def free_name(path: Path) -> Path:
+    """Return `path`, or else the next of run-2.spi, run-3.spi, … that holds no run."""
+    stem, dash, number = path.stem.rpartition("-")
+    stem, count = (stem, int(number)) if dash and number.isdecimal() else (path.stem, 1)
+    while RunFile(path).exists():
+        count += 1
+        path = path.with_stem(f"{stem}-{count}")
+    return path
