@@ -8,6 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from napari_spi.errors import SpiError
+from napari_spi.measurement.encodings import find_repeats
 from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.measurement.traces.clock import FEWEST_SAMPLES, covering, edges_from_steps
 from napari_spi.measurement.traces.levels import Channel, settled_levels
@@ -167,12 +168,25 @@ def _cut(
     rough, _ = settled_levels(signal, edges, lit)
     if marked is None:
         run, notes = find_run(rough, exposures, markers)
+        _check_count(rough[run], exposures)
     else:
         run, notes = _marked_run(edges, marked, rough, exposures, markers), []
     # A slow detector starts from the level of the slot before the run.
     before = min(run.start, 1)
     levels, flaws = settled_levels(signal, edges[run.start - before : run.stop + 1], lit)
     return edges[run.start : run.stop + 1], levels[before:], is_inverted(rough, run), notes + flaws
+
+
+def _check_count(levels: np.ndarray, exposures: int | None) -> None:
+    """Refuse a count so high that it has cut every exposure into several."""
+    count = (len(levels) - 1) // 60 * 60
+    if exposures and count > 0:
+        pieces = max(find_repeats(levels[first : first + count]) for first in (0, 1))
+        if pieces > 1:
+            raise SpiError(
+                f"The signal steps too seldom for {exposures} exposures, at only one in {pieces} "
+                "of the cuts; check that number."
+            )
 
 
 def _marked_run(

@@ -24,7 +24,7 @@ FEWEST_READINGS = 16
 _MOST_SIGNALS = 2**14  # to score; more add time but no certainty
 _CLEAR_LEAD = 8.0  # in log-likelihood
 _RARE_ORDER = 3.0
-_CLEAR_PICTURE = 0.08  # log-likelihood per signal
+_CLEAR_PICTURE = 0.04  # log-likelihood per signal
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,8 @@ def _scored_orders(
 
 def _signals(values: np.ndarray, encoding: Encoding, count: int) -> np.ndarray:
     """Return the signals with drift removed, which no order changes, and 0 for faulty ones."""
-    places = Patterns.hadamard(
-        MAX_SIDE, indices=np.column_stack(np.divmod(np.arange(count), MAX_SIDE))
-    )
+    indices = np.column_stack(np.divmod(np.arange(count), MAX_SIDE))
+    places = Patterns.hadamard(MAX_SIDE, indices=indices)
     measurement = Measurement.from_readings(values, places, encoding)
     signals = np.zeros(count)
     signals[measurement.patterns.table @ (MAX_SIDE, 1)] = measurement.signals
@@ -129,8 +128,9 @@ def _doubts(scored: list[tuple[float, Layout]], sure: bool, size_given: bool) ->
         for other, layout in scored
         if other > score - _CLEAR_LEAD and layout.patterns.order != best.patterns.order
     ]
-    if score < _CLEAR_LEAD + _CLEAR_PICTURE * min(len(best.patterns), _MOST_SIGNALS):
-        doubts.append("No known order gives a clear picture; an index list may be needed.")
+    lead = score - np.median([other for other, _ in scored])
+    if lead < 2 * _CLEAR_LEAD or score < _CLEAR_PICTURE * min(len(best.patterns), _MOST_SIGNALS):
+        doubts.append("The order is unsure; if no guess looks right, load an index list.")
     elif rivals:
         doubts.append(
             f"The order is unsure: {rivals[0]} fits about as well as {best.patterns.order}."

@@ -43,10 +43,11 @@ def find_runs(values: np.ndarray) -> int:
     """Return how many times the whole sequence was shown."""
     for runs in _divisors(len(values), _MOST_REPEATS):
         each = values.reshape(runs, -1)
-        each = each - np.median(each, axis=1, keepdims=True)
+        each = each / (np.abs(each).mean(axis=1, keepdims=True) + 1e-100)
+        each -= np.median(each, axis=1, keepdims=True)
         sizes = np.linalg.norm(each, axis=1)
         alike = (np.sum(each[1:] * each[:-1], axis=1) > 0.8 * sizes[1:] * sizes[:-1]).all()
-        if alike and sizes.min() > 0.3 * sizes.max():
+        if alike and sizes.min() > 0.75 * sizes.max():
             return runs
     return 1
 

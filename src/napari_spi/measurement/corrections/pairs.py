@@ -60,15 +60,25 @@ class _Pairs:
     def show_the_lamp(self) -> bool:
         """Whether there are enough sums, and bright enough ones, to tell what is normal."""
         sums = self.sums()[self.trusted]
-        return len(sums) >= FEWEST_PATTERNS and np.median(sums) > 5 * trends.jitter(sums)
+        if len(sums) < FEWEST_PATTERNS or np.ptp(self.differences()) == 0:
+            return False
+        return np.median(sums) > 5 * trends.jitter(sums)
+
+    def unlit(self) -> np.ndarray:
+        """Return the pairs that lost most of their light, or all of one exposure's."""
+        sums = self.sums()
+        total = np.median(sums[self.trusted])
+        halved = self.either(self.run.brightness < 0.1 * total) & (sums < 0.6 * total)
+        return (halved & ~self.either(self.run.highest)) | (sums <= 0.25 * total)
 
     def balance_blocks(self) -> None:
         """Scale the complements, shown long after their patterns, to the lamp of those."""
-        total = trends.polynomial_trend(bridged(self.sums(), self.trusted))
+        good = self.trusted & ~self.unlit()
+        total = trends.polynomial_trend(bridged(self.sums(), good))
         if np.ptp(total) <= _ROUNDING * total[0]:
             return
         # Fine patterns pass as much light as their complements, so a trend here is the lamp's.
-        excess = trends.polynomial_trend(self.differences())
+        excess = trends.polynomial_trend(bridged(self.differences(), good))
         if (np.abs(excess) < 0.8 * total).all():
             self.divide(self.per_exposure(np.ones(len(total)), (total - excess) / (total + excess)))
 
@@ -76,14 +86,15 @@ class _Pairs:
         """Find the pairs whose sum is out of line; recover the clipped ones, drop the others."""
         run, sums = self.run, self.sums()
         total = np.median(sums[self.trusted])
-        normal = self.trusted & (sums > 0.25 * total)
+        unlit = self.unlit()
+        normal = self.trusted & ~unlit
         if (normal & ~self.either(run.highest)).sum() >= FEWEST_PATTERNS:
             normal &= ~self.either(run.highest)
         expected = sums.copy()
         expected[normal] = trends.local_level(sums[normal])
         expected = bridged(expected, normal)
         error = sums - expected
-        noise = max(trends.jitter(sums[normal]), 1e-5 * total)
+        noise = max(trends.jitter(sums[normal]), trends.scatter(error[normal]), 1e-5 * total)
 
         all_on = run.layout.patterns.all_on
         suspect = run.highest | self.per_exposure(all_on, np.zeros_like(all_on))
@@ -95,7 +106,9 @@ class _Pairs:
         # A small error matters only where leaving the pattern out loses still less.
         typical = trends.running_median(np.abs(self.differences()))
         least = np.maximum(np.clip(8 * typical, 1e-3 * total, 0.15 * total), 8 * noise)
-        faulty = ((np.abs(error) > least) | (sums <= 0.25 * total)) & ~self.either(clipped)
+        faulty = ((np.abs(error) > least) | unlit) & ~self.either(clipped)
+        beside = np.convolve(unlit, np.ones(3), "same") > 0  # where a dropout begins or ends
+        faulty |= beside & (error < -3 * noise) & ~self.either(clipped)
         self.trusted &= ~faulty
         self.recover(clipped, expected)
         run.leave_out(faulty & (error < 0), "where the light dropped out")

@@ -115,6 +115,6 @@ def _needs_negative_light(patterns: Patterns, signals: np.ndarray) -> bool:
             break
         blocks = Patterns.hadamard(side, indices=patterns.table[coarse]).operator
         picture = blocks.pinv(signals[coarse])
-        if picture.min() < -0.1 * picture.max() - 5 * noise / side:
+        if picture.min() < -0.05 * picture.max() - 5 * noise / side:
             return True
     return False

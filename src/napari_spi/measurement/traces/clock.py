@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_spi.errors import SpiError
 from napari_spi.measurement.traces.levels import Channel
-from napari_spi.measurement.trends import running_median
+from napari_spi.measurement.trends import jitter, running_median
 
 FEWEST_SAMPLES = 2.5  # per slot
 _CLEAR_BEAT = 4.5  # times the spectrum's usual height
@@ -105,7 +105,8 @@ def _period(channel: Channel, exposures: int | None) -> float:
     if not periods:
         if known is None:
             raise SpiError(
-                "The trace shows no regular steps; give the number of exposures or a sync channel."
+                "The trace shows no regular steps; check the channel, or give the number of "
+                "exposures or a sync channel."
             )
         return known
     # Overtones of the true beat are no higher than it, and the beats of pairs or rows are lower.
@@ -153,6 +154,8 @@ def _period_from_ends(channel: Channel, exposures: int) -> float | None:
     blocks = channel.blocks(width)
     blocks = running_median(blocks, 3)
     usual, reach = np.median(blocks), np.ptp(blocks)
+    if reach < 10 * jitter(channel.blocks(width)):
+        return None
     first, last = (
         int((np.abs(part - part[0]) > 0.2 * reach).argmax())
         if abs(part[0] - usual) > 0.2 * reach or part is blocks

@@ -26,7 +26,7 @@ def dark_reading(source: str, like: Readings, settings: ImportSettings) -> np.nd
 
 
 def exposures_in(thing: Thing, like: Readings, settings: ImportSettings, role: str) -> np.ndarray:
-    """Return the values (count, bands) of a dark or white file, from the same detector as `like`."""
+    """Return the values (count, bands) of a dark or white file from the detector of `like`."""
     if isinstance(thing, Trace):
         channel = channel_index(thing.channels, settings.channel or like.metadata.get("channel", 0))
         return thing.data[channel, :, None].astype(np.float64) * _sign(like)

@@ -28,7 +28,11 @@ def suggest(
     data = capture.readings.data
     brightness = Readings(data.reshape(len(data), -1).sum(axis=1))
     guesses = guess_layouts(brightness, settings.shape, settings.mosaic)
-    return [_suggestion(brightness, layout) for layout in guesses.layouts[:most]], guesses.doubts
+    distinct: dict[tuple[object, ...], Layout] = {}
+    for layout in guesses.layouts:  # most orders give the same picture at every size
+        patterns = layout.patterns
+        distinct.setdefault((layout.encoding, patterns.order, patterns.table[:8].tobytes()), layout)
+    return [_suggestion(brightness, one) for one in [*distinct.values()][:most]], guesses.doubts
 
 
 def thumbnail(measurement: Measurement) -> np.ndarray:

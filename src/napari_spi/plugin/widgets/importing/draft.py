@@ -25,7 +25,7 @@ class Draft:
     fixed
         The names of the settings that the user has chosen, which no guess overwrites.
     filled
-        The values that the latest update guessed for the others.
+        The values guessed for the others, until the widget has taken them over.
     problem
         Why there is no `measurement`, if there is none.
     """
@@ -46,7 +46,7 @@ class Draft:
 
     def update(self, settings: ImportSettings, fixed: frozenset[str]) -> Iterator[None]:
         """Bring everything up to date, yielding between the steps."""
-        self.measurement, self.picture, self.problem, self.filled = None, None, None, {}
+        self.measurement = self.picture = self.problem = None
         self.settings = settings
         try:
             if not isinstance(self.thing, Measurement):
@@ -71,7 +71,7 @@ class Draft:
         defaults = asdict(ImportSettings())
         if settings.patterns:  # a guessed order must not pass for the one that a list counts in
             self.suggestions, self.doubts, self._guessed_with = [], (), []
-            self.filled = {} if "order" in fixed else {"order": None}
+            self.filled = {"order": None}
         else:
             kept = fixed | {"size"} if "columns" in fixed else fixed
             hints = replace(settings, **{n: defaults[n] for n in _GUESSED if n not in kept})
@@ -81,6 +81,7 @@ class Draft:
                     self.suggestions, self.doubts = suggest(capture, hints, PLACES)
                 except SpiError as error:
                     self.suggestions, self.doubts = [], (str(error),)
-                best = self.suggestions[0].values if self.suggestions else {}
-                self.filled = {name: value for name, value in best.items() if name not in fixed}
-        self.settings = replace(settings, **self.filled)
+                self.filled = dict(self.suggestions[0].values) if self.suggestions else {}
+        self.settings = replace(
+            settings, **{n: v for n, v in self.filled.items() if n not in fixed}
+        )

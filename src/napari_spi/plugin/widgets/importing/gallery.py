@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
 PLACES = 3
 
-_SIDE = 92
+_SIDE = 86
 _STYLE = """
 QToolButton { font-size: 8pt; padding: 2px; border: 2px solid transparent; }
 QToolButton:checked { border-color: #3d9be9; }

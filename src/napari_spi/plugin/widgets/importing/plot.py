@@ -25,7 +25,7 @@ class CapturePlot(Plot):
     """
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(panel, height=125)
+        super().__init__(panel, height=135)
         self.setToolTip("Drag to pan, scroll to zoom, and double-click to see it all.")
         self.cuts = self.plot(pen="#88888890")
         self.signal = self.plot(pen=COLOURS[0])
@@ -33,6 +33,7 @@ class CapturePlot(Plot):
         self._x = self._y = self._edges = self._readings = np.zeros(0)
         self._shown: object = None
         self.hideButtons()
+        self.getPlotItem().layout.setContentsMargins(1, 4, 4, 4)
         self.setMouseEnabled(x=True, y=False)
         self.disableAutoRange()
         self.getViewBox().sigXRangeChanged.connect(self._redraw)
@@ -60,7 +61,7 @@ class CapturePlot(Plot):
     def _show_cut(self, cut: Cut) -> None:
         self._x, self._y, self._edges = cut.trace.time, cut.trace.data[cut.channel], cut.times
         self._readings = cut.readings.data * (-1 if cut.readings.metadata["inverted"] else 1)
-        self.setLabel("bottom", f"time (s); cut into {len(self._readings)} exposures")
+        self.setLabel("bottom", f"time (s), {len(self._readings)} exposures")
         first = self._edges[: _FIRST_EXPOSURES + 1]
         self._look_at(first[0] - 3 * np.diff(first).mean(), first[-1])
 

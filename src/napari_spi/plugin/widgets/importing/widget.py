@@ -52,11 +52,12 @@ class ImportWidget(Panel):
         self.form = self.add(ImportForm())
         self.notes = self.form.notes
         self.region = LayerPicker(self, is_drawing, missing="Draw a shape on a white area first.")
-        balance = self.button(
+        self.balance_button = self.button(
             "Balance", self._balance, "Make the region drawn in this layer white."
         )
-        self.form.add_region_row(side_by_side(self.region, balance))
+        self.form.add_region_row(side_by_side(self.region, self.balance_button))
         self.job = self.add(Job(self), fixed=True)
+        self.errand = self.add(Job(self), fixed=True)  # opening a file, or balancing the white
         self.import_button = self.button("Import", self.run, "Add the measurement as a layer.")
         self.next_button = self.button("Reconstruct…", self._go_on, "Go on to the picture.")
         self.add(side_by_side(self.import_button, self.next_button), fixed=True)
@@ -72,11 +73,11 @@ class ImportWidget(Panel):
     @property
     def busy(self) -> bool:
         """Whether the picture on show has yet to catch up with the settings."""
-        return self.job.running or self._timer.isActive()
+        return self.job.running or self.errand.running or self._timer.isActive()
 
     def open(self, path: str | Path) -> None:
         """Read a file or folder into a layer, and start on it."""
-        self.job.start(lambda: read(path), lambda thing: self._opened(thing, Path(path).stem))
+        self.errand.start(lambda: read(path), lambda thing: self._opened(thing, Path(path).stem))
 
     def run(self) -> None:
         """Import, as soon as the latest edit has been worked out."""
@@ -129,6 +130,8 @@ class ImportWidget(Panel):
         wanted, self._import_wanted = self._import_wanted, False
         if (draft := self._draft) is None:
             return
+        if isinstance(draft.thing, Measurement):  # a run in progress keeps replacing it
+            draft.thing = self.source.thing()
         settings, self._stale = self.form.settings(), False
         steps = _worked_out(draft, settings, frozenset(draft.fixed), wanted)
         self.job.start(steps, lambda made: self._updated(draft, made, wanted))
@@ -137,6 +140,7 @@ class ImportWidget(Panel):
         if draft is not self._draft:
             return
         self.form.fill({n: value for n, value in draft.filled.items() if n not in draft.fixed})
+        draft.filled = {}
         if self._stale:
             self._import_wanted |= wanted
             return
@@ -158,7 +162,7 @@ class ImportWidget(Panel):
         same = [all(getattr(settings, n) == v for n, v in one.items()) for one in self._offered]
         current = same.index(True) if any(same) else min(len(same), PLACES - 1)
         if draft.picture is not None:
-            caption = pictures[current][0] if any(same) else "these\nsettings"
+            caption = pictures[current][0] if any(same) else "your\nown\nsettings"
             pictures[current : current + 1] = [(caption, draft.picture)]
             self._offered = self._offered if any(same) else self._offered[:current]
         self.gallery.show_pictures(pictures, None if draft.picture is None else current)
@@ -195,7 +199,7 @@ class ImportWidget(Panel):
         if not masks:
             raise SpiError(f"Nothing drawn in {drawing.name} lies on the picture.")
         region = np.any(list(masks), axis=0)
-        self.job.start(lambda: gains_from_region(measurement, region), self._balanced)
+        self.errand.start(lambda: gains_from_region(measurement, region), self._balanced)
 
     def _balanced(self, gains: np.ndarray) -> None:
         self.form.fill({"colour_gains": ":".join(f"{gain:.4g}" for gain in gains), "white": None})
@@ -229,7 +233,8 @@ def _is_grey(raw: Any, settings: ImportSettings) -> bool:
 
 
 def _caption(values: dict[str, Any]) -> str:
-    return f"{values['order']}\n{values['size']}×{values['columns'] or values['size']} {values['encoding']}"
+    rows, cols = values["size"], values["columns"] or values["size"]
+    return f"{values['order']}\n{rows}×{cols}\n{values['encoding']}"
 
 
 def _turned(picture: np.ndarray, settings: ImportSettings) -> np.ndarray:

@@ -1,0 +1,155 @@
+import imageio.v3 as iio
+import numpy as np
+import pytest
+
+import napari_spi as spi
+from benchmarks.captures import exposed, traced
+from napari_spi.plugin import layers
+from napari_spi.plugin.widgets.importing import ImportWidget
+from napari_spi.scenes.photographs import photograph
+
+SCENE = photograph("coffee", 32)
+PATTERNS = spi.Patterns.hadamard(32, order="cake-cutting")
+READINGS = exposed(SCENE, PATTERNS)
+
+
+@pytest.fixture
+def widget(open_widget):
+    return open_widget(ImportWidget)
+
+
+@pytest.fixture
+def settle(widget, qtbot):
+    return lambda: qtbot.waitUntil(lambda: not widget.busy, timeout=120_000)
+
+
+@pytest.fixture
+def drop(viewer, settle):
+    def add(thing):
+        layers.show(viewer, thing, "capture")
+        settle()
+
+    return add
+
+
+@pytest.fixture
+def edit(widget, settle):
+    def change(**values):
+        widget.form.set_values(values)
+        widget.form.changed.emit()
+        settle()
+
+    return change
+
+
+@pytest.fixture
+def press_import(widget, viewer, settle):
+    def press():
+        widget.import_button.click()
+        settle()
+        assert widget.status.text().startswith("Imported")
+        return layers.thing_of(viewer.layers.selection.active)
+
+    return press
+
+
+def picture(measurement):
+    return spi.reconstruct(measurement, "pinv").data
+
+
+def test_without_a_capture_it_says_what_to_do(widget):
+    widget.import_button.click()
+    assert "Drop a capture" in widget.status.text()
+    assert not widget.next_button.isEnabled()
+
+
+def test_import_pressed_at_once_takes_the_best_guess(widget, viewer, press_import):
+    layers.show(viewer, spi.Readings(READINGS), "capture")
+    np.testing.assert_allclose(picture(press_import()), SCENE, atol=1e-5)
+    assert widget.gallery.buttons[0].isChecked()
+    assert widget.gallery.buttons[0].text().split() == ["cake-cutting", "32×32", "pairs"]
+    assert widget.next_button.isEnabled()
+
+
+def test_a_click_chooses_another_guess_and_updates_the_same_layer(
+    widget, viewer, drop, settle, press_import
+):
+    drop(spi.Readings(READINGS))
+    press_import()
+    widget.gallery.buttons[1].click()
+    assert press_import().patterns.order == widget.gallery.buttons[1].text().split()[0]
+    assert [button.isChecked() for button in widget.gallery.buttons] == [False, True, False]
+    assert len(viewer.layers) == 2
+
+
+def test_a_short_run_is_in_doubt_until_its_size_is_set(widget, drop, edit, press_import):
+    scene, patterns = photograph("coffee", 64), spi.Patterns.hadamard(64, 0.1, "circular")
+    drop(spi.Readings(exposed(scene, patterns)))
+    assert "does not reveal its size" in widget.verdict.text()
+    edit(size=64, transpose=True, flip_horizontal=True)
+    assert "size" not in widget.verdict.text()
+    expected = picture(spi.simulate(scene, patterns)).T[:, ::-1]
+    np.testing.assert_allclose(picture(press_import()), expected, atol=1e-5)
+
+
+def test_a_trace_is_drawn_with_its_cuts_and_corrections(widget, drop, press_import):
+    drop(traced(READINGS * np.linspace(1, 0.7, 2048)))
+    cuts = np.unique(widget.plot.cuts.getData()[0])
+    np.testing.assert_allclose(cuts[:20], (37.3 + np.arange(20)) * 20.02e-6, atol=1.5e-6)
+    np.testing.assert_allclose(widget.plot.levels.getData()[1][:6:2], READINGS[:3], atol=0.5)
+    assert "lamp drift of 30" in widget.notes.text()
+    np.testing.assert_allclose(picture(press_import()), SCENE, atol=1e-3)
+
+
+def test_settings_that_do_not_fit_are_a_sentence_and_add_nothing(
+    widget, viewer, drop, edit, settle
+):
+    drop(spi.Readings(READINGS))
+    edit(size=16)
+    widget.import_button.click()
+    settle()
+    assert "2048 readings" in widget.status.text()
+    assert len(viewer.layers) == 1
+
+
+def test_an_index_list_replaces_the_guess(widget, drop, edit, press_import, tmp_path):
+    shown = spi.Patterns.hadamard(32, order="random", seed=7)
+    np.savetxt(tmp_path / "list.txt", shown.table, fmt="%d")
+    drop(spi.Readings(exposed(SCENE, shown)))
+    assert "unsure" in widget.verdict.text()
+    edit(patterns=str(tmp_path / "list.txt"), size=32)
+    assert press_import().patterns == shown
+
+
+def test_runs_of_spectra_become_one_layer_each(viewer, drop, edit, press_import):
+    one = exposed(np.stack([SCENE, SCENE**2]), PATTERNS)
+    drop(spi.Readings(np.concatenate([one, 1.5 * one]), [500, 600]))
+    edit(time_series=True)
+    np.testing.assert_allclose(picture(press_import())[0], 1.5 * SCENE, atol=1e-5)
+    assert [layer.name for layer in viewer.layers[1:]] == ["capture run 1", "capture run 2"]
+
+
+def test_a_drawn_region_balances_the_colours(widget, viewer, drop, edit, settle, press_import):
+    scene = photograph("coffee", 32, colour=True)
+    scene[4:16, 4:16] = 1
+    patterns = spi.Patterns.hadamard(32, order="zigzag", bayer=2)
+    drop(spi.Readings(exposed(scene * (1, 0.6, 0.3), patterns)))
+    edit(bayer=2)
+    viewer.add_shapes([[(6, 6), (13, 13)]], shape_type="rectangle")
+    widget.balance_button.click()
+    settle()
+    measurement = press_import()
+    np.testing.assert_allclose(measurement.white, (1, 0.6, 0.3), atol=0.02)
+    result = spi.reconstruct(measurement, "tv").data
+    np.testing.assert_allclose(result.mean(axis=(0, 1)), scene.mean(axis=(0, 1)), atol=0.03)
+
+
+def test_the_real_resolution_target(widget, real_data, settle, press_import):
+    folder = real_data / "real" / "zigzag_hadamard"
+    widget.open(folder / "usaf1_271125.txt")
+    settle()
+    assert "8170 to 8179" in widget.notes.text()
+    measurement, reference = press_import(), iio.imread(folder / "usaf1_271125_reference.png")
+    for method, percent, least in (("pinv", 100, 0.99), ("tv", 25, 0.95)):
+        result = spi.reconstruct(measurement, method, percent=percent).data
+        assert np.corrcoef(result.ravel(), reference.ravel())[0, 1] >= least
