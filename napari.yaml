@@ -114,7 +114,7 @@ contributions:
       title: "Text, measured at 25 %"
       python_name: napari_spi.plugin.samples:text
     - id: napari-spi.sample_colour
-      title: "Colour photograph, measured at 10 %"
+      title: "Colour photograph, measured at 20 %"
       python_name: napari_spi.plugin.samples:colour
     - id: napari-spi.sample_infrared
       title: "Infrared cube, measured at 20 %"
@@ -227,7 +227,7 @@ contributions:
       display_name: "Text, measured at 25 %"
     - command: napari-spi.sample_colour
       key: colour
-      display_name: "Colour photograph, measured at 10 %"
+      display_name: "Colour photograph, measured at 20 %"
     - command: napari-spi.sample_infrared
       key: infrared
       display_name: "Infrared cube, measured at 20 %"

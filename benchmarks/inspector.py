@@ -1,20 +1,23 @@
 """Time from a move of the cursor to the repainted spectrum, on a 256×256×2048 cube.
 
-Needs a display: `python -m benchmarks.inspector`.
+Needs a display: `python -m benchmarks.inspector`. "On screen" includes putting the whole window
+together, which is slow with no graphics card; "any repaint" is that cost alone.
 """
 
 import time
+from contextlib import contextmanager
 
 import napari
 import numpy as np
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
 
 import napari_spi as spi
 from napari_spi.plugin import layers
 from napari_spi.plugin.arrival import open_widget
 from napari_spi.scenes.catalogue import make_scene
 
-MOVES = 200
+MOVES = 50
 
 
 def noisy_cube(rng: np.random.Generator) -> spi.Cube:
@@ -24,19 +27,33 @@ def noisy_cube(rng: np.random.Generator) -> spi.Cube:
     return spi.Cube(data, np.linspace(880, 1600, len(data)))
 
 
+@contextmanager
+def timed(milliseconds: list[float]):
+    QTest.qWait(40)
+    started = time.perf_counter()
+    yield
+    milliseconds.append(1000 * (time.perf_counter() - started))
+
+
 def report(title: str, viewer: napari.Viewer, inspector, rng: np.random.Generator) -> None:
     QTest.qWait(300)
     while not inspector.up_to_date:
         QTest.qWait(50)
     QTest.qWait(300)
-    times = []
+    drawn, shown, empty = [], [], []
     for row, column in rng.integers(0, 256, (MOVES, 2)):
-        started = time.perf_counter()
-        viewer.cursor.position = (0, row, column)
-        inspector.chart.viewport().repaint()
-        times.append(1000 * (time.perf_counter() - started))
-        QTest.qWait(20)
-    print(f"{title}: median {np.median(times):.1f} ms, 95 % {np.percentile(times, 95):.1f} ms")
+        with timed(drawn):
+            viewer.cursor.position = (0, row, column)
+            inspector.chart.viewport().grab()
+        with timed(shown):
+            viewer.cursor.position = (0, column, row)
+            QApplication.processEvents()
+            QApplication.processEvents()
+        with timed(empty):
+            inspector.cubes.repaint()
+    print(title)
+    for name, times in (("plot redrawn", drawn), ("on screen", shown), ("any repaint", empty)):
+        print(f"  {name}: median {np.median(times):.1f} ms, 95 % {np.percentile(times, 95):.1f} ms")
 
 
 def main() -> None:

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from qtpy.QtCore import Qt
 
 import napari_spi as spi
 from napari_spi.measurement.pictures import Picture
@@ -51,7 +50,7 @@ def test_the_slider_reads_in_nm_while_a_cube_has_wavelengths(viewer, cube, inspe
 
 
 def test_the_cursor_shows_every_ticked_cube_by_wavelength(viewer, inspector, settle):
-    layers.show(viewer, spi.Cube(2 * DATA[:2], WAVELENGTHS[:2]), "other")
+    second = layers.show(viewer, spi.Cube(2 * DATA[:2], WAVELENGTHS[:2]), "other")
     settle()
     viewer.cursor.position = (0, 2.4, 6.6)
     viewer.cursor.position = (0, 50, 50)
@@ -59,7 +58,8 @@ def test_the_cursor_shows_every_ticked_cube_by_wavelength(viewer, inspector, set
     np.testing.assert_array_equal(first.xData, np.sort(WAVELENGTHS))
     np.testing.assert_array_equal(first.yData, DATA[[0, 2, 1, 3], 2, 7])
     np.testing.assert_array_equal(other.yData, 2 * DATA[:2, 2, 7])
-    inspector.cubes.item(0).setCheckState(Qt.CheckState.Unchecked)
+    inspector.cubes.boxes[second].click()
+    second.name = "renamed"
     settle()
     assert len(inspector.chart.live) == 1
 
@@ -80,7 +80,7 @@ def test_pins_shapes_and_labels_are_plotted_and_exported(
     viewer.layers["regions"].add_rectangles(BOX)
     labels = viewer.add_labels(np.zeros(DATA.shape, np.uint8))
     settle()
-    labels.data_setitem(([2, 2], [0, 7], [0, 9]), 7)
+    labels.data_setitem(tuple(np.array([[2, 2], [0, 7], [0, 9]])), 7)
     assert list(settle()) == ["cube: point 1 (5, 6)", "cube: shape 1", "cube: label 7"]
     inspector.export_csv(tmp_path / "spectra.csv")
     finish(inspector.export_job)

@@ -42,7 +42,7 @@ def test_every_widget_opens_without_complaint_and_fits_a_small_screen(open_widge
 )
 def test_a_measured_sample_shows_its_truth(name):
     measurement, truth = (layer[1]["metadata"]["spi"] for layer in getattr(samples, name)())
-    assert correlation(spi.reconstruct(measurement, "pinv").data, truth.data) > 0.85
+    assert correlation(spi.reconstruct(measurement).data, truth.data) > 0.85
 
 
 def test_indian_pines_keeps_its_credit():

@@ -103,7 +103,7 @@ def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Pictu
     data = data[..., :3] if rgb else data
     if is_preview(metadata):
         raise SpiError("That picture is still forming; wait for its run to end, or cancel it.")
-    if np.size(wavelengths) != (len(data) if data.ndim == 3 else 1) or rgb:
+    if rgb or np.asarray(wavelengths).shape != (len(data) if data.ndim == 3 else 1,):
         wavelengths = None
     if isinstance(carried, Picture) and carried.data.shape == data.shape:
         return replace(carried, data=data, wavelengths=wavelengths)

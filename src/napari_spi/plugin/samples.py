@@ -24,7 +24,7 @@ def text() -> list[LayerData]:
 
 def colour() -> list[LayerData]:
     scene = make_scene("colour-photograph", 128, colour=True)
-    return _measured("colour", scene, size=128, rate=0.1, bayer=1)
+    return _measured("astronaut", scene, size=128, rate=0.2, bayer=1)
 
 
 def infrared() -> list[LayerData]:

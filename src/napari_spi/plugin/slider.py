@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakSet, ref
 
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QLineEdit
 
 from napari_spi.plugin.layers import band_on_show, is_cube, wavelengths_of
@@ -43,8 +44,8 @@ def _relabel(viewer_ref: ref[Any], event: object) -> None:
         label = "band"
     if label != (previous := viewer.dims.axis_labels[-3]):
         viewer.dims.set_axis_label(-3, label)
-        if len(label) > len(previous):
-            _make_room()
+        if len(label) > len(previous) and QApplication.instance():
+            QTimer.singleShot(0, _make_room)
 
 
 def _make_room() -> None:

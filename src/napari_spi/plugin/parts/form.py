@@ -1,7 +1,7 @@
 """A form for any `Settings` class."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from magicgui.widgets import CheckBox, ComboBox, LineEdit, SpinBox
 from qtpy.QtCore import Qt, Signal
@@ -66,7 +66,8 @@ class SettingsForm(QWidget, Generic[S]):
     ) -> None:
         super().__init__()
         self._settings, self._presets = settings, presets or {}
-        self._options = {item.name: item for item in describe(settings) if item.name not in without}
+        options = describe(cast(type, settings))
+        self._options = {item.name: item for item in options if item.name not in without}
         self.fields = {name: _field(option) for name, option in self._options.items()}
         self.fold = Fold(fold)
         self._rows, column = {}, _column(self)

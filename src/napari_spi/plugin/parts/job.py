@@ -20,6 +20,9 @@ _REPAINT_SECONDS = 0.25
 
 Work = Generator[Any, None, Any] | Callable[[], Any]
 
+# Nothing else holds on to a job whose dock has closed, and it still has a result to show.
+_unfinished: dict[threading.Event, "Job"] = {}
+
 
 class Cancelled(BaseException):
     """Raised inside a job's generator, at its `yield`. Catch it to return a partial result."""
@@ -91,6 +94,7 @@ class Job(QWidget):
         self._timer.timeout.connect(panel.guard(self._poll))
         panel.closed.connect(self.cancel)
         self.destroyed.connect(lambda: cancelled.set())
+        self.destroyed.connect(lambda: _unfinished.pop(cancelled, None))
         self._show_running(False)
 
     @property
@@ -111,6 +115,7 @@ class Job(QWidget):
         if self.running:
             return
         self.cancelled.clear()
+        _unfinished[self.cancelled] = self
         self._done, self._preview = done, preview
         self._started = self._next_repaint = time.perf_counter()
         self._worker = _Worker(work, self.cancelled)
@@ -159,6 +164,7 @@ class Job(QWidget):
 
     def _finish(self, outcome: Future[Any]) -> None:
         self._timer.stop()
+        del _unfinished[self.cancelled]
         self._worker = None
         self._show_running(False)
         self._panel.say("Cancelled." if outcome.cancelled() else "")

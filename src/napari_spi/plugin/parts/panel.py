@@ -25,7 +25,7 @@ W = TypeVar("W")
 
 _ERROR_STYLE = "border-left: 3px solid #e5534b; border-radius: 0; padding-left: 5px;"
 _WIDTH = 330
-_LABEL_WIDTH = 118
+_LABEL_WIDTH, _LABEL_LETTERS = 118, 14
 
 
 class Panel(QWidget):
@@ -219,6 +219,7 @@ def side_by_side(*widgets: Any) -> QWidget:
 
 def labelled(text: str, widget: Any) -> QWidget:
     """Return a row with a label, of the same width in all rows, before a Qt or magicgui widget."""
-    label = QLabel(text, wordWrap=True, toolTip=getattr(widget, "native", widget).toolTip())
+    label = QLabel(text, toolTip=getattr(widget, "native", widget).toolTip())
+    label.setWordWrap(len(text) > _LABEL_LETTERS)
     label.setFixedWidth(_LABEL_WIDTH)
     return side_by_side(label, widget)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.measurement.pictures import Picture
+from napari_spi.plugin import layers
 from napari_spi.plugin.parts.tool import PictureTool
 from napari_spi.plugin.regions import pixel_at
 from napari_spi.workflows.composites import CompositeSettings, composite
@@ -23,6 +24,11 @@ class CompositeWidget(PictureTool):
 
     def prepare(self, picture: Picture, settings: CompositeSettings) -> Prepared:
         return "composite", lambda: composite(picture, settings)
+
+    def arrange(self, source: Any, result: Picture) -> None:
+        super().arrange(source, result)
+        # Haze or a dark level washes true colour out; the contrast slider can undo this stretch.
+        self.result.contrast_limits = layers.contrast_limits(result.data, clip=0.5)
 
 
 class MontageWidget(PictureTool):

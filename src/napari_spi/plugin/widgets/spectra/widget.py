@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels, Points
 from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QLabel
 
 from napari_spi.errors import SpiError
 from napari_spi.measurement.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Panel, sentence, side_by_side
+from napari_spi.plugin.parts.panel import Panel, side_by_side
 from napari_spi.plugin.parts.tool import NO_CUBE
 from napari_spi.plugin.regions import is_drawing, pixel_at, regions, start_points, start_shapes
 from napari_spi.plugin.slider import leading_cube
@@ -45,7 +46,8 @@ class SpectraWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.cubes = self.add(CubeChecklist(self))
-        self._pointer = self.add(sentence(_HINT))
+        self._pointer = self.add(QLabel(_HINT))
+        self._pointer.setFixedSize(300, 20)  # or each new text would lay out the whole dock again
         self.chart = self.add(SpectrumChart(self), stretch=1)
         pin = self.button("Pin points", self.pin, "Then click pixels to keep their spectra.")
         draw = self.button("Draw regions", self.draw, "Then drag to get a mean and its spread.")
@@ -138,7 +140,7 @@ class SpectraWidget(Panel):
         self._show_live()
         self._move_marker()
         if not cubes:
-            self.say("Waiting for a finished, ticked cube." if self.cubes.count() else NO_CUBE)
+            self.say("Waiting for a finished, ticked cube." if self.cubes.boxes else NO_CUBE)
         elif len(marked) > MOST_MARKED:
             self.say(f"The plot shows {MOST_MARKED} of {len(marked)} spectra; the CSV gets all.")
         elif len(cubes) < len(self.cubes.ticked()):
