@@ -27,6 +27,7 @@ SERIES = {
     "5 Jan 2024 10:02,3\n5 Jan 2024 10:03,0.04\n",
     "index-last": "signal,index\n0.5,0\n-1.25,1\n3,2\n0.04,3\n",
     "padded-header": "Serial number: A123\0\0\0\nSignal\n0.5\n-1.25\n3\n0.04\n",
+    "hash-numbered": "#1,0.5\n#2,-1.25\n#3,3\n#4,0.04\n",
     "comments": "# made by a script\n0.5\n-1.25\n# half way\n3\n0.04\n",
     "double-spaced": "0.5\r\r\n-1.25\r\r\n3\r\r\n0.04\r\r\n",
 }
@@ -79,6 +80,7 @@ FLAWED = {
 def either_parser(request, monkeypatch):
     if request.param == "pandas":
         monkeypatch.setattr(rows, "_PANDAS_BYTES", 0)
+        monkeypatch.setattr(rows, "_PIECE_BYTES", 20)
 
 
 @pytest.mark.parametrize("name", SERIES)

@@ -9,7 +9,7 @@ from napari_spi.io.base import Thing
 from napari_spi.io.sharing import SharedFormat
 from napari_spi.io.tables import write_csv
 from napari_spi.io.text.dialect import split
-from napari_spi.io.text.lines import decode, is_text, load_text
+from napari_spi.io.text.lines import decode, is_text, mapped_text
 from napari_spi.io.text.table import sniff_text
 from napari_spi.io.text.vendors import read_text, vendor_reader
 from napari_spi.measurement.measurement import Measurement
@@ -46,7 +46,8 @@ def _write(path: Path, thing: Any) -> None:
 
 
 def _read(path: Path) -> Thing:
-    return read_text(load_text(path))
+    with mapped_text(path) as text:
+        return read_text(text)
 
 
 FORMAT = SharedFormat(

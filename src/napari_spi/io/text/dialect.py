@@ -59,7 +59,7 @@ def sniff(lines: list[str]) -> Dialect:
         raise SpiError("It holds no rows of numbers.")
     if delimiter == "\t" and columns == (0,) and _comma_separates(lines):
         delimiter, columns = ",", (0, 1)
-    rows = [cells for line in lines if _has_value(cells := split(line, delimiter), columns[0])]
+    rows = [cells for line in lines if has_value(cells := split(line, delimiter), columns[0])]
     if len(rows) == 1:  # Nothing marks a cell in a lone row as a label, so it is a flaw.
         begun = bool(BEGUN_NUMBER.fullmatch(rows[0][-1]))
         columns = tuple(range(columns[0], len(rows[0]) if begun else columns[-1] + 1))
@@ -67,7 +67,7 @@ def sniff(lines: list[str]) -> Dialect:
     return Dialect(delimiter, columns)
 
 
-def _has_value(cells: list[str], column: int) -> bool:
+def has_value(cells: list[str], column: int) -> bool:
     return column < len(cells) and is_value(cells[column])
 
 

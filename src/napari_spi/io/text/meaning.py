@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -74,27 +73,27 @@ def as_readings(values: np.ndarray, names: list[str] | None = None) -> Readings:
     return Readings(values, metadata={"columns": names} if names and all(names) else {})
 
 
-def as_trace(
-    table: Table,
-    labels: list[Label],
-    time: np.ndarray | None = None,
-    metadata: dict[str, Any] | None = None,
-) -> Trace:
+def as_trace(table: Table, labels: list[Label], time: np.ndarray | None = None) -> Trace:
     """Return the channels in volts, against `time` or else the table's first column."""
     columns, first = table.values.T, labels[0]
     clocks = [0] if time is None else []
     clocks += [n for n in range(1, len(labels)) if first.name and labels[n] == first]
     channels = [n for n in range(len(labels)) if n not in clocks]
+    if not channels:
+        raise SpiError("It holds times, but no channel.")
     if time is None:
         time = shared_axis([columns[n] for n in clocks], "channels")
-        time = time * (factor(first.unit, "s") or 1)
-    data = columns[channels]
-    for row, n in zip(data, channels, strict=True):
-        if (volts := factor(labels[n].unit, "V")) not in (None, 1):
-            row *= volts
+        time = _scaled(time, factor(first.unit, "s"))
+    # A slice, where it will do, saves copying a long record.
+    data = columns[1:] if clocks == [0] else columns[channels]
+    data = _scaled(data, np.array([[factor(labels[n].unit, "V") or 1] for n in channels]))
     names = tuple(labels[n].name or f"CH{count}" for count, n in enumerate(channels, 1))
     names = tuple(f"CH{name}" if name.isdigit() else name for name in names)
-    return Trace(data, time, names, metadata or {})
+    return Trace(data, time, names)
+
+
+def _scaled(values: np.ndarray, scale: np.ndarray | float | None) -> np.ndarray:
+    return values if scale is None or np.all(scale == 1) else values * scale
 
 
 def as_spectra(table: Table, labels: list[Label], unit: str | None = None) -> Readings:

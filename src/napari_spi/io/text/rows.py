@@ -1,59 +1,88 @@
 """Turns a table's rows into numbers, or says what is wrong with one."""
 
+import io
 import math
+import os
 import re
 from array import array
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from napari_spi.errors import SpiError
-from napari_spi.io.text.dialect import NUMBER, THOUSANDS, Dialect, is_value, split, thousands_error
-from napari_spi.io.text.lines import decode, lines_forwards
+from napari_spi.io.text.dialect import (
+    NUMBER,
+    THOUSANDS,
+    Dialect,
+    has_value,
+    is_value,
+    split,
+    thousands_error,
+)
+from napari_spi.io.text.lines import Text, decode, lines_forwards
 
 _PANDAS_BYTES = 2**13  # Smaller tables are read before pandas would have loaded.
 _PANDAS_COLUMNS = 2**9  # Wider ones are quicker without it.
+_PIECE_BYTES = 2**24
+_MOST_THREADS = 8
+_LINE_END = re.compile(rb"\r\n?|\n")
 _PLAIN_VALUES = 20
 
 
-class _Stream:
-    """Hands pandas a part of a file's content without copying all of it."""
-
-    def __init__(self, content: memoryview) -> None:
-        self._rest = content
-
-    def read(self, size: int) -> bytes:
-        chunk, self._rest = self._rest[:size].tobytes(), self._rest[size:]
-        if b"\0" in chunk:
-            raise ValueError("pandas would skip the rest of this cell")
-        return chunk
-
-
-def parse_quickly(body: memoryview, dialect: Dialect) -> np.ndarray | None:
+def parse_quickly(text: Text, start: int, end: int, dialect: Dialect) -> np.ndarray | None:
     """Return a large and flawless table, or None to leave it to `parse_lines`."""
-    columns, delimiter = dialect.columns, dialect.delimiter
-    if len(body) < _PANDAS_BYTES or len(columns) > _PANDAS_COLUMNS:
+    if end - start < _PANDAS_BYTES or len(dialect.columns) > _PANDAS_COLUMNS:
         return None
-    import pandas as pd
+    decimal = "," if dialect.delimiter != "," and b"," in text[start : start + 256] else "."
+
+    def parse(piece: slice) -> np.ndarray:
+        return _columns(text[piece], dialect, decimal)
 
     try:
-        frame = pd.read_csv(
-            _Stream(body),
-            sep=r"\s+" if delimiter == " " else delimiter,
-            decimal="," if delimiter != "," and b"," in bytes(body[:256]) else ".",
-            header=None,
-            usecols=None if columns[-1] == len(columns) - 1 else list(columns),
-            dtype=np.float64,
-            skip_blank_lines=False,
-            encoding_errors="replace",
-        )
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+            parts = list(pool.map(parse, _pieces(text, start, end)))
     except ValueError:
         return None
-    values, beyond = np.hsplit(frame.to_numpy(), [len(columns)])
-    flawless = values.shape[1] == len(columns) and np.isfinite(values).all()
-    return values if flawless and np.isnan(beyond).all() else None
+    return np.hstack(parts).T
 
 
-def parse_lines(body: memoryview, dialect: Dialect, first_line: int) -> tuple[np.ndarray, int]:
+def _pieces(text: Text, start: int, end: int) -> Iterator[slice]:
+    """Yield runs of whole lines."""
+    while start < end:
+        line_end = _LINE_END.search(text, start + _PIECE_BYTES, end)
+        stop = line_end.end() if line_end else end
+        yield slice(start, stop)
+        start = stop
+
+
+def _columns(text: bytes, dialect: Dialect, decimal: str) -> np.ndarray:
+    """Return (columns, rows), or raise ValueError at any flaw."""
+    import pandas as pd
+
+    count = len(dialect.columns)
+    frame = pd.read_csv(
+        io.BytesIO(text),
+        sep=r"\s+" if dialect.delimiter == " " else dialect.delimiter,
+        decimal=decimal,
+        header=None,
+        usecols=None if dialect.columns[-1] == count - 1 else list(dialect.columns),
+        dtype=np.float64,
+        skip_blank_lines=False,
+        encoding_errors="replace",
+    )
+    values, beyond = np.vsplit(frame.to_numpy().T, [count])
+    # At a NUL, pandas skips the rest of the cell.
+    if (
+        len(values) < count
+        or b"\0" in text
+        or not (np.isfinite(values).all() and np.isnan(beyond).all())
+    ):
+        raise ValueError("a flawed row")
+    return values
+
+
+def parse_lines(body: bytes, dialect: Dialect, first_line: int) -> tuple[np.ndarray, int]:
     """Return the values, and the number of the first empty line unless all are double-spaced."""
     columns, values = dialect.columns, array("d")
     gaps: dict[int, int] = {}
@@ -64,7 +93,7 @@ def parse_lines(body: memoryview, dialect: Dialect, first_line: int) -> tuple[np
         if not any(cells):
             gaps.setdefault(len(values), number)
             continue
-        if line.startswith("#") and not is_value(cells[0]):
+        if line.startswith("#") and not has_value(cells, columns[0]):
             continue
         try:
             chosen = "\t".join([cells[column] for column in columns])

@@ -9,6 +9,7 @@ from napari_spi.errors import SpiError
 from napari_spi.io.text.dialect import BEGUN_NUMBER, Dialect, is_value, sniff, split
 from napari_spi.io.text.lines import (
     SAMPLE_LINES,
+    Text,
     decode,
     lines_backwards,
     lines_forwards,
@@ -51,7 +52,7 @@ class Table:
         return match[1].strip() if match else None
 
 
-def sniff_text(text: bytes, start: int = 0) -> Dialect:
+def sniff_text(text: Text, start: int = 0) -> Dialect:
     """Judge the dialect from the first and the last lines."""
     head = sample_of(lines_forwards(text, start))
     after = head[-1][0] + len(head[-1][1]) if head else start
@@ -62,20 +63,20 @@ def sniff_text(text: bytes, start: int = 0) -> Dialect:
     return sniff([decode(line) for _, line in head + tail if line.strip()])
 
 
-def parse_table(text: bytes, start: int = 0, dialect: Dialect | None = None) -> Table:
+def parse_table(text: Text, start: int = 0, dialect: Dialect | None = None) -> Table:
     """Return the table in `text`. Whatever lies before the byte `start` is header."""
     dialect = dialect or sniff_text(text, start)
     first, leading = _first_row(text, start, dialect)
     end, trailing = _last_row(text, first, dialect)
-    above, body = text[:first].splitlines(), memoryview(text)[first:end]
+    above = text[:first].splitlines()
     if end == len(text):
         _check_last_number(text, first, dialect)
-    values, gap = parse_quickly(body, dialect), 0
+    values, gap = parse_quickly(text, first, end, dialect), 0
     if values is None:
-        values, gap = parse_lines(body, dialect, len(above) + 1)
+        values, gap = parse_lines(text[first:end], dialect, len(above) + 1)
     header = [decode(line) for line in above[: len(above) - leading] if line.strip(b" \t,;")]
     trimmed = len(above) if leading else len(above) + len(values) + 1 if trailing else 0
-    first_row = decode(next(lines_forwards(body))[1])
+    first_row = decode(next(lines_forwards(text, first))[1])
     return Table(values, header, dialect, first_row, gap, trimmed)
 
 
@@ -95,7 +96,7 @@ def _lacks_values(cells: list[str], dialect: Dialect) -> bool:
     return whole and "" in cells and all(is_value(cell) for cell in cells if cell)
 
 
-def _first_row(text: bytes, start: int, dialect: Dialect) -> tuple[int, int]:
+def _first_row(text: Text, start: int, dialect: Dialect) -> tuple[int, int]:
     """Return where the rows begin, and how many lines just above them lack some values."""
     lacking, previous = 0, ""
     holed: tuple[int, list[str]] | None = None
@@ -118,7 +119,7 @@ def _first_row(text: bytes, start: int, dialect: Dialect) -> tuple[int, int]:
     raise SpiError("It holds no rows of numbers.")
 
 
-def _last_row(text: bytes, first: int, dialect: Dialect) -> tuple[int, bool]:
+def _last_row(text: Text, first: int, dialect: Dialect) -> tuple[int, bool]:
     """Return where the rows end, and whether a line below them lacks some values."""
     lacking = False
     for offset, line in lines_backwards(text, first):
@@ -132,9 +133,9 @@ def _last_row(text: bytes, first: int, dialect: Dialect) -> tuple[int, bool]:
     raise SpiError("It holds no rows of numbers.")
 
 
-def _check_last_number(text: bytes, first: int, dialect: Dialect) -> None:
+def _check_last_number(text: Text, first: int, dialect: Dialect) -> None:
     """Refuse an unfinished last line whose last number is shorter than a fixed format allows."""
-    if text.endswith((b"\n", b"\r")):
+    if text[-1] in b"\r\n":
         return
     rows = [_cells(line, dialect) for _, line in sample_of(lines_backwards(text, first))]
     last, *others = [cells[-1] for cells in rows if cells] if len(rows) > 1 else rows[0][:-100:-1]

@@ -10,7 +10,7 @@ import numpy as np
 from napari_spi.errors import SpiError
 from napari_spi.io.text.dialect import NUMBER, Dialect, is_value, split
 from napari_spi.io.text.labels import Label, header_bands, header_cells, labels_of
-from napari_spi.io.text.lines import decode
+from napari_spi.io.text.lines import Text, decode
 from napari_spi.io.text.meaning import as_spectra, as_trace, interpret
 from napari_spi.io.text.table import Table, parse_table
 from napari_spi.measurement.raw import Readings, Trace
@@ -18,19 +18,19 @@ from napari_spi.measurement.raw import Readings, Trace
 _HEADER_BYTES = 2**14
 
 
-def read_text(text: bytes) -> Trace | Readings:
+def read_text(text: Text) -> Trace | Readings:
     """Return the trace or readings in a text file's content."""
     if reader := vendor_reader(text):
         return reader(text)
     return interpret(_table(text))
 
 
-def vendor_reader(text: bytes) -> Callable[[bytes], Trace | Readings] | None:
+def vendor_reader(text: Text) -> Callable[[Text], Trace | Readings] | None:
     head = text[:_HEADER_BYTES]
     return next((reader for sign, reader in _READERS if re.search(sign, head, re.I | re.M)), None)
 
 
-def _table(text: bytes, start: int = 0) -> Table:
+def _table(text: Text, start: int = 0) -> Table:
     table = parse_table(text, start)
     declared = table.setting("Record Length|Number of Pixels in (?:Processed )?Spectrum")
     _check_count(declared, *table.values.shape)
@@ -58,7 +58,7 @@ def _row(table: Table, first_cell: str) -> list[str]:
     raise SpiError(f"Its header lacks the '{first_cell}' line.")
 
 
-def _rigol_indexed(text: bytes) -> Trace:
+def _rigol_indexed(text: Text) -> Trace:
     table = _table(text)
     numbers = [cell for cell in _row(table, "Sequence") if is_value(cell)]
     start, step = map(_number, [*numbers, "", ""][:2])
@@ -66,7 +66,7 @@ def _rigol_indexed(text: bytes) -> Trace:
     return as_trace(replace(table, values=table.values[:, 1:]), labels_of(table)[1:], time)
 
 
-def _rigol_untimed(text: bytes) -> Trace:
+def _rigol_untimed(text: Text) -> Trace:
     table = _table(text)
     header = " ".join(table.header)
     found = (re.search(rf"{key} *= *([-+.\de]*)", header, re.I) for key in ("t0", "tInc"))
@@ -74,7 +74,7 @@ def _rigol_untimed(text: bytes) -> Trace:
     return as_trace(table, labels_of(table), start + np.arange(len(table.values)) * step)
 
 
-def _tektronix_beside(text: bytes) -> Trace:
+def _tektronix_beside(text: Text) -> Trace:
     """Each channel has six columns: three of settings, time, volts and an empty one."""
     lines = [decode(line) for line in text[:_HEADER_BYTES].splitlines()]
     delimiter = re.findall("[,;\t]", lines[0])[0]
@@ -88,7 +88,7 @@ def _tektronix_beside(text: bytes) -> Trace:
     return as_trace(table, [label for name in names for label in (Label("Time"), Label(name))])
 
 
-def _lecroy(text: bytes) -> Trace:
+def _lecroy(text: Text) -> Trace:
     names = re.search(rb"^\W?Time\W+Ampl", text, re.M | re.I)
     table = _table(text, names.start() if names else 0)
     trace = as_trace(table, labels_of(table))
@@ -106,7 +106,7 @@ def _lecroy(text: bytes) -> Trace:
     return replace(trace, time=time, metadata={"segments": len(rows)})
 
 
-def _labview(text: bytes) -> Trace:
+def _labview(text: Text) -> Trace:
     """Segments, which may each repeat the header, are joined."""
     starts = [match.start() for match in re.finditer(rb"(?<=[\r\n])Channels[\t,]", text)] or [0]
     untimed = re.search(rb"X_Columns[\t,]No", text[:_HEADER_BYTES])
@@ -122,7 +122,7 @@ def _labview(text: bytes) -> Trace:
     return Trace(data, time, parts[0].channels)
 
 
-def _labview_segment(text: bytes, untimed: bool) -> Trace:
+def _labview_segment(text: Text, untimed: bool) -> Trace:
     if not (names := re.search(rb"(?<=[\r\n])X_Value([\t,])[^\r\n]*", text)):
         raise SpiError("It is cut off before its X_Value line.")
     delimiter = names[1].decode()
@@ -140,8 +140,8 @@ def _labview_segment(text: bytes, untimed: bool) -> Trace:
     return as_trace(table, labels, time)
 
 
-def _ocean(text: bytes) -> Trace | Readings:
-    table = _table(text, text.index(b">>>>>"))
+def _ocean(text: Text) -> Trace | Readings:
+    table = _table(text, text.find(b">>>>>"))
     if table.values.shape[1] > 2 or header_bands(table):
         return interpret(table)
     mode = table.setting("XAxis mode") or "Wavelengths"
@@ -149,14 +149,14 @@ def _ocean(text: bytes) -> Trace | Readings:
     return as_spectra(table, [Label()] * table.values.shape[1], unit)
 
 
-def _thorlabs(text: bytes) -> Readings:
+def _thorlabs(text: Text) -> Readings:
     if not (marker := re.search(rb"\[Data\]", text, re.I)):
         raise SpiError("It is cut off before its [Data] line.")
     table = parse_table(text, marker.end())
     return as_spectra(table, [Label()] * table.values.shape[1], table.setting("XAxisUnit"))
 
 
-_READERS: tuple[tuple[bytes, Callable[[bytes], Trace | Readings]], ...] = (
+_READERS: tuple[tuple[bytes, Callable[[Text], Trace | Readings]], ...] = (
     (rb"\ALabVIEW Measurement", _labview),
     (rb"\A\"?Record Length\"?([,;\t])[^\r\n]*?\1[^\r\n]*?\1[ \"]*[-+\d]", _tektronix_beside),
     (rb"[,;\t]\W*Start\W+Increment", _rigol_indexed),
