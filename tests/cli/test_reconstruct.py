@@ -103,7 +103,7 @@ def test_absorbance_against_a_white_target():
         ("'día 1' -o out -m tv --iterations many", "whole number"),
         ("'día 1' -o out -m magic", "no method 'magic'"),
         ("'día 1/run1.spi' -o a.spi -m pinv --quantity reflectance", "no white reference"),
-        ("'día 1' -o out --workers 2 --scheduler tcp://127.0.0.1:1", "not both"),
+        ("'día 1' -o out --workers 2 --scheduler inproc://none", "not both"),
     ],
 )
 def test_mistakes_get_a_sentence_and_change_nothing(line, message):

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from napari_spi.errors import SpiError
-from napari_spi.methods.base import Method, Options
-from napari_spi.methods.registry import get_method, method_names
+from napari_spi.methods.base import Options
+from napari_spi.methods.registry import method_names
 from napari_spi.options import Option, describe
-from napari_spi.workflows.typed import parse_value
+from napari_spi.workflows.typed import options_of, parse_value
 
 
 class MethodFlag(click.Option):
@@ -23,18 +23,18 @@ def method_flags(taken: Collection[str | None]) -> list[MethodFlag]:
     declared: dict[str, dict[str, Option]] = defaultdict(dict)
     for name in method_names():
         with suppress(SpiError):  # a broken package fails only when its method is chosen
-            for option in describe(get_method(name).options):
+            for option in options_of(name):
                 declared[option.name][name] = option
     return [_flag(name, by_method) for name, by_method in declared.items() if name not in taken]
 
 
-def given_options(ctx: click.Context, method: Method) -> dict[str, Any]:
+def given_options(ctx: click.Context, method: str) -> dict[str, Any]:
     """Return the options that were typed as flags."""
-    own, values = {option.name: option for option in describe(method.options)}, {}
+    own, values = {option.name: option for option in options_of(method)}, {}
     for flag in ctx.command.params:
         if isinstance(flag, MethodFlag) and (value := ctx.params[str(flag.name)]) is not None:
             if flag.name not in own:
-                raise SpiError(f"The method {method.name} has no option {flag.opts[0]}.")
+                raise SpiError(f"The method {method} has no option {flag.opts[0]}.")
             values[flag.name] = parse_value(own[flag.name], str(value))
     return values
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from napari_spi.cli.flags import flag, given
 from napari_spi.cli.method_flags import given_options, method_flags
 from napari_spi.errors import SpiError
-from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
+from napari_spi.methods.registry import DEFAULT_METHOD, method_names
 from napari_spi.options import describe
 from napari_spi.workflows.batch.finder import Finder
 from napari_spi.workflows.batch.plan import plan
@@ -21,7 +21,7 @@ from napari_spi.workflows.batch.recipe import QuantitySettings, Recipe
 from napari_spi.workflows.batch.run import Outcome, run_batch
 from napari_spi.workflows.importing import ImportSettings
 from napari_spi.workflows.parallel import Cluster
-from napari_spi.workflows.typed import parse_assignments
+from napari_spi.workflows.typed import options_of, parse_assignments
 
 _CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantitySettings))
 
@@ -64,10 +64,10 @@ def command(
     napari-spi reconstruct scope.csv -o out.png --size 64 --order zigzag --encoding pairs
     napari-spi reconstruct campaign -o results --method tv --workers 4
     """
-    method = get_method(values["method"])
+    method = values["method"]
     recipe = Recipe(
-        method.name,
-        given_options(ctx, method) | parse_assignments(values["typed"], describe(method.options)),
+        method,
+        given_options(ctx, method) | parse_assignments(values["typed"], options_of(method)),
         ImportSettings(**given(ctx, _IMPORT)),
         QuantitySettings(**given(ctx, _QUANTITY)),
     )

@@ -107,7 +107,9 @@ def local_cluster(workers: int) -> Iterator[Any]:
     import dask
     from distributed import LocalCluster
 
-    no_pages = {f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}
+    no_pages: dict[str, Any] = {
+        f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")
+    }
     with (
         dask.config.set(no_pages),
         LocalCluster(

@@ -6,9 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 from napari_spi.errors import SpiError
-from napari_spi.options import Option
+from napari_spi.methods.registry import get_method
+from napari_spi.options import Option, describe
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def options_of(method: str) -> tuple[Option, ...]:
+    settings: type = get_method(method).options
+    return describe(settings)
 
 
 def parse_value(option: Option, text: str) -> Any:

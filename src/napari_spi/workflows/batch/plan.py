@@ -79,7 +79,7 @@ def _with_distinct_names(jobs: list[Job]) -> list[Job]:
     namesakes = defaultdict(list)
     for job in jobs:
         namesakes[str(job.target).casefold()].append(job)
-    renamed = {}
+    renamed: dict[Job, Path] = {}
     for group in (group for group in namesakes.values() if len(group) > 1):
         paths = [job.source.resolve() for job in group]
         if len({path.parent for path in paths}) == 1:

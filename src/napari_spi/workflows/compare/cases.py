@@ -22,9 +22,8 @@ from napari_spi.workflows.compare.study import (
     Source,
     Study,
     Variant,
-    option_names,
 )
-from napari_spi.workflows.typed import find_option
+from napari_spi.workflows.typed import find_option, options_of
 
 MAX_CASES = 100_000
 
@@ -107,7 +106,7 @@ def _split(
     fixed: Mapping[str, Any], variant: Variant, swept: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the simulation's settings and the method's options."""
-    own = option_names(variant.method)
+    own = {entry.name for entry in options_of(variant.method)}
     settings: dict[str, Any] = {}
     options: dict[str, Any] = {}
     for values in (fixed, variant.options, swept):

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 from napari_spi.errors import SpiError
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.pictures import Picture
-from napari_spi.methods.registry import DEFAULT_METHOD, get_method
+from napari_spi.methods.registry import DEFAULT_METHOD
 from napari_spi.options import Option, describe
 from napari_spi.workflows.compare.scenes import SceneSettings
-from napari_spi.workflows.typed import parse_assignments
+from napari_spi.workflows.typed import options_of, parse_assignments
 
 Source = Picture | Measurement
 Scenes = Sequence[str] | Mapping[str, Source | None]
@@ -36,7 +37,7 @@ class Variant:
         """Return the variant typed as "tv" or "tv:weight=0.1,iterations=20"."""
         method, _, rest = (part.strip() for part in text.partition(":"))
         typed = re.split(r",\s*(?=[\w-]+\s*=)", rest) if rest else []
-        options = [*describe(get_method(method).options), *describe(SceneSettings)]
+        options = [*options_of(method), *describe(SceneSettings)]
         return cls(" ".join([method, *typed]), method, parse_assignments(typed, options))
 
 
@@ -115,16 +116,11 @@ class Study:
         return replace(self, grids=grids)
 
 
-def option_names(method: str) -> set[str]:
-    return {entry.name for entry in describe(get_method(method).options)}
-
-
 def heeded_options(variants: Iterable[Variant]) -> dict[str, Option]:
     """Return by name all that can be swept or fixed for at least one of `variants`."""
     found: dict[str, Option] = {}
-    for settings in (SceneSettings, *(get_method(variant.method).options for variant in variants)):
-        for entry in describe(settings):
-            found.setdefault(entry.name, entry)
+    for entry in chain(describe(SceneSettings), *(options_of(one.method) for one in variants)):
+        found.setdefault(entry.name, entry)
     return found
 
 

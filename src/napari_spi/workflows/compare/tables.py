@@ -64,7 +64,7 @@ def curves(rows: Sequence[Row], score: str) -> dict[str, dict[Any, float]]:
 
     With nothing swept, the scenes take the place of those values.
     """
-    across, *others = swept_names(rows) or [None]
+    across, *others = swept_names(rows) or [""]
 
     def line(row: Row) -> str:
         return ", ".join([row.case.label, *(caption(row, name) for name in others)])

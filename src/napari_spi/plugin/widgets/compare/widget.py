@@ -89,7 +89,7 @@ class CompareWidget(Panel):
             self.tabs.setCurrentWidget(self.table)
         self.rows = rows
         self.table.show_rows(rows, [advice.best] if advice else [])
-        self.curves.show_rows(rows, advice and advice.outlook)
+        self.curves.show_rows(rows, advice.outlook if advice else None)
         for row in self._result_rows:
             row.setVisible(bool(rows))
 
