@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
+from tempfile import TemporaryFile
 from typing import Any
 
 from napari_spi.errors import SpiError
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.measurement.pictures import Picture
 from napari_spi.options import Settings
 from napari_spi.patterns.patterns import Patterns
+from napari_spi.scenes.training.folder import image_paths
 
 
 @dataclass(frozen=True)
@@ -24,19 +28,30 @@ class Job:
         Where to write. None stands for the trainer's place in the user's cache.
     patterns
         The pattern set, for a trainer that is tied to one.
+    pictures
+        Further scenes, already in memory, for a trainer that takes them.
     """
 
     scenes: tuple[Path, ...] = ()
     output: Path | None = None
     patterns: Patterns | None = None
+    pictures: tuple[Picture, ...] = ()
+
+    def images(self) -> list[Path]:
+        """Return the files among `scenes`, and the images in its folders."""
+        return [
+            image
+            for path in self.scenes
+            for image in (image_paths(path) if path.is_dir() else [path])
+        ]
 
 
 @dataclass(frozen=True)
 class Progress:
-    """The state after one step: the part done, from 0 to 1, and the loss."""
+    """The state after one step: the part done, from 0 to 1, and the loss unless downloading."""
 
     fraction: float
-    loss: float
+    loss: float | None = None
 
 
 Training = Generator[Progress, None, Path]
@@ -61,6 +76,8 @@ class Trainer:
         The fields of `Job` that must be given.
     folder
         Whether the result is a folder rather than one safetensors file.
+    pictures
+        Whether it takes `Job.pictures`, such as layers.
     """
 
     name: str
@@ -70,12 +87,18 @@ class Trainer:
     option: str = "weights"
     needs: tuple[str, ...] = ()
     folder: bool = False
+    pictures: bool = False
 
     def start(self, job: Job, **values: Any) -> Training:
         """Check the job and the options, and return the steps to iterate over."""
         for name in self.needs:
             if not getattr(job, name):
                 raise SpiError(f"Choose the {name} before training {self.name}.")
+        for path in job.scenes:
+            if not path.exists():
+                raise SpiError(f"There is no file or folder {path}.")
+        if job.output:
+            _check_output(job.output)
         return self.train(job, self.settings.from_values(values))
 
     def run(
@@ -88,6 +111,25 @@ class Trainer:
                 watch(next(steps))
             except StopIteration as end:
                 return end.value
+
+
+def _check_output(output: Path) -> None:
+    """Refuse now what could otherwise fail, or destroy a model, only after the training."""
+    if output.exists():
+        raise SpiError(f"{output} exists already; choose another name, or delete it first.")
+    try:
+        TemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise SpiError(f"Cannot write into {output.parent}: {error.strerror}.") from error
+
+
+def patterns_of(thing: object) -> Patterns:
+    """Return the patterns themselves, or those of a measurement."""
+    if isinstance(thing, Measurement):
+        return thing.patterns
+    if not isinstance(thing, Patterns):
+        raise SpiError(f"Training needs patterns or a measurement, not {type(thing).__name__}.")
+    return thing
 
 
 def trainer_names() -> list[str]:

@@ -1,0 +1,122 @@
+"""The Train widget, for every trainer."""
+
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import ComboBox, FileEdit
+
+from napari_spi.measurement.measurement import Measurement
+from napari_spi.patterns.patterns import Patterns
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.form import SettingsForm
+from napari_spi.plugin.parts.job import Job, Progress
+from napari_spi.plugin.parts.panel import Panel, sentence
+from napari_spi.plugin.parts.picker import LayerPicker
+from napari_spi.workflows.train import base
+
+_PLOTTED_POINTS = 200
+
+
+class TrainWidget(Panel):
+    """Trains on picture layers or a folder, and says how to use the result."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        choice = ComboBox(choices=base.trainer_names(), tooltip="The method to train for.")
+        self.choice = self.add(choice, "Method")
+        self._summary = self.add(sentence(""))
+        patterns = LayerPicker(
+            self,
+            lambda layer: layers.holds(layer, Measurement, Patterns),
+            missing="Open the patterns first, or a measurement that was made with them.",
+            tooltip="The patterns, or a measurement that was made with them.",
+        )
+        self.patterns = self.add(patterns, "Patterns")
+        self.pictures = [
+            self.add(self._picture_picker(), label) for label in ("Picture", "Second picture")
+        ]
+        folder = FileEdit(mode="d", tooltip="A folder of pictures to train on.")
+        self.folder = self.add(folder, "Picture folder")
+        self.output = self.add(FileEdit(mode="w", tooltip="A new name for the result."), "Save as")
+        for field in (self.folder, self.output):
+            field.choose_btn.text = "…"
+        self.forms = {
+            name: self.add(SettingsForm(base.get_trainer(name).settings))
+            for name in base.trainer_names()
+        }
+        self.plot: Any = None
+        self.job = self.add(Job(self, "Train", self.run), fixed=True)
+        self.choice.changed.connect(self.guard(self._adapt))
+        self._adapt()
+
+    @property
+    def trainer(self) -> base.Trainer:
+        return base.get_trainer(self.choice.value)
+
+    def run(self) -> None:
+        trainer, folder, output = self.trainer, _typed(self.folder), _typed(self.output)
+        if output and not trainer.folder and not output.suffix:
+            output = output.with_suffix(".safetensors")
+        chosen = [
+            picker for picker in self.pictures if trainer.pictures and picker.layer is not None
+        ]
+        pictures = tuple(picker.thing() for picker in chosen)
+        patterns = base.patterns_of(self.patterns.thing()) if "patterns" in trainer.needs else None
+        job = base.Job((folder,) if folder else (), output, patterns, pictures)
+        steps = trainer.start(job, **self.forms[trainer.name].values())
+
+        def report(path: Path) -> None:
+            self.say(f"Done. In the {trainer.name} widget, set {trainer.option} to {path}")
+
+        self.job.start(_watch(steps), report, self._show_losses)
+
+    def _picture_picker(self) -> LayerPicker:
+        tooltip = "A fully sampled picture or cube to train on."
+        return LayerPicker(self, layers.is_picture, follow=False, none="none", tooltip=tooltip)
+
+    def _adapt(self) -> None:
+        trainer = self.trainer
+        self._summary.setText(trainer.summary)
+        self.patterns.parent().setVisible("patterns" in trainer.needs)
+        for picker in self.pictures:
+            picker.parent().setVisible(trainer.pictures)
+        self.folder.line_edit.native.setPlaceholderText("none" if trainer.pictures else "generated")
+        self.output.line_edit.native.setPlaceholderText(
+            "" if "output" in trainer.needs else "cache"
+        )
+        for name, form in self.forms.items():
+            form.setVisible(name == trainer.name)
+
+    def _show_losses(self, losses: np.ndarray) -> None:
+        if self.plot is None:
+            from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
+
+            self.plot = self.add(Plot(self, "step", "loss"))
+        # Each step sees other scenes, so only a mean over several shows the trend.
+        width = len(losses) // _PLOTTED_POINTS + 1
+        means = losses[: len(losses) // width * width].reshape(-1, width).mean(axis=1)
+        self.plot.show_curves({"training": (width * np.arange(1, len(means) + 1), means)})
+
+
+def _typed(field: FileEdit) -> Path | None:
+    text = field.line_edit.value.strip().strip('"')
+    return Path(text).expanduser() if text else None
+
+
+def _watch(steps: base.Training) -> Generator[Progress, None, Path]:
+    losses: list[float] = []
+    yield Progress(None, "Preparing…")
+    with closing(steps):
+        while True:
+            try:
+                step = next(steps)
+            except StopIteration as end:
+                return end.value
+            if step.loss is None:
+                yield Progress(step.fraction, "Downloading the model…")
+            else:
+                losses.append(step.loss)
+                yield Progress(step.fraction, "Training…", lambda: np.array(losses))
