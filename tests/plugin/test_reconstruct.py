@@ -24,7 +24,7 @@ def solve_endlessly(problem, options):
     for step in range(10**6):
         threading.Event().wait(0.01)
         loss = np.nan if step == options.fail_at else 1 / (step + 1)
-        yield Step(problem.start, 0.5, {"misfit": loss}, np.ones_like(problem.start))
+        yield Step(problem.start, 0.5, {"misfit": loss}, np.ones_like(problem.start), "Busy.")
 
 
 @pytest.fixture
@@ -107,6 +107,7 @@ def test_cancel_keeps_the_estimate_with_its_losses_and_extras(
 ):
     endless.form.set_values({"snapshot_every": 1})
     layer = start(endless, qtbot)
+    assert endless.status.text() == "Busy."
     with pytest.raises(spi.SpiError, match="still forming"):
         layers.thing_of(layer)
     cancel(endless, finish)

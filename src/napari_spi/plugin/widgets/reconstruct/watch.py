@@ -44,7 +44,8 @@ def watch(
             text = "Starting; this is the pseudo-inverse so far."
             yield Progress(None, text, preview, wait="torch" not in sys.modules)
         for fraction in steps:
-            yield Progress(fraction, f"Running {method}…", preview if fraction < 1 else None)
+            text = run.note or f"Running {method}…"
+            yield Progress(fraction, text, preview if fraction < 1 else None)
     return run.result()
 
 
