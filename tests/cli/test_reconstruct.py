@@ -98,6 +98,7 @@ def test_absorbance_against_a_white_target():
         ("'día 1' -o 'día 1'", "folder of their own"),
         ("'día 1' -o all.tif", "need an output folder"),
         ("'día 1/run1.spi' -o a.docx", "extension must be"),
+        ("'día 1' -o out --format csv", "extension must be"),
         ("missing.spi -o a.spi", "no such file"),
         ("'día 1' -o out -m pinv --weight 1", "no option --weight"),
         ("'día 1' -o out -m tv --iterations many", "whole number"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -30,3 +32,12 @@ def test_colour_fits_and_other_bands_do_not():
     cube = spi.simulate(np.ones((2, 8, 8)), spi.Patterns.hadamard(8))
     with pytest.raises(spi.SpiError, match="1 band"):
         signal_fit(scene[..., 0], cube)
+
+
+def test_a_white_balance_is_undone_and_reflectance_is_refused():
+    scene, gains = np.random.default_rng(0).random((8, 8, 3)), np.array([1, 0.6, 0.3])
+    measured = spi.simulate(scene * gains, spi.Patterns.hadamard(8, bayer=1))
+    assert signal_fit(scene, replace(measured, white=gains)).relative < 1e-9
+    grey = spi.simulate(scene[..., 0], spi.Patterns.hadamard(8))
+    with pytest.raises(spi.SpiError, match="holds reflectance"):
+        signal_fit(spi.reflectance(spi.reconstruct(grey, "pinv"), 2), grey)

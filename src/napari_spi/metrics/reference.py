@@ -154,8 +154,8 @@ def known_mean(arrays: Iterable[np.ndarray]) -> float:
 
 
 def _similarity(ours: np.ndarray, theirs: np.ndarray, data_range: float) -> np.ndarray:
-    """Return the SSIM of every window that lies inside the picture and holds no masked value."""
-    from scipy.ndimage import minimum_filter
+    """Return the SSIM of every window inside the picture; NaN where it holds a masked value."""
+    from scipy.ndimage import maximum_filter
     from skimage.metrics import structural_similarity
 
     if min(ours.shape) < SSIM_WINDOW:
@@ -163,7 +163,10 @@ def _similarity(ours: np.ndarray, theirs: np.ndarray, data_range: float) -> np.n
     _, local = structural_similarity(
         np.nan_to_num(theirs), np.nan_to_num(ours), data_range=data_range, full=True
     )
-    return local[minimum_filter(~np.isnan(ours), SSIM_WINDOW, mode="constant")]
+    if (masked := np.isnan(ours)).any():
+        local[maximum_filter(masked, SSIM_WINDOW)] = np.nan
+    edge = SSIM_WINDOW // 2
+    return local[edge:-edge, edge:-edge]
 
 
 def _check_range(data_range: float) -> None:

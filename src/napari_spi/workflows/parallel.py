@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -89,14 +89,13 @@ def _connect(cluster: Cluster) -> Iterator[Any]:
     """Yield a dask client; losing the scheduler raises a `SpiError`."""
     from distributed import Client
 
+    place = local_cluster(cluster.workers) if cluster.workers else nullcontext(cluster.scheduler)
     try:
-        if cluster.scheduler:
-            client = Client(cluster.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-            with client:
-                yield client
-        else:
-            with local_cluster(cluster.workers or 1) as local, Client(local) as client:
-                yield client
+        with (
+            place as where,
+            Client(where, timeout=_CONNECT_SECONDS, set_as_default=False) as client,
+        ):
+            yield client
     except (OSError, ValueError, RuntimeError) as error:
         raise SpiError(f"Cannot work with the dask scheduler: {error}") from error
 

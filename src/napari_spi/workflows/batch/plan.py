@@ -21,7 +21,8 @@ class Job:
 
 
 def output_suffixes() -> list[str]:
-    return sorted(suffix for entry in all_formats() for suffix in entry.suffixes)
+    """Return the extensions that can hold a picture."""
+    return sorted({suffix for entry in all_formats() for suffix in entry.suffixes} - {".csv"})
 
 
 def plan(

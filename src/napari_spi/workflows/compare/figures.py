@@ -12,11 +12,17 @@ import numpy as np
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.workflows.compare.engine import Row
-from napari_spi.workflows.compare.layout import axis_for, tile_lines
-from napari_spi.workflows.compare.tables import SCORE_TITLES, curves, score_names, swept_names
+from napari_spi.workflows.compare.layout import axis_for, evenly, tile_lines
+from napari_spi.workflows.compare.tables import (
+    SCORE_TITLES,
+    caption,
+    curves,
+    group_by,
+    score_names,
+    swept_names,
+)
 
 FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
-MOST_TILE_LINES = 24
 
 Draw = Callable[[Any, Sequence[Row]], None]
 
@@ -76,40 +82,51 @@ def _write(target: Any, kind: str, rows: Sequence[Row], draw: Draw, dpi: int = _
 
 def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
     scores = [name for name in score_names(rows) if name in _PLOTTED]
-    figure.set(size_inches=(7.1, 2.6), layout_engine="constrained")
-    for axes, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
-        lines = curves(rows, score)
-        axis = axis_for(x for points in lines.values() for x in points)
-        for points, marker in zip(lines.values(), cycle("osD^vP*X<")):
-            style = {"marker": marker, "markersize": 4, "linewidth": 0 if axis.ticks else 1}
-            axes.plot(*axis.place(points), **style)
-        axes.set(xlabel=(swept_names(rows) or ["scene"])[0], ylabel=SCORE_TITLES[score])
-        if axis.ticks:
-            axes.set_xticks(range(len(axis.ticks)), axis.ticks, rotation=30, ha="right")
-            axes.set_xlim(-0.5, len(axis.ticks) - 0.5)
-        if axis.logarithmic:
-            _make_logarithmic(axes.set_xscale, axes.xaxis)
-        if score == "seconds" and axis.places:
-            _make_logarithmic(axes.set_yscale, axes.yaxis)
-    figure.legend(axes.lines, list(lines), loc="outside upper center", ncols=4, frameon=False)
+    others = swept_names(rows)[1:]
+    groups = group_by(rows, lambda row: ", ".join(caption(row, name) for name in others))
+    titles = evenly(list(groups))
+    figure.set(size_inches=(7.1, 0.4 + 2.2 * len(titles)), layout_engine="constrained")
+    panels = figure.subplots(len(titles), len(scores), squeeze=False)
+    for title, line in zip(titles, panels, strict=True):
+        line[0].set_title(title, loc="left", fontsize=8)
+        for axes, score in zip(line, scores, strict=True):
+            _draw_score(axes, groups[title], score)
+    labels = list(group_by(rows, lambda row: row.case.label))
+    figure.legend(panels[0, 0].lines, labels, loc="outside upper center", ncols=4, frameon=False)
+
+
+def _draw_score(axes: Any, rows: Sequence[Row], score: str) -> None:
+    lines = curves(rows, score)
+    axis = axis_for(x for points in lines.values() for x in points)
+    for points, marker in zip(lines.values(), cycle("osD^vP*X<")):
+        axes.plot(*axis.place(points), marker=marker, markersize=4, lw=0 if axis.ticks else 1)
+    axes.set(xlabel=(swept_names(rows) or ["scene"])[0], ylabel=SCORE_TITLES[score])
+    if axis.ticks:
+        axes.set_xticks(range(len(axis.ticks)), axis.ticks, rotation=30, ha="right")
+        axes.set_xlim(-0.5, len(axis.ticks) - 0.5)
+    if axis.logarithmic:
+        _make_logarithmic(axes.set_xscale, axes.xaxis)
+    if score == "seconds" and axis.places:
+        _make_logarithmic(axes.set_yscale, axes.yaxis)
 
 
 def _make_logarithmic(set_scale: Callable[[str], None], axis: Any) -> None:
-    from matplotlib.ticker import LogFormatter
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     set_scale("log")
     axis.set_major_formatter("{x:g}")  # the default labels are written in mathtext
-    axis.set_minor_formatter(LogFormatter())
+    axis.set_minor_formatter(NullFormatter())
+    low, high = axis.get_view_interval()
+    if high < 30 * low:  # too short for two powers of ten
+        axis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
 
 
 def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
     lines = list(tile_lines(rows).items())
-    count = min(len(lines), MOST_TILE_LINES)
-    lines = [lines[index * len(lines) // count] for index in range(count)]
     titles = list(dict.fromkeys(tile.title for _, tiles in lines for tile in tiles))
-    figure.set_size_inches(1.1 * len(titles), 1.3 * count)
+    figure.set_size_inches(1.1 * len(titles), 1.3 * len(lines))
     spacing = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.05, "hspace": 0.2}
-    places = figure.add_gridspec(count, len(titles), **spacing)
+    places = figure.add_gridspec(len(lines), len(titles), **spacing)
     for line, (names, tiles) in enumerate(lines):
         name = "\n".join(part if len(part) <= 20 else f"…{part[-19:]}" for part in names)
         for tile in tiles:

@@ -1,7 +1,7 @@
 """Arranges the rows of one grid for display, alike in figures and in the viewer."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,10 @@ from napari_spi.workflows.compare.engine import Row
 from napari_spi.workflows.compare.scenes import measure
 from napari_spi.workflows.compare.scoring import shown_image
 from napari_spi.workflows.compare.tables import caption, cell_text, group_by
+
+Item = TypeVar("Item")
+
+MOST_LINES = 24
 
 
 class Tile(NamedTuple):
@@ -41,7 +45,14 @@ def tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
     groups = group_by(
         rows, lambda row: (row.case.scene, *(caption(row, n) for n in row.case.values))
     )
-    return {name: _tiles(group) for name, group in groups.items() if any(r.scores for r in group)}
+    finished = [name for name, group in groups.items() if any(row.scores for row in group)]
+    return {name: _tiles(groups[name]) for name in evenly(finished)}
+
+
+def evenly(items: Sequence[Item]) -> list[Item]:
+    """Return all of `items`, or an even choice of as many as a figure has room for."""
+    count = min(len(items), MOST_LINES)
+    return [items[index * len(items) // count] for index in range(count)]
 
 
 def axis_for(values: Iterable[Any]) -> Axis:

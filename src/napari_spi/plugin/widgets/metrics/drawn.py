@@ -133,6 +133,9 @@ class LineProfileWidget(DrawnWidget):
             details = f"Along the newest line, of {np.ptp(distances):.1f} pixels"
             curve = Curve("Distance (pixels)", distances, profile)
             where = "" if band is None else f", in band {band}"
-            return Report(modulation(profile), f"{details}{where}.", curve)
+            try:
+                return Report(modulation(profile), f"{details}{where}.", curve)
+            except SpiError as error:  # the profile is still worth seeing
+                return Report(np.nan, str(error), curve)
 
         return work

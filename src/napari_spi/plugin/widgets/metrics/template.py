@@ -136,7 +136,7 @@ class MetricWidget(Panel):
             marked = type(picture)(picture.data, picture.wavelengths, {BY_PRODUCT: self.title})
             self.show_picture(name, marked)
         self.report = report
-        self.headline.setText(self.shown_as.format(report.value))
+        self.headline.setText("" if np.isnan(report.value) else self.shown_as.format(report.value))
         self.details.setText(report.details)
         self.export_button.setEnabled(True)
         if report.curve:
