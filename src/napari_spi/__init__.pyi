@@ -14,3 +14,4 @@ from .measurement.reflectance import reflectance as reflectance
 from .measurement.simulation import simulate as simulate
 from .methods.run import reconstruct as reconstruct
 from .patterns.patterns import Patterns as Patterns
+from .workflows.compare.engine import compare as compare

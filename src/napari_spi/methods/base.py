@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
 from napari_spi.patterns.operators import Operator
 from napari_spi.patterns.patterns import Patterns
@@ -45,8 +46,7 @@ class Problem:
     signals
         (batch, M), float32.
     start
-        The least-norm deviation from the mean level, (batch, channels, rows, cols), float32.
-        It fits the signals.
+        A first image that fits the signals, (batch, channels, rows, cols), float32.
     scale
         (batch,): how much an error of 1 in each image weighs in the result, relative to the others.
     zero
@@ -84,12 +84,15 @@ class Step:
         Numbers to plot over the steps.
     spread
         The standard deviation of each value in `estimate`, if the method knows it.
+    note
+        What the method is busy with, if that is not reconstructing: a download, say.
     """
 
     estimate: np.ndarray
     progress: float = 1.0
     losses: Mapping[str, float] = field(default_factory=dict)
     spread: np.ndarray | None = None
+    note: str = ""
 
 
 Solver = Callable[[Problem, Any], Iterator[Step]]
@@ -112,7 +115,7 @@ class Method:
     loses_scale
         True if the estimate is right only up to scale and offset, which are then refitted.
     batch_pixels
-        Given the options, the most pixels to hand to the solver at once; it gets at least one image.
+        Given the options, the most pixels to hand to the solver at once, or else one image.
     """
 
     name: str
@@ -134,3 +137,8 @@ class Method:
     def solve(self, problem: Problem, options: Options) -> Iterator[Step]:
         solver = resolve_name(self.solver) if isinstance(self.solver, str) else self.solver
         yield from solver(problem, options)
+
+    def diverged(self) -> SpiError:
+        return SpiError(
+            f"The method {self.name} diverged; lower its learning rate, or go back to its defaults."
+        )

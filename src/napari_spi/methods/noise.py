@@ -15,6 +15,7 @@ _CANDIDATES = np.array([0.03, 0.09, 0.18, 0.32, 0.5, 0.7, 0.9])
 _NUDGE = 0.07
 _FIRST_STEPS, _FURTHER_STEPS = 30, 12
 _FEWEST_SIGNALS = 24
+_SHAKY_COUNT = 130  # with fewer signals, the score strays far more than its standard error
 # The score is known to smooth too little, and on clean signals it rises steeply, so the stronger
 # candidates get a head start: one in the score itself, and one in its standard errors.
 _HEAD_START = np.array([0, 0, 0, 0.05, 0.1, 0.14, 0.16])
@@ -35,7 +36,8 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
     scores = _scores(patterns, signals, start, typical)
     belief = np.exp((scores.min(axis=0) - scores) / _SOFTNESS)
     share = _CANDIDATES[1 : len(scores)] @ belief[1:] / belief.sum(axis=0)
-    return np.where(scores[0] - scores.min(axis=0) > _EVIDENCE, share * typical, 0)
+    needed = _EVIDENCE + (_SHAKY_COUNT / len(patterns)) ** 2
+    return np.where(scores[0] - scores.min(axis=0) > needed, share * typical, 0)
 
 
 def _scores(

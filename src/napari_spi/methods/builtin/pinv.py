@@ -18,4 +18,5 @@ METHOD = Method(
     solve,
     DemosaicOptions,
     raw=True,
+    batch_pixels=lambda options: 2**21,
 )

@@ -14,7 +14,7 @@ _FIRST_CHECK = 16
 _CHECK_GROWTH = 1.25
 # Spectral components share their edges. Each has a say that grows gently with its strength, and
 # leaning on the others it needs less smoothing than it would alone.
-_SAY_EXPONENT, _SHARED_SMOOTHING = 0.35, 0.7
+_SAY_EXPONENT, _SHARED_SMOOTHING = 0.2, 0.45
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +59,15 @@ def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:
         each = np.linalg.norm((first - second).reshape(len(start), -1), axis=1)
         return float(np.linalg.norm(each * problem.scale / say))
 
+    # What the last steps change averages out over a large image, so it may stop sooner.
+    tolerance = options.tolerance * np.clip(patterns.pixels / 64**2, 1, 16) ** 0.4
     checked, next_check = start, _FIRST_CHECK
     for count in range(1, options.iterations + 1):
         estimate = solver.step(weight)
         progress = max(count / options.iterations, count / (count + 30))
         yield Step(estimate / say.reshape(-1, 1, 1, 1) if coupled else estimate, progress)
         if count == next_check:
-            settled = options.tolerance * max(distance(estimate, start), 1e-3)
+            settled = tolerance * max(distance(estimate, start), 1e-3)
             if distance(estimate, checked) <= settled:
                 return
             checked, next_check = estimate, int(count * _CHECK_GROWTH)

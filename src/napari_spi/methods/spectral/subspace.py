@@ -44,7 +44,8 @@ def find_subspace(signals: np.ndarray, fine: np.ndarray, rank: int | None = None
     width = min(most + _SPARE_DIRECTIONS, count, bands)
     directions = np.random.default_rng(0).standard_normal((bands, width), np.float32)
     spread = _column_rms(signals)
-    noise, correlation = spread, np.zeros(len(_LAGS))
+    # Shared noise taken for a component would explain itself, so start by assuming a lot of it.
+    noise, correlation = spread, 1 - _LAGS / (len(_LAGS) + 1)
     remainder = np.empty_like(signals)
     for turn in range(_ROUNDS):
         whitened = np.divide(signals, noise, out=remainder)
@@ -84,7 +85,7 @@ def _subtract_product(table: np.ndarray, scores: np.ndarray, spectra: np.ndarray
 def _count_above_noise(
     table: np.ndarray, scores: np.ndarray, variance: np.ndarray, whitened: bool
 ) -> int:
-    """Count the singular values beyond the largest that noise gives (Marchenko and Pastur)."""
+    """Count the leading singular values beyond the largest that noise gives (Marchenko and Pastur)."""
     (count, bands), energy = table.shape, np.sum(scores.astype(np.float64) ** 2, axis=0)
     taken = np.arange(len(energy))
     left = count * np.sum(_column_rms(table).astype(np.float64) ** 2) - (np.cumsum(energy) - energy)
@@ -92,7 +93,7 @@ def _count_above_noise(
     # Once whitened, the level is known to be 1, which rounding would hide in very clean signals.
     level = np.ones(len(energy)) if whitened else np.maximum(level, 1e-7)
     edge = _EDGE_MARGIN * np.sqrt(level) * (np.sqrt(count * variance) + np.sqrt(bands))
-    return int(np.flatnonzero(np.sqrt(energy) > edge).max(initial=0)) + 1
+    return max(1, int(np.cumprod(np.sqrt(energy) > edge).sum()))
 
 
 def _neighbour_products(columns: np.ndarray) -> np.ndarray:

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import napari_spi as spi
+from napari_spi.cli import main
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line):
+    return CliRunner().invoke(main, line.split())
+
+
+def test_simulating_and_reconstructing_returns_the_scene():
+    assert run("simulate chart -o run.spi --size 32 --rate 1 --truth truth.tif").exit_code == 0
+    assert run("reconstruct run.spi -o result.tif --method pinv").exit_code == 0
+    np.testing.assert_allclose(spi.read("result.tif").data, spi.read("truth.tif").data, atol=1e-5)
+
+
+def test_a_cube_file_keeps_its_wavelengths():
+    spi.save("cube.spi", spi.Cube(np.ones((2, 20, 30)), [700, 600]))
+    run("simulate cube.spi -o run.spi --size 16 --order zigzag --snr-db 20")
+    measurement = spi.read("run.spi")
+    assert measurement.wavelengths.tolist() == [700, 600]
+    assert measurement.patterns == spi.Patterns.hadamard(16, 0.1, "zigzag")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--size 48", "power of two"),
+        ("--rate 0", "rate must be above 0"),
+        ("--rate 10", "rate must"),
+    ],
+)
+def test_bad_input_gets_one_sentence_and_no_file(tmp_path, flags, cause):
+    result = run(f"simulate text -o run.spi {flags}")
+    assert result.exit_code == 1
+    assert cause in result.output and result.output.count("\n") == 1
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,91 @@
+from dataclasses import fields, is_dataclass, replace
+
+import h5py
+import numpy as np
+import pytest
+
+import napari_spi as spi
+from napari_spi.io.formats import spi as spi_format
+from napari_spi.patterns.bayer import Bayer
+
+RNG = np.random.default_rng(0)
+PATTERNS = spi.Patterns.hadamard((8, 16), 0.25, "random", seed=5)
+READINGS = spi.Readings(RNG.random((64, 3)), [900, 1200, 1100], {"exposure_ms": 5, "note": "é\n=1"})
+MEASUREMENT = replace(
+    spi.Measurement.from_readings(READINGS, PATTERNS, "pairs", dark=0.1, white=[1, 2, 3]),
+    corrections=("Corrected drift.",),
+    metadata={"devices": {"detector": "simulated"}},
+)
+THINGS = {
+    "measurement": MEASUREMENT,
+    "part of a measurement": MEASUREMENT[:9],
+    "reconstruction": spi.reconstruct(MEASUREMENT, "gd", snapshot_every=1),
+    "readings": READINGS,
+    "trace": spi.Trace(RNG.random((2, 9)), np.arange(9) * 1e-3, ("signal", "sync")),
+    "cube": spi.Cube(np.full((2, 4, 3), np.nan, np.float32)),
+    "dense patterns": spi.Patterns.random(4, bayer=Bayer(2, "GRBG")),
+    "fourier patterns": spi.Patterns.fourier(6),
+}
+
+
+def assert_same(first, second):
+    assert type(first) is type(second)
+    if is_dataclass(first):
+        for field in fields(first):
+            assert_same(getattr(first, field.name), getattr(second, field.name))
+    else:
+        np.testing.assert_equal(first, second)
+
+
+@pytest.mark.parametrize("name", THINGS)
+def test_everything_comes_back_whole(tmp_path, name):
+    path = tmp_path / "Größe 1" / "run é.SPI"
+    spi.save(path, THINGS[name])
+    assert_same(spi.read(path), THINGS[name])
+
+
+def test_the_file_lists_the_patterns_and_not_just_their_order(tmp_path):
+    spi.save(tmp_path / "run.spi", MEASUREMENT)
+    with h5py.File(tmp_path / "run.spi") as file:
+        assert file.attrs["version"] == 1
+        np.testing.assert_array_equal(file["patterns/table"], PATTERNS.indices)
+        np.testing.assert_array_equal(file["readings/data"], READINGS.data)
+
+
+def test_a_file_is_replaced_only_on_request_and_only_by_a_whole_one(tmp_path):
+    path = tmp_path / "run.spi"
+    spi.save(path, MEASUREMENT)
+    with pytest.raises(spi.SpiError, match="exists already"):
+        spi.save(path, READINGS)
+    with pytest.raises(spi.SpiError, match="cannot store"):
+        spi.save(path, replace(READINGS, metadata={"odd": object()}), overwrite=True)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_same(spi.read(path), MEASUREMENT)
+    spi.save(path, READINGS, overwrite=True)
+    assert_same(spi.read(path), READINGS)
+
+
+@pytest.mark.parametrize("kept", [0.0, 0.1, 0.5, 0.99])
+def test_a_cut_off_file_says_so(tmp_path, kept):
+    path = tmp_path / "run.spi"
+    spi.save(path, MEASUREMENT)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(spi.SpiError, match="cut off" if kept else "empty"):
+        spi.read(path)
+
+
+def test_a_changed_value_is_noticed(tmp_path):
+    path = tmp_path / "run.spi"
+    spi.save(path, MEASUREMENT)
+    value = MEASUREMENT.signals[3, 1].tobytes()
+    path.write_bytes(path.read_bytes().replace(value, bytes(8)))
+    with pytest.raises(spi.SpiError, match="damaged"):
+        spi.read(path)
+
+
+def test_a_newer_version_asks_for_an_upgrade(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(spi_format, "VERSION", 2)
+        spi.save(tmp_path / "run.spi", READINGS)
+    with pytest.raises(spi.SpiError, match="upgrade napari-spi"):
+        spi.read(tmp_path / "run.spi")

@@ -1,0 +1,73 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import napari_spi as spi
+from benchmarks.cases import psnr
+from napari_spi.scenes.photographs import SIX_PICTURES, photograph
+
+
+def convex_minimiser(measurement, weight=0, isotropic=True):
+    """The same problem, stated plainly for a general solver."""
+    side = measurement.patterns.shape[0]
+    matrix = measurement.patterns.to_array().reshape(len(measurement), -1).astype(float)
+    difference = np.diff(np.eye(side), axis=0, append=np.eye(side)[-1:])
+    image = cp.Variable((side, side))
+    edges = cp.vstack([cp.vec(difference @ image, "C"), cp.vec(image @ difference.T, "C")])
+    variation = cp.sum(cp.norm(edges, 2 if isotropic else 1, axis=0))
+    residual = matrix @ cp.vec(image, "C") - measurement.signals
+    if weight:
+        cp.Problem(
+            cp.Minimize(weight * variation + cp.sum_squares(residual) / (2 * side**2))
+        ).solve()
+    else:
+        cp.Problem(cp.Minimize(variation), [residual == 0]).solve()
+    return image.value
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [
+        spi.Patterns.hadamard(16, 0.3, "cake-cutting"),
+        spi.Patterns.hadamard(16, 0.3),
+        spi.Patterns.hadamard(16, 0.4, "random"),
+        spi.Patterns.random(16, 0.3),
+    ],
+    ids=repr,
+)
+def test_untuned_tv_reaches_the_minimiser_of_a_convex_solver(patterns):
+    scene = photograph("camera", 16)
+    measurement = spi.simulate(scene, patterns)
+    reference = convex_minimiser(measurement)
+    result = spi.reconstruct(measurement, "tv").data
+    assert psnr(result, scene) == pytest.approx(psnr(reference, scene), abs=0.1)
+    assert psnr(result, reference) > 40
+
+
+@pytest.mark.parametrize("isotropic", [True, False])
+def test_the_weight_is_relative_to_the_range_of_the_first_image(isotropic):
+    measurement = spi.simulate(photograph("camera", 16), spi.Patterns.hadamard(16), snr_db=15)
+    span = np.ptp(spi.reconstruct(measurement, "pinv").data)
+    reference = convex_minimiser(measurement, 0.03 * span, isotropic)
+    result = spi.reconstruct(measurement, "tv", weight=0.03, isotropic=isotropic, tolerance=1e-3)
+    np.testing.assert_allclose(result.data, reference, atol=1e-3)
+
+
+@pytest.mark.parametrize("snr_db", [None, 30, 20, 10])
+def test_the_weight_found_is_nearly_the_best(snr_db):
+    patterns, losses = spi.Patterns.hadamard(64, 0.1, "cake-cutting"), []
+    weights = [0.002, 0.005, 0.012, 0.03, 0.07, 0.12] if snr_db else [0]
+    for seed, name in enumerate(SIX_PICTURES):
+        scene = photograph(name, 64)
+        measurement = spi.simulate(scene, patterns, snr_db=snr_db, seed=seed)
+        best = max(psnr(spi.reconstruct(measurement, "tv", weight=w).data, scene) for w in weights)
+        losses.append(best - psnr(spi.reconstruct(measurement, "tv").data, scene))
+    assert max(losses) < (0.5 if snr_db else 0.1)
+
+
+def test_a_known_noise_level_sets_the_weight():
+    scene, patterns = photograph("coffee", 64), spi.Patterns.hadamard(64, 0.2)
+    measurement = spi.simulate(scene, patterns, snr_db=10)
+    sigma = np.std(measurement.signals - spi.simulate(scene, patterns).signals)
+    told, exact = (spi.reconstruct(measurement, "tv", noise=noise).data for noise in (sigma, 0))
+    assert psnr(told, scene) > psnr(exact, scene) + 1
