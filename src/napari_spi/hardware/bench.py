@@ -91,7 +91,7 @@ class Bench:
             pitch = min(area.canvas) / self._planes.shape[-1]
             down, across = (self._overlap(area, axis, pitch) for axis in (0, 1))
             cells = (down / self._total) @ self._planes @ across.T
-            # Single precision would blur the faintest signals of a large pattern, but a cube is big.
+            # Single precision blurs the faintest signals of a large pattern, but a cube is big.
             exact = np.float64 if self.bands == 1 else np.float32
             self._binned = area, cells.reshape(len(cells), -1).astype(exact, copy=False)
         return self._binned[1]

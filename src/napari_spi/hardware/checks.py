@@ -18,7 +18,8 @@ T = TypeVar("T")
 _TRIES = 4
 # Lit or black. No delayed copy of this sequence resembles it.
 _CODE = np.array([0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 0, 1, 1, 1, 1, 0], bool)
-_STEADY_PAIRS = 10
+_STEADY_PAIRS = 12
+_PAIRS_TO_SETTLE = 3
 PROBE_EXPOSURES = len(_CODE) + 2 * _STEADY_PAIRS
 _HISTORY = 256  # pair sums
 _CURES = {
@@ -58,7 +59,7 @@ def probe(measurer: Sequencer, like: Patterns) -> Probe:
     frames = np.concatenate([np.zeros_like(pair[:1]), pair])
     readings = measurer.measure(frames[np.append(_CODE, [1, 2] * _STEADY_PAIRS)])
     coded, pairs = readings[: len(_CODE)], readings[len(_CODE) :]
-    sums = pairs.mean(axis=1).reshape(-1, 2).sum(axis=1)[1:]
+    sums = pairs.mean(axis=1).reshape(-1, 2).sum(axis=1)[_PAIRS_TO_SETTLE:]
     if measurer.rig.timing.check:
         _check_code(coded, np.diff(sums).std() / 2, measurer.rig)
     return Probe(coded[~_CODE].mean(axis=0), sums)

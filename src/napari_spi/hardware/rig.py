@@ -139,8 +139,8 @@ class Rig:
 
     def load(self, frames: np.ndarray) -> None:
         """Hand booleans (count, rows, cols[, 3]) to the modulator."""
-        if frames.ndim == 4 and not self.modulator.colour:
-            raise SpiError(f"The {self.modulator.title} is monochrome, so it cannot show colour.")
+        if frames.ndim == 4:
+            self._require_colour()
         area = self.area(frames.shape[1:3])
         self.modulator_thread.call(self.display.load, frames, area, extra_s=len(frames) / 50)
 
@@ -196,11 +196,18 @@ class Rig:
         if seconds > 0:
             time.sleep(seconds)
 
+    def _require_colour(self) -> None:
+        if not self.modulator.colour:
+            raise SpiError(f"The {self.modulator.title} is monochrome, so it cannot show colour.")
+        if len(self.read() if self.latest is None else self.latest) > 1:
+            raise SpiError("Colour patterns need a photodiode; a spectrometer sees colour itself.")
+
     def _set_exposure(self, exposure_ms: float) -> None:
         low, high = self.detector.exposure_limits_ms or (0, np.inf)
         if not low <= exposure_ms <= high:
             raise SpiError(
-                f"The {self.detector.title} exposes for {low:g} to {high:g} ms, not {exposure_ms:g}."
+                f"The {self.detector.title} exposes for {low:g} to {high:g} ms, "
+                f"not {exposure_ms:g}."
             )
         previous_s, thread = self._exposure_ms / 1000, self.detector_thread
         self.disarm()

@@ -81,7 +81,7 @@ class RigSettings:
         if not isinstance(values, dict):
             raise SpiError("These are not rig settings.")
         for name, value in values.items():
-            if not isinstance(value, type(usual.get(name))):
+            if name not in usual or not isinstance(value, type(usual[name])):
                 raise SpiError(f"The entry {name!r} is not a rig setting, or is of the wrong kind.")
         parts = {
             "timing": Timing.from_values(values.get("timing", {})),

@@ -57,8 +57,8 @@ class DeviceThread:
         if isinstance(error, SpiError):
             raise error
         if isinstance(error, ImportError):
-            missing = error.name or "its library"
-            raise SpiError(f"The {device.title} needs {missing}; {device.install}.") from error
+            missing = f"The {device.title} needs a library that is missing ({error})"
+            raise SpiError(f"{missing}; {device.install}.") from error
         cause = str(error).rstrip(".") or type(error).__name__
         raise SpiError(f"The {device.title} failed: {cause}.") from error
 

@@ -53,7 +53,7 @@ class Header:
 
 
 class Journal:
-    """Starts a journal that holds `first`, its first readings (exposures, bands), all or nothing."""
+    """Starts a journal with its `first` readings, (exposures, bands), all or nothing."""
 
     def __init__(self, path: Path, header: Header, first: np.ndarray) -> None:
         self._dtype = header.dtype

@@ -42,6 +42,8 @@ class Dialect(ABC):
 
     def __init__(self, instrument: Any) -> None:
         self._instrument = instrument
+        self._is_socket = instrument.resource_class == "SOCKET"
+        self._unsent: list[str] = []
 
     @abstractmethod
     def is_armed(self) -> bool: ...
@@ -56,15 +58,17 @@ class Dialect(ABC):
         self.send(*self.single)
 
     def send(self, *commands: str) -> None:
-        for command in commands:
-            self._instrument.write(command)
+        """Have `commands` go out with the next query."""
+        self._unsent += commands
 
     def ask(self, query: str) -> str:
+        self._write(query)
         # Siglent ends a block with two newlines, and the second comes as an empty reply.
-        return self._instrument.query(query).strip() or self._instrument.read().strip()
+        return self._instrument.read().strip() or self._instrument.read().strip()
 
     def block(self, query: str, datatype: str) -> np.ndarray:
-        return self._instrument.query_binary_values(query, datatype, container=np.array)
+        self._write(query)
+        return self._instrument.read_binary_values(datatype, container=np.array)
 
     def chunks(self, points: int, size: int, fetch: Callable[[int, int], np.ndarray]) -> np.ndarray:
         """Join `fetch(first, count)` over a record of `points`."""
@@ -78,6 +82,12 @@ class Dialect(ABC):
     def preamble(self) -> list[float]:
         """Return points, count, x increment, origin and reference, and the same three for y."""
         return [float(value) for value in self.ask(":WAV:PRE?").split(",")[2:10]]
+
+    def _write(self, query: str) -> None:
+        lines, self._unsent = [*self._unsent, query], []
+        # On a raw socket, TCP would hold back each further line until the first is acknowledged.
+        for message in ["\n".join(lines)] if self._is_socket else lines:
+            self._instrument.write(message)
 
 
 class Rigol(Dialect):
@@ -179,6 +189,11 @@ class SiglentHd(Dialect):
 
     def is_done(self) -> bool:
         return self.ask(":TRIG:STAT?") == "Stop"
+
+    def block(self, query: str, datatype: str) -> np.ndarray:
+        values = super().block(query, datatype)
+        self.ask("*OPC?")  # takes any second newline, which would spoil the next block
+        return values
 
     def waveform(self, channel: int) -> Waveform:
         self.send(f":WAV:SOUR C{channel}", ":WAV:STAR 0", ":WAV:WIDT WORD")

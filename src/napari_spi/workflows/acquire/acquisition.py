@@ -147,8 +147,6 @@ class Acquisition:
             self.file.require_free()
         white = self._white and white_level(self._white, rig, self.patterns)
         measurer = CheckedMeasurer(rig, self.patterns)
-        if self.patterns.bayer and len(measurer.dark) > 1:
-            raise SpiError("Colour patterns need a photodiode; a spectrometer sees colour itself.")
         dark = self._dark and dark_level(self._dark, rig)
         record = {"id": uuid.uuid4().hex, "started": datetime.now(UTC).isoformat(" ", "seconds")}
         return measurer, self._header(measurer.dark if dark is None else dark, white, record)

@@ -18,9 +18,9 @@ class LiveSignal:
     """A `plot` of the newest spectrum or of the last readings, and their `level` in words."""
 
     def __init__(self, panel: Panel) -> None:
-        self.plot, self.level = Plot(panel, height=95), sentence("")
+        self.plot, self.level = Plot(panel, height=130), sentence("")
         self.plot.legend.setVisible(False)
-        self.plot.setMaximumHeight(95)
+        self.plot.setMaximumHeight(130)
         self._history: deque[float] = deque(maxlen=_HISTORY)
         self._shown: np.ndarray | None = None
         self._warn_until = 0.0

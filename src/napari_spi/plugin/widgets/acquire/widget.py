@@ -151,6 +151,7 @@ class AcquireWidget(Panel):
         self._show_duration()
 
     def _show_live(self) -> None:
+        self.connect_button.setText("Disconnect" if self._is_connected() else "Connect")
         if rig := self.connection.rig:
             self.live.update(rig)
         if self.connection.faults and not self.job.running:
@@ -164,8 +165,14 @@ class AcquireWidget(Panel):
         elif self.align_page.pattern.value != TEST_PATTERNS[0]:
             self.say("Press Connect to show the test pattern.")
 
+    def _is_connected(self) -> bool:
+        """Whether the devices that the Rig tab names are the connected ones."""
+        rig, page = self.connection.rig, self.rig_page
+        chosen = page.modulator.name.value, page.detector.name.value
+        return rig is not None and chosen == (rig.settings.modulator, rig.settings.detector)
+
     def _toggle_connection(self) -> None:
-        if self.connection.rig:
+        if self._is_connected():
             self.start(self.connection.close)
         else:
             pattern = self.align_page.pattern.value
@@ -188,7 +195,6 @@ class AcquireWidget(Panel):
     def _after_job(self) -> None:
         rig, used, self._uses_rig = self.connection.rig, self._uses_rig, False
         self._show_busy(False)
-        self.connect_button.setText("Disconnect" if rig else "Connect")
         if not self._timer.isActive():  # the dock closed meanwhile
             self._let_go()
         elif rig is None:

@@ -1,0 +1,97 @@
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import napari_spi as spi
+from napari_spi.cli import main
+from napari_spi.io.journal import journal_path
+from napari_spi.workflows.acquire.rig_file import save_rig
+from tests.hardware.rigs import error, grey, quick_settings
+
+QUICK = "--exposure-ms 0.01 --settle-ms 0 --detector-option saturation_ms=0.02"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    spi.save("scene.spi", grey(16))
+    return tmp_path
+
+
+def run(line):
+    return CliRunner().invoke(main, line.split(), catch_exceptions=False, input="\n\n")
+
+
+def test_record_refuse_to_overwrite_and_continue():
+    start = f"acquire --simulate --scene scene.spi --size 16 --rate 0.25 {QUICK} -o run.spi"
+    assert "Saved 64 patterns in run.spi." in run(start).output
+    assert "exists already" in run(start).output
+    assert "keeps its exposure" in run("acquire --resume --exposure-ms 1 -o run.spi").output
+    assert "Only the rate" in run("acquire --resume --size 8 -o run.spi").output
+    assert run("acquire --resume --rate 1 -o run.spi").exit_code == 0
+    assert error(spi.read("run.spi"), grey(16).data) < 0.01
+    assert "Saved 64 patterns" in run(f"{start} --overwrite").output
+
+
+def test_a_saved_rig_with_automatic_settings_and_a_white_reference(folder):
+    save_rig(folder / "rig.json", quick_settings())
+    result = run("acquire --rig rig.json --scene scene.spi --size 4 --auto --white -o run.spi")
+    assert "Exposure: 0.016 ms" in result.output
+    picture = spi.reflectance(spi.reconstruct(spi.read("run.spi"), "pinv"))
+    assert picture.data.mean() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--size 60", "power of two"),
+        ("--rate 0", "above 0"),
+        ("--resume", "no such file"),
+        ("--resume --overwrite", "not both"),
+        ("--simulate --detector ocean", "not both"),
+        ("--scene nothing", "is no file"),
+        ("--rig scene.spi", "Cannot read the rig settings"),
+        ("--detector-option gain=2", "no option 'gain'"),
+        ("--bayer 1 --modulator-option colour=no --scene scene.spi", "monochrome"),
+        ("--scale 99 --scene scene.spi", "do not fit"),
+        ("-o run.csv", "must end in .spi"),
+        ("--scene scene.spi -o scene.spi/run.spi", "Cannot write"),
+    ],
+)
+def test_bad_input_gets_a_sentence(folder, flags, words):
+    result = run(f"acquire -o run.spi {flags}")
+    assert (result.exit_code, words in result.output) == (1, True), result.output
+    assert [one.name for one in folder.iterdir()] == ["scene.spi"]
+
+
+def test_a_run_survives_kills_and_an_interrupt(folder):
+    line = "acquire --simulate --scene scene.spi --size 16 --rate 1 --exposure-ms 8 -o run.spi"
+    path, kept = folder / "run.spi", np.empty(0)
+    polite = [] if sys.platform == "win32" else [signal.SIGTERM]
+    for stop in (None, *polite):
+        command = [sys.executable, "-c", "from napari_spi.cli import main; main()"]
+        process = subprocess.Popen([*command, *line.split(), "--resume"])
+        while not (journal_path(path).exists() and len(spi.read(path).readings) > len(kept)):
+            assert process.poll() is None
+            time.sleep(0.1)
+        process.send_signal(stop) if stop else process.kill()
+        assert (process.wait(30) == 130) == path.exists() == bool(stop)
+        readings = spi.read(path).readings.data
+        assert np.array_equal(readings[: len(kept)], kept)
+        kept = readings
+    assert run(f"{line} --resume").exit_code == 0
+    assert error(spi.read(path), grey(16).data) < 0.02
+    assert sorted(one.name for one in folder.iterdir()) == ["run.spi", "scene.spi"]
+
+
+def test_patterns_are_exported(folder):
+    line = "patterns --size 8 --rate 0.5 --order zigzag --width 40 --height 32 -o out"
+    assert "Wrote 32 patterns" in run(line).output
+    assert spi.read("out") == spi.Patterns.hadamard(8, 0.5, "zigzag")
+    assert len(list((folder / "out").glob("*.png"))) == 64
+    assert "not an empty folder" in run(line).output

@@ -1,0 +1,55 @@
+"""Known scenes, quick simulated rigs, and a way to judge what they measured."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import napari_spi as spi
+from napari_spi.hardware import registry
+from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.settings import RigSettings, Timing
+from napari_spi.measurement.pictures import Cube, Picture
+from napari_spi.workflows.acquire.acquisition import Acquisition
+from napari_spi.workflows.acquire.plan import Plan
+
+WAVELENGTHS = np.linspace(900, 1700, 16)
+
+
+def grey(size=8, seed=0):
+    return Picture(np.random.default_rng(seed).uniform(0.1, 1, (size, size)))
+
+
+def cube(size=8):
+    return Cube(np.random.default_rng(1).uniform(0.1, 1, (16, size, size)), WAVELENGTHS)
+
+
+def quick_settings(detector_options=None, **timing):
+    """A simulated rig whose exposures take next to no time."""
+    options = {"saturation_ms": 0.02} | (detector_options or {})
+    timing = {"exposure_ms": 0.01, "settle_ms": 0} | timing
+    return RigSettings(detector_options=options, timing=Timing(**timing))
+
+
+def quick_rig(scene=None, detector_options=None, **timing):
+    return Rig(quick_settings(detector_options, **timing), scene or grey())
+
+
+def record(settings, path, scene=None, size=8, **plan):
+    """Measure every pattern, and return the finished acquisition."""
+    with Rig(settings, scene) as rig:
+        acquisition = Acquisition(rig, Plan(size=size, **{"rate": 1} | plan), path)
+        acquisition.run()
+    return acquisition
+
+
+def error(measurement, truth):
+    """The largest error of the reconstruction, once it is scaled to the scene's mean."""
+    picture = spi.reconstruct(measurement, "pinv").data
+    return np.abs(picture * (truth.mean() / picture.mean()) - truth).max()
+
+
+def with_device(monkeypatch, settings, role, kind):
+    """Register a device class, and return `settings` that use it."""
+    monkeypatch.setitem(globals(), kind.__name__, kind)
+    monkeypatch.setitem(registry.devices(role), kind.__name__, f"{__name__}:{kind.__name__}")
+    return replace(settings, **{role: kind.__name__})

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import napari_spi as spi
+from napari_spi.io.journal import Header, Journal, journal_path
+
+PATTERNS = spi.Patterns.hadamard(4, order="zigzag")
+BLOCK_BYTES = 12 + 8 * 3 * 4  # four patterns of three bands
+
+
+@pytest.fixture
+def run(tmp_path):
+    """The name of a run that has only a journal, of four blocks, and its readings."""
+    scene = np.random.default_rng(0).random((3, 4, 4))
+    signals = spi.simulate(scene, PATTERNS).signals
+    readings = (signals[0] + np.stack([signals, -signals], axis=1).reshape(32, 3)) / 2
+    header = Header(PATTERNS, 1, 3, np.array([1.0, 2, 3]), 99.0, np.zeros(3), None, {"by": "é"})
+    journal = Journal(journal_path(tmp_path / "run.spi"), header, readings[:8])
+    for first in (8, 16, 24):
+        journal.append(readings[first : first + 8])
+    journal.close()
+    return tmp_path / "run.spi", readings.astype(np.float32)
+
+
+def test_it_opens_by_either_name(run):
+    path, readings = run
+    for name in (path, journal_path(path)):
+        measurement = spi.read(name)
+        assert np.array_equal(measurement.readings.data, readings)
+        assert (measurement.patterns, measurement.metadata) == (PATTERNS, {"by": "é"})
+        assert measurement.wavelengths.tolist() == [1, 2, 3]
+
+
+def test_cut_off_anywhere_it_keeps_every_whole_block(run):
+    path, readings = run
+    content = journal_path(path).read_bytes()
+    for length in range(0, len(content), 7):
+        journal_path(path).write_bytes(content[:length])
+        blocks = 4 + (length - len(content)) // BLOCK_BYTES
+        if blocks > 0:
+            assert np.array_equal(spi.read(path).readings.data, readings[: 8 * blocks])
+        else:
+            with pytest.raises(spi.SpiError, match="cut off or damaged"):
+                spi.read(path)
+
+
+def test_a_damaged_byte_never_becomes_a_reading(run):
+    path, readings = run
+    content = journal_path(path).read_bytes()
+    for position in range(0, len(content), 5):
+        damaged = bytearray(content)
+        damaged[position] ^= 0x40
+        journal_path(path).write_bytes(damaged)
+        try:
+            kept = spi.read(path).readings.data
+        except spi.SpiError:
+            continue
+        assert len(kept) < 32
+        assert np.array_equal(kept, readings[: len(kept)])
+
+
+def test_zeros_after_a_power_cut_are_left_out_and_named(run):
+    path, readings = run
+    with journal_path(path).open("ab") as file:
+        file.write(bytes(4096))
+    assert np.array_equal(spi.read(path).readings.data, readings)
+    assert "damaged block" in spi.read(path).corrections[-1]
