@@ -12,6 +12,7 @@ from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.plugin import layers
 from napari_spi.plugin.slider import show_wavelengths
 
+_LAYOUT_MS = 100
 _NEXT_WIDGET = {Trace: "Import a capture", Readings: "Import a capture", Measurement: "Reconstruct"}
 
 
@@ -25,9 +26,14 @@ def arrive(things: Mapping[str, Thing]) -> list[layers.LayerData]:
 
 def open_widget(viewer: Any, name: str) -> Any:
     """Bring the widget with this name in the menu to the front, and return it."""
+    known = len(viewer.window.dock_widgets)
     dock, widget = viewer.window.add_plugin_dock_widget("napari-spi", name)
     dock.show()
     dock.raise_()
+    if len(viewer.window.dock_widgets) > known:  # the canvas is about to shrink
+        refit = QTimer(dock, singleShot=True)
+        refit.timeout.connect(viewer.reset_view)
+        refit.start(_LAYOUT_MS)
     return widget
 
 

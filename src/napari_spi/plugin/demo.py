@@ -1,6 +1,7 @@
 """napari with a sample capture, reconstructed."""
 
 import napari
+from qtpy.QtWidgets import QApplication
 
 from napari_spi.plugin import layers
 from napari_spi.plugin.arrival import open_widget
@@ -13,5 +14,8 @@ def start_demo(viewer: napari.Viewer) -> None:
 
 
 def run_demo() -> None:
-    start_demo(napari.Viewer(title="napari-spi demo"))
+    viewer = napari.Viewer(title="napari-spi demo")
+    screen = QApplication.primaryScreen().availableGeometry()
+    viewer.window.set_geometry(*screen.adjusted(40, 40, -40, -30).getRect())
+    start_demo(viewer)
     napari.run()
