@@ -1,6 +1,7 @@
 """Fitting a network to one measurement: the optimiser, the loop and what it reports."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import cast
 
 import torch
 from torch.optim.adam import adam
@@ -27,7 +28,9 @@ class Adam:
 
     def descend(self, loss: torch.Tensor, rate: float) -> None:
         """Take one step down `loss`, computing no gradient for any other network's weights."""
-        gradients = list(torch.autograd.grad(loss, self._weights))
+        # Unlike autograd.grad, this lays each gradient out like its weight, as fused Adam assumes.
+        loss.backward(inputs=self._weights)
+        gradients = [cast(torch.Tensor, weight.grad) for weight in self._weights]
         with torch.no_grad():
             adam(
                 self._weights,
@@ -45,6 +48,8 @@ class Adam:
                 eps=1e-8,
                 maximize=False,
             )
+        for weight in self._weights:
+            weight.grad = None
 
 
 def check_size(problem: Problem) -> None:

@@ -1,0 +1,125 @@
+"""The generator: what it is given, what it makes, and how far that is from the measurement."""
+
+from collections import deque
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch.nn.functional import interpolate
+
+from napari_spi.methods.base import Problem
+from napari_spi.methods.builtin import tv
+from napari_spi.methods.builtin.dgi import ghost_image
+from napari_spi.methods.builtin.gan import METHOD, GanOptions
+from napari_spi.methods.builtin.gan.edges import edge_penalty
+from napari_spi.methods.networks.device import Randomness
+from napari_spi.methods.networks.fitting import Adam, standardised
+from napari_spi.methods.networks.unet import UNet
+from napari_spi.methods.units import mean_level
+from napari_spi.methods.variation import typical_signal
+
+_GRAIN = 16  # of input noise, in pixels; the skips would carry finer noise into the result
+
+# For refining, in the units of images that span about 0–1.
+_DETAIL = 0.1  # what a network output of 1 adds to the tv image
+_JITTER = 0.1  # noise on the standardised input, new at each iteration
+_ERROR = 0.05  # assumed error of a generated image, which sets how far it is projected
+_NOISE_FLOOR = 0.03  # even noiseless signals pull no harder than noise of this size allows
+_PENALTY = 4.0
+_SHARED_PENALTY = 0.3  # a factor for spectral components, which lean on each other
+_MEMORY = 4  # the average spans about the last 1 / _MEMORY of the iterations
+_RUNAWAY = 0.5  # an estimate this far from the tv image, in rms, has diverged
+
+
+class Generator:
+    """One U-Net for all images of a problem, whose output is the estimate, as published."""
+
+    betas = (0.9, 0.999)
+
+    def __init__(
+        self, problem: Problem, options: GanOptions, randomness: Randomness, device: torch.device
+    ) -> None:
+        self._problem, self._randomness = problem, randomness
+        self._tensor = partial(torch.tensor, dtype=torch.float32, device=device)
+        self._signals = self._tensor(problem.signals)
+        level = mean_level(problem.patterns, problem.signals)
+        self._uniform = self._tensor(np.outer(level, problem.patterns.sums))
+        spread = (self._signals - self._uniform).square().mean(1, keepdim=True).sqrt()
+        self._unit = spread.clamp(min=1e-3 * problem.operator.gain**0.5)
+        self.real = self._standardised(self._signals)
+
+        if options.input == "noise":
+            knots = [max(4, side // _GRAIN) for side in problem.patterns.shape]
+            coarse = randomness.normal([*problem.start.shape[:2], *knots], device)
+            self._input = interpolate(coarse, problem.patterns.shape, mode="bilinear")
+        else:
+            rough = self._tv if options.input == "tv" else self._tensor(ghost_image(problem))
+            self._input = standardised(rough)
+        planes = len(problem.start) * problem.operator.image_shape[0]
+        widths = [options.width * 2**level for level in range(options.depth + 1)]
+        with randomness:
+            self._network = UNet(planes, planes, widths, kernel=options.kernel, convolutions=1)
+        for weight in self._network.head.parameters():
+            torch.nn.init.zeros_(weight)  # so that none of the input's noise is there to unlearn
+        self._network.to(device, memory_format=torch.channels_last)
+        self.optimiser = Adam(self._network.parameters(), self.betas)
+
+    def generate(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Return the estimate, the standardised signals A·G(z), and the loss without −log D."""
+        # Scenes reach beyond the 0–1 of their least-norm image, so the sigmoid does too.
+        images = 1.5 * torch.sigmoid(self._run(self._input)) - 0.25
+        fake = self._standardised(self._problem.operator.forward(images))
+        return images, fake, (fake - self.real).square().sum(1).mean()
+
+    @cached_property
+    def _tv(self) -> torch.Tensor:
+        (last,) = deque(tv.solve(self._problem, tv.TvOptions()), maxlen=1)
+        return self._tensor(last.estimate)
+
+    def _run(self, images: torch.Tensor) -> torch.Tensor:
+        """Apply the network, with the images of the batch as its channels."""
+        return self._network(images.flatten(0, 1)[None]).contiguous().view(images.shape)
+
+    def _standardised(self, signals: torch.Tensor) -> torch.Tensor:
+        """Return signals without the scene's mean level, in units of the measured ones' rms."""
+        return (signals - self._uniform) / self._unit
+
+
+class RefiningGenerator(Generator):
+    """Adds detail to the tv image. The estimate is the average of its projected outputs."""
+
+    betas = (0.8, 0.99)
+
+    def __init__(
+        self, problem: Problem, options: GanOptions, randomness: Randomness, device: torch.device
+    ) -> None:
+        super().__init__(problem, options, randomness, device)
+        self._average, self._count = self._tv, 0
+        noise, scale = self._tensor(problem.noise), self._tensor(problem.scale)
+        self._softness = (noise / _ERROR) ** 2
+        self._smoothing = _PENALTY * options.smoothing * (noise**2 + _NOISE_FLOOR**2)
+        shares = scale / scale.sum()
+        self._weights = shares * problem.operator.gain / self._unit[0] ** 2
+        self._shares = None
+        if problem.zero is None and len(scale) > 1:
+            # Spectral components share their edges; the fainter its own, the more each is smoothed.
+            typical = self._tensor(typical_signal(problem.patterns, problem.signals))
+            contrast = (typical**2 - noise**2).maximum(0.1 * typical**2) + 1e-8
+            self._smoothing *= _SHARED_PENALTY * (shares @ contrast) / contrast
+            self._shares = shares
+
+    def generate(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        operator = self._problem.operator
+        jitter = _JITTER * self._randomness.normal(self._input.shape, self._input.device)
+        images = self._tv + _DETAIL * self._run(self._input + jitter)
+        signals = operator.forward(images)
+        correction = operator.pinv(self._signals - signals, self._softness[:, None])
+        images = images + correction
+        # This is ‖A·x − y‖² / gain for orthogonal patterns, and better conditioned for others.
+        misfit = correction.square().sum((1, 2, 3)) * (1 + self._softness) ** 2
+        loss = self._weights @ (misfit + self._smoothing * edge_penalty(images, self._shares))
+        self._average = self._average.lerp(images.detach(), _MEMORY / (_MEMORY + self._count))
+        self._count += 1
+        if (self._average - self._tv).square().mean() > _RUNAWAY**2:
+            raise METHOD.diverged()
+        return self._average, self._standardised(signals), loss
