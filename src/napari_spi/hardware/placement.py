@@ -42,11 +42,18 @@ class Area:
 
     def pack(self, frames: np.ndarray) -> np.ndarray:
         """Return grey frames at one bit per mirror: (count, rows, bytes), bit 7 leftmost."""
-        wide = np.zeros((len(frames), self.shape[0], self.canvas[1]), bool)
-        wide[..., self.cols] = frames.repeat(self.scale, axis=2)
-        lines = np.packbits(wide, axis=-1)
-        packed = np.zeros((len(frames), self.canvas[0], lines.shape[-1]), np.uint8)
-        packed[:, self.rows] = lines.repeat(self.scale, axis=1)
+        count, (rows, _), width = len(frames), self.shape, -(-self.canvas[1] // 8)
+        # Eight pixels widen to `scale` bytes, which a table gives at once.
+        bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+        table = np.packbits(bits.repeat(self.scale, axis=1), axis=1)
+        wide = table.take(np.packbits(frames, axis=-1), axis=0).reshape(count, rows, -1)
+        first, shift = divmod(self.left, 8)
+        lines = np.zeros((count, rows, max(width, first + wide.shape[-1] + 1)), np.uint8)
+        lines[..., first:][..., : wide.shape[-1]] = wide >> shift
+        if shift:
+            lines[..., first + 1 :][..., : wide.shape[-1]] |= wide << (8 - shift)
+        packed = np.zeros((count, self.canvas[0], width), np.uint8)
+        packed[:, self.rows].reshape(count, rows, self.scale, width)[:] = lines[:, :, None, :width]
         return packed
 
 

@@ -89,11 +89,11 @@ projector.close()
 
 def test_a_scaled_second_screen_gets_its_physical_pixels(tmp_path):
     screens = [
-        {"name": "beamer", "x": 800, "y": 0, "width": 600, "height": 480},
-        {"name": "main", "x": 0, "y": 0, "width": 800, "height": 600},  # the last is primary
+        {"name": "main", "x": 0, "y": 0, "width": 800, "height": 600},
+        {"name": "projector", "x": 800, "y": 0, "width": 600, "height": 480},
     ]
     (tmp_path / "screens.json").write_text(json.dumps({"screens": screens}))
     qt = {"QT_QPA_PLATFORM": "offscreen:configfile=screens.json", "QT_SCALE_FACTOR": "1.5"}
     command = [sys.executable, "-c", SECOND_SCREEN]
     shown = subprocess.check_output(command, cwd=tmp_path, env=os.environ | qt, text=True)
-    assert shown.strip() == "beamer (480, 600) True"
+    assert shown.strip() == "projector (480, 600) True"

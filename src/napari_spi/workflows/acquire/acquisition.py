@@ -26,7 +26,7 @@ from napari_spi.workflows.acquire.run_file import KEY, EarlierRun, RunFile
 
 _BATCH_BYTES = 2**25  # of frames
 _COMPARED_PATTERNS = 12
-_SWITCH_INTERVAL_S = 0.0002
+_SWITCH_INTERVAL_S = 0.00005
 
 
 class Acquisition:
