@@ -42,9 +42,12 @@ def test_the_colour_order_beats_extended_bayer_and_joint_tv_beats_malvar():
 
 
 @pytest.mark.parametrize("method", ["dgi", "pinv", "gd", "tv"])
-def test_every_classical_method_gives_the_right_hues(method):
+@pytest.mark.parametrize("phase", PHASES)
+def test_every_classical_method_gives_the_right_hues(method, phase):
     scene = np.zeros((32, 32, 3))
     scene[:, :16, 0] = scene[:, 16:, 2] = 1
-    result = spi.reconstruct(spi.simulate(scene, spi.Patterns.hadamard(32, 0.2, bayer=1)), method)
-    assert result.data[:, :12].mean(axis=(0, 1)).argmax() == 0
-    assert result.data[:, 20:].mean(axis=(0, 1)).argmax() == 2
+    patterns = spi.Patterns.hadamard(32, 0.2, bayer=Bayer(1, phase))
+    result = spi.reconstruct(spi.simulate(scene, patterns), method)
+    np.testing.assert_allclose(
+        result.data[:, np.r_[:12, 20:32]], scene[:, np.r_[:12, 20:32]], atol=0.1
+    )

@@ -160,7 +160,7 @@ def test_divergence_is_an_error(monkeypatch, scene, fault):
         ({"method": "tv", "weight": -1}, "weight must lie from 0"),
         ({"method": "tv", "weight": float("nan")}, "must be a number"),
         ({"method": "tv", "iterations": 2.5}, "whole number"),
-        ({"method": "gd", "demosaic": "cubic"}, "one of 'joint', 'malvar'"),
+        ({"method": "gd", "demosaic": "cubic"}, "one of 'malvar', 'joint'"),
         ({"percent": 0}, "percent must lie"),
     ],
 )

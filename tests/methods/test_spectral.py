@@ -72,7 +72,7 @@ def test_rank_and_noise_come_from_the_data(cube):
     parts = decompose(measurement, joint=True, rank=None, noise=None)
     assert len(parts.signals) == 3
     np.testing.assert_allclose(parts.noise[-1] * parts.unit, sigma, rtol=0.25)
-    assert len(decompose(measurement, joint=True, rank=2, noise=None).signals) == 2
+    assert len(decompose(measurement, joint=True, rank=7, noise=None).signals) == 7
 
 
 def test_dead_and_wild_channels_harm_no_other(cube):

@@ -9,14 +9,18 @@ import numpy as np
 
 from napari_spi.methods.base import Options, Problem, Solver, Step
 from napari_spi.options import option
+from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.malvar import malvar
+from napari_spi.patterns.patterns import Patterns
+
+Route = Literal["malvar", "joint"]
+ROUTE_HELP = "For colour: solve the mosaic and then interpolate it, or all channels at once."
 
 
 @dataclass(frozen=True, kw_only=True)
 class DemosaicOptions(Options):
-    demosaic: Literal["joint", "malvar"] = option(
-        "joint", "For colour: solve all channels at once, or the mosaic and then interpolate it."
-    )
+    # With no prior to fill the gaps, solving all channels at once returns the bare mosaic.
+    demosaic: Route = option("malvar", ROUTE_HELP)
 
 
 def with_demosaicing(solver: Solver) -> Solver:
@@ -28,9 +32,38 @@ def with_demosaicing(solver: Solver) -> Solver:
         if bayer is None or options.demosaic == "joint":
             yield from solver(problem, options)
             return
-        mosaic = np.sum(problem.start * bayer.mask(problem.patterns.shape), axis=1, keepdims=True)
-        grey = replace(problem, patterns=replace(problem.patterns, bayer=None), start=mosaic)
+        patterns, signals = _mosaic_signals(problem.patterns, bayer, problem.signals)
+        start = np.sum(problem.start * bayer.mask(patterns.shape), axis=1, keepdims=True)
+        start = patterns.operator.project(start, signals)
+        grey = replace(problem, patterns=patterns, signals=signals, start=start)
         for step in solver(grey, options):
             yield replace(step, estimate=malvar(step.estimate[:, 0], bayer))
 
     return solve
+
+
+def _mosaic_signals(
+    patterns: Patterns, bayer: Bayer, signals: np.ndarray
+) -> tuple[Patterns, np.ndarray]:
+    """Return the patterns and signals of the grey mosaic.
+
+    A mosaic holds red minus blue twice, around its right and its bottom carrier, and interpolation
+    averages the two. The colour order measures mostly the first, so the second is copied from it.
+    """
+    grey = replace(patterns, bayer=None)
+    if patterns.family != "hadamard" or bayer.cell > 1:
+        return grey, signals
+    (rows, cols), (u, v) = patterns.shape, patterns.table.T
+    right, bottom = (2 * u < rows) & (2 * v >= cols), (2 * u >= rows) & (2 * v < cols)
+    last = rows * cols - 1
+    if (
+        not np.isin([cols - 1, last - cols + 1], u * cols + v).all()
+        or right.sum() < 1.5 * bottom.sum()
+    ):
+        return grey, signals
+    # Only what lies near the carrier is colour rather than brightness.
+    lone = right & (u + (cols - v) < cols // 4) & ~np.isin(last - (u * cols + v), u * cols + v)
+    twins = np.subtract((rows - 1, cols - 1), patterns.table[lone])
+    sign = 1 if bayer.phase[0] != "G" else -1
+    completed = replace(grey, table=np.vstack([patterns.table, twins]))
+    return completed, np.hstack([signals, sign * signals[:, lone]])

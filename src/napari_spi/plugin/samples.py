@@ -49,8 +49,7 @@ def spectrometer() -> list[LayerData]:
 
 def _measured(name: str, scene: Any, **settings: Any) -> list[LayerData]:
     truth, measurement = simulate_scene(scene, SimulateSettings(snr_db=30, **settings))
-    credited = type(truth)(truth.data, truth.wavelengths, scene.metadata)
-    return arrive({name: measurement, f"{name} truth": credited})
+    return arrive({name: measurement, f"{name} truth": truth})
 
 
 def _capture(name: str) -> list[LayerData]:

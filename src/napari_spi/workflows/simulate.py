@@ -53,6 +53,8 @@ def simulate_scene(picture: Picture, settings: SimulateSettings) -> tuple[Pictur
     patterns = settings.patterns()
     data = np.asarray(picture.data)
     scene = fit_scene(data, patterns.shape, colour=bool(patterns.bayer), kind=picture.kind)
-    truth = (Cube if picture.kind == "cube" else Picture)(scene, picture.wavelengths)
+    truth = (Cube if picture.kind == "cube" else Picture)(
+        scene, picture.wavelengths, picture.metadata
+    )
     noise = {"snr_db": settings.snr_db, "photons": settings.photons}
     return truth, simulate(truth, patterns, seed=settings.seed, **noise)

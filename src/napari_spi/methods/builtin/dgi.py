@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from napari_spi.methods.base import Method, Options, Problem, Step
+from napari_spi.methods.base import Method, Problem, Step
+from napari_spi.methods.demosaic import DemosaicOptions, with_demosaicing
 from napari_spi.methods.units import mean_level
 
 
@@ -23,7 +24,8 @@ def ghost_image(problem: Problem) -> np.ndarray:
     return problem.operator.adjoint(varying.astype(np.float32))
 
 
-def solve(problem: Problem, options: Options) -> Iterator[Step]:
+@with_demosaicing
+def solve(problem: Problem, options: DemosaicOptions) -> Iterator[Step]:
     yield Step(ghost_image(problem))
 
 
@@ -32,6 +34,7 @@ METHOD = Method(
     "Differential ghost imaging",
     "Correlates signals with patterns: the classical baseline for random patterns.",
     solve,
+    DemosaicOptions,
     raw=True,
     loses_scale=True,
 )

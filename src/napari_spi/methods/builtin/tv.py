@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spi.methods.base import Method, Problem, Step
-from napari_spi.methods.demosaic import DemosaicOptions, with_demosaicing
+from napari_spi.methods.demosaic import ROUTE_HELP, DemosaicOptions, Route, with_demosaicing
 from napari_spi.methods.variation import TotalVariation, step_size_for, typical_signal, weight_for
 from napari_spi.options import option
 
@@ -26,6 +26,7 @@ class TvOptions(DemosaicOptions):
         high=100,
         main=True,
     )
+    demosaic: Route = option("joint", ROUTE_HELP)
     isotropic: bool = option(True, "Treat slanted edges like upright ones.")
     iterations: int = option(2000, "The most steps to take.", low=1, high=10**6)
     tolerance: float = option(
