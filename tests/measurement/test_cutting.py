@@ -102,14 +102,14 @@ def test_one_sample_or_segment_per_exposure_needs_no_search():
 
 
 def test_the_cuts_lie_on_the_steps():
-    times = find_cut(traced(READINGS), 820).times
+    times = find_cut(traced(READINGS), 820, 0, None, 0, None).times
     np.testing.assert_allclose(times, (37.3 + np.arange(821)) * 20.02e-6, atol=1.5e-6)
 
 
 def test_a_surplus_of_exposures_is_reported():
     readings = spi.cut_trace(traced(READINGS), 400)
     np.testing.assert_allclose(readings.data, READINGS[:400], atol=1e-8)
-    assert "Ignored 420" in readings.metadata["corrections"][0]
+    assert "420 more" in readings.metadata["corrections"][0]
 
 
 @pytest.mark.parametrize(

@@ -46,14 +46,7 @@ def cut_trace(
         Whether more light gives a lower voltage, so that the readings must be negated. By default
         the trace decides.
     """
-    return find_cut(
-        trace,
-        exposures,
-        channel=channel,
-        sync_channel=sync_channel,
-        markers=markers,
-        inverted=inverted,
-    ).readings
+    return find_cut(trace, exposures, channel, sync_channel, markers, inverted).readings
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +71,11 @@ class Cut:
 
 def find_cut(
     trace: Trace,
-    exposures: int | None = None,
-    *,
-    channel: int | str | None = None,
-    sync_channel: int | str | None = None,
-    markers: int = 0,
-    inverted: bool | None = None,
+    exposures: int | None,
+    channel: int | str | None,
+    sync_channel: int | str | None,
+    markers: int,
+    inverted: bool | None,
 ) -> Cut:
     """As `cut_trace`, but also say where the cuts lie."""
     if not isinstance(trace, Trace):
@@ -100,7 +92,8 @@ def find_cut(
     if count:
         signal, edges = Channel(trace.data[index]), np.linspace(0, len(trace.time), count + 1)
         levels = signal.slices(edges, np.array([0.2, 0.8]))[:, 0]
-        levels, notes = trace.data[index] if count == len(signal) else levels, []
+        levels = trace.data[index] if count == len(signal) else levels
+        notes: list[str] = []
         flip = is_inverted(levels, slice(0, count))
     else:
         trace = _evenly_timed(trace)

@@ -84,7 +84,8 @@ def _scored_orders(
     count = len(values) // exposures_per_pattern(encoding)
     if count > MAX_SIDE**2:
         return
-    signals, seen = _signals(values, encoding, count), []
+    signals = _signals(values, encoding, count)
+    seen: list[np.ndarray] = []
     for shape_tried, handicap in _shapes(count, shape):
         for order in KNOWN_ORDERS:
             mosaic = bayer or (Bayer() if order == "colour" else None)

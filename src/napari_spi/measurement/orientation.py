@@ -57,7 +57,7 @@ def _flipped(patterns: Patterns, signals: np.ndarray, axis: int) -> tuple[Patter
     _, wave = np.unique(waves, axis=0, return_inverse=True)
     phases = np.zeros((wave.max() + 1, 2), bool)
     phases[wave, patterns.table[:, 2]] = True
-    kept = phases.all(axis=1)[wave] | (2 * waves[:, axis] % patterns.shape[axis] == 0)
+    kept = phases[wave].all(axis=1) | (2 * waves[:, axis] % patterns.shape[axis] == 0)
     mirrored = replace(patterns, table=table[kept])
     pictures = np.flip(replace(patterns, bayer=None).operator.pinv(signals.T), axis - 2)
     return mirrored, replace(mirrored, bayer=None).operator.forward(pictures).T

@@ -14,7 +14,7 @@ def scatter(values: np.ndarray) -> float:
 
 def jitter(values: np.ndarray) -> float:
     """Return the standard deviation of the part of `values` that changes from one to the next."""
-    steps = np.diff(values)
+    steps = np.diff(values) if len(values) > 1 else np.zeros(1)
     # A high quantile, since most steps of finely digitised values can be exactly zero.
     return float(np.quantile(np.abs(steps - np.median(steps)), 0.8) / (1.2816 * np.sqrt(2)))
 

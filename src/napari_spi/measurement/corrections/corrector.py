@@ -100,6 +100,6 @@ class Corrector:
 def _combined(signals: np.ndarray, usable: np.ndarray, series: bool) -> tuple[np.ndarray, ...]:
     """Join signals (runs, patterns, bands); return them, and which patterns have a value."""
     if series:
-        return signals[:, :, 0].T, usable.all(axis=0)
+        return signals[:, :, 0].T, usable.min(axis=0)
     weights = (usable / np.maximum(usable.sum(axis=0), 1)).astype(signals.dtype)
-    return np.einsum("rp,rpb->pb", weights, signals), usable.any(axis=0)
+    return np.einsum("rp,rpb->pb", weights, signals), usable.max(axis=0)

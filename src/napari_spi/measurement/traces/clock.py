@@ -111,14 +111,17 @@ def _period(channel: Channel, exposures: int | None) -> float:
         return known
     # Overtones of the true beat are no higher than it, and the beats of pairs or rows are lower.
     beat = _Beat(channel, max(1, int(min(periods) / 12)))
-    related = {period * factor for period in periods for factor in (3, 2, 1, 1 / 2, 1 / 4)}
+    related = {period * factor for period in periods for factor in (4, 3, 2, 1, 1 / 2, 1 / 4)}
+    related |= {known} if known else set()
     lines = [beat.near(each) for each in related if FEWEST_SAMPLES <= each <= 1.01 * longest]
     highest = max(height for height, _ in lines)
     if known is not None:
         close = [line for line in lines if abs(line[1] / known - 1) < 0.02]
         if close and max(close)[0] > 0.4 * highest:
             # The run's two ends fix the period best, if the beat bears them out.
-            return known if beat.near(known, 0)[0] > 0.9 * max(close)[0] else max(close)[1]
+            height, period = max(close)
+            margin = max(0.2 * height, 3 * float(np.median(beat.heights)))
+            return known if beat.near(known, 0)[0] > height - margin else period
     pulse = _first_pulse(channel, max(1, int(min(periods) / 12)))
     fitting = [line for line in lines if 0.8 * pulse < line[1] < 1.7 * pulse]
     if fitting and max(fitting)[0] > 0.6 * highest:
@@ -152,16 +155,17 @@ def _period_from_ends(channel: Channel, exposures: int) -> float | None:
     """Return the period of a run that lasts from the first large step to the last."""
     width = max(1, len(channel) // (16 * exposures))
     blocks = channel.blocks(width)
-    blocks = running_median(blocks, 3)
-    usual, reach = np.median(blocks), np.ptp(blocks)
-    if reach < 10 * jitter(channel.blocks(width)):
+    if len(blocks) < 4 or np.ptp(blocks) <= 10 * jitter(blocks):
         return None
-    first, last = (
-        int((np.abs(part - part[0]) > 0.2 * reach).argmax())
-        if abs(part[0] - usual) > 0.2 * reach or part is blocks
-        else 0
-        for part in (blocks, blocks[::-1])
-    )
+    blocks = running_median(blocks, 3)
+    begun, going = (np.abs(blocks - end) > 0.2 * np.ptp(blocks) for end in blocks[[0, -1]])
+    first, last = int(begun.argmax()), int(going[::-1].argmax())
+    stop = len(blocks) - last
+    # Unless the level before it is a different one, the trace ends with patterns and not idle.
+    if (stop - first) * width < FEWEST_SAMPLES * exposures or going[
+        (first + stop) // 2 : stop
+    ].mean() < 0.4:
+        last = 0
     period = (len(blocks) - last - first) * width / exposures
     if first * width < 1.5 * period:  # that may be the step after the first exposure
         period = (len(blocks) - last) * width / exposures
@@ -198,7 +202,7 @@ def _followed(channel: Channel, period: float) -> np.ndarray:
         gathered += row
         total, squares, moment, count = gathered[2:].real
         beat = gathered[0] - gathered[1] * total / count
-        if abs(beat) ** 2 > 9 * (squares - total**2 / count) + 1:
+        if abs(beat) ** 2 > 11 * (squares - total**2 / count) + 1:
             at.append(moment / total)
             phases.append(np.angle(beat))
             gathered[:] = 0

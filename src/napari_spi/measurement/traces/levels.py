@@ -42,12 +42,13 @@ def settled_levels(
     channel: Channel, edges: np.ndarray, lit: float = 1.0
 ) -> tuple[np.ndarray, list[str]]:
     """Return the level in the first `lit` of each slot, and a sentence for each flaw removed."""
-    slices, notes = channel.slices(edges, lit * _PHASES), []
+    slices = channel.slices(edges, lit * _PHASES)
+    notes: list[str] = []
     if len(slices) < _FEWEST_SLOTS:
         return slices[:, _CORE].mean(axis=1), notes
     period = np.diff(edges).mean()
     times = (edges[:-1, None] - edges[0]) / period + lit * (_PHASES[:-1] + _PHASES[1:]) / 2
-    sizes = []
+    sizes: list[float] = []
     while len(sizes) < 4 and (ripple := _ripple(slices, times, settling=True)) is not None:
         # At first the steps may be mostly ripple themselves, which would hide part of it.
         if not sizes and (whole := _ripple(slices, times, settling=False)) is not None:
@@ -85,9 +86,9 @@ def _lag(core: np.ndarray) -> np.ndarray | None:
     expected = early + late
     surprise = falls.sum(axis=1) - expected
     noise = scatter(surprise) + 1e-6 * np.ptp(levels)
-    if expected @ expected <= 100 * max(noise**2, surprise.var()):
+    if expected @ expected <= max(100 * noise**2, 25 * surprise.var()):
         return None
-    ratio = np.clip(early @ late / (early @ early), 0, 0.85)
+    ratio = np.clip(early @ late / (early @ early or np.inf), 0, 0.85)
     fall = expected + surprise**3 / (surprise**2 + (4 * noise) ** 2)
     return fall * (1 + ratio + ratio**2) / (3 * (1 - ratio**2))
 

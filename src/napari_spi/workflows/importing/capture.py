@@ -43,14 +43,8 @@ def to_capture(thing: Thing, settings: ImportSettings) -> Capture:
             raise SpiError(f"There are {len(thing)} readings, not {settings.exposures} exposures.")
         samples = thing.data.reshape(len(thing), -1).T  # a trace saved without its times
         thing = Trace(samples, np.arange(float(len(thing))), column_names(thing), thing.metadata)
-    cut = find_cut(
-        thing,
-        settings.exposures,
-        channel=settings.channel,
-        sync_channel=settings.sync_channel,
-        markers=settings.markers,
-        inverted=settings.inverted,
-    )
+    channels = settings.channel, settings.sync_channel
+    cut = find_cut(thing, settings.exposures, *channels, settings.markers, settings.inverted)
     reference = cut.levels_of(settings.reference_channel) if settings.reference_channel else None
     return Capture(cut.readings, reference, cut)
 

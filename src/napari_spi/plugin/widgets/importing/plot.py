@@ -42,7 +42,6 @@ class CapturePlot(Plot):
         """Show `thing`, or what has been made of it. The view stays unless that has changed."""
         if isinstance(thing, Measurement):
             thing = thing.readings or Readings(thing.signals)
-        self.setVisible(True)
         if self._shown is (capture or thing):
             return
         self._shown, self._edges = capture or thing, np.zeros(0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,6 @@ from napari_spi.plugin.regions import is_drawing, regions
 from napari_spi.plugin.widgets.importing.draft import Draft
 from napari_spi.plugin.widgets.importing.form import ImportForm
 from napari_spi.plugin.widgets.importing.gallery import PLACES, Gallery
-from napari_spi.plugin.widgets.importing.plot import CapturePlot
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 from napari_spi.workflows.importing.references import gains_from_region
 
@@ -46,7 +46,7 @@ class ImportWidget(Panel):
         )
         row = self.add(side_by_side(self.source, self.button("Open…", self._ask_for_capture)))
         row.layout().setStretch(0, 3)
-        self.plot = self.add(CapturePlot(self))
+        self._plot_row = self.add(side_by_side())
         self.gallery = self.add(Gallery())
         self.verdict = self.add(sentence(""))
         self.form = self.add(ImportForm())
@@ -69,6 +69,15 @@ class ImportWidget(Panel):
         self.form.edited.connect(self._edited)
         self.gallery.chosen.connect(self._choose)
         self._start_afresh()
+
+    @cached_property
+    def plot(self) -> Any:
+        """Made on first use, since loading pyqtgraph would double the time to open the widget."""
+        from napari_spi.plugin.widgets.importing.plot import CapturePlot
+
+        plot = CapturePlot(self)
+        self._plot_row.layout().addWidget(plot)
+        return plot
 
     @property
     def busy(self) -> bool:
@@ -104,7 +113,7 @@ class ImportWidget(Panel):
         self.form.reset(None if self._draft is None else self._draft.thing)
         self.gallery.show_pictures([], None)
         self.verdict.setText("" if layer else _NO_CAPTURE)
-        self.plot.setVisible(False)
+        self._plot_row.setVisible(False)
         self.next_button.setEnabled(False)
         self.say("")
         if layer is not None:
@@ -145,6 +154,7 @@ class ImportWidget(Panel):
             self._import_wanted |= wanted
             return
         self.plot.show_capture(draft.thing, draft.capture)
+        self._plot_row.setVisible(True)
         self._show_pictures(draft)
         notes = draft.measurement.corrections if draft.measurement else ()
         more = [f"… and {len(notes) - _MOST_NOTES} more."] * (len(notes) > _MOST_NOTES)
