@@ -145,11 +145,13 @@ class Job(QWidget):
 
     def _show_progress(self, worker: "_Worker") -> None:
         now, fraction = time.perf_counter(), worker.fraction
-        self._next_repaint = (
-            now + 1.2 * _REPAINT_SECONDS
-        )  # so that a preview, if any, sets the pace
+        # A little later than the next preview, if there is one, so that it sets the pace.
+        self._next_repaint = now + 1.2 * _REPAINT_SECONDS
+        # Left enabled, the bar repaints the whole window at once and stalls every worker.
+        self.bar.setUpdatesEnabled(False)
         self.bar.setFormat(f"{now - self._started:.0f} s" if fraction is None else "%p %")
         self.bar.setValue(round(100 * (fraction or 0)))
+        self.bar.setUpdatesEnabled(True)
         if worker.text and not self.cancelled.is_set():
             self._panel.say(worker.text)
 
