@@ -1,0 +1,131 @@
+"""What the network is told about a batch of measurements, whatever their patterns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from napari_spi.methods.base import Problem
+from napari_spi.methods.variation import typical_signal
+from napari_spi.patterns.operators import Operator
+from napari_spi.patterns.patterns import Patterns
+
+_PROBE_CELLS = (1, 2, 4, 8)
+FACTS = 6 + 2 * len(_PROBE_CELLS)
+_IMAGE_SPREAD = 0.3  # of an image in 0–1: bounds the noise that a near-singular pattern set lets in
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Images are (batch, channels, rows, cols), in about 0–1.
+
+    Attributes
+    ----------
+    rough
+        The total-variation images.
+    noise
+        (batch,): the noise per pixel.
+    facts
+        (batch, FACTS): how noisy and how densely sampled each measurement is.
+    misfit
+        Given images, a small change that would make them fit the signals.
+    """
+
+    rough: Tensor
+    noise: Tensor
+    facts: Tensor
+    misfit: Callable[[Tensor], Tensor]
+
+    @classmethod
+    def of(cls, problem: Problem, rough: np.ndarray, device: torch.device) -> Self:
+        image, noise, facts, signals = (
+            torch.tensor(values, dtype=torch.float32, device=device)
+            for values in (rough, problem.noise, _facts(problem, rough), problem.signals)
+        )
+        operator, softness = problem.operator, (noise[:, None] / _IMAGE_SPREAD) ** 2
+
+        fill = _colour_filling(problem.patterns, device)
+
+        def misfit(images: Tensor) -> Tensor:
+            return fill(operator.pinv(signals - operator.forward(images), softness))
+
+        return cls(image, noise, facts, misfit)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Return one batch from several whose images have the same shape."""
+
+        def misfit(images: Tensor) -> Tensor:
+            pieces = images.split([len(part.rough) for part in parts])
+            return torch.cat([p.misfit(piece) for p, piece in zip(parts, pieces, strict=True)])
+
+        rough, noise, facts = (
+            torch.cat([getattr(part, name) for part in parts])
+            for name in ("rough", "noise", "facts")
+        )
+        return cls(rough, noise, facts, misfit)
+
+    def viewed(self, view: int) -> Self:
+        """Return the evidence for the images as `mirror` shows them."""
+
+        def misfit(images: Tensor) -> Tensor:
+            return mirror(self.misfit(mirror(images, view)), view, centre=0)
+
+        return type(self)(mirror(self.rough, view), self.noise, self.facts, misfit)
+
+
+def mirror(images: Tensor, view: int, centre: float = 0.5) -> Tensor:
+    """Return one of eight views, flipped or negated about `centre`. Each view undoes itself."""
+    images = images.flip(((), (-2, -1), (-1,), (-2,))[view % 4])
+    return 2 * centre - images if view >= 4 else images
+
+
+def _colour_filling(patterns: Patterns, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """Return what interpolates the colours that a mosaic hides, which changes no signal."""
+    if patterns.bayer is None:
+        return lambda images: images
+    seen = torch.tensor(patterns.bayer.mask(patterns.shape), dtype=torch.float32, device=device)
+    cell = patterns.bayer.cell
+
+    def blurred(images: Tensor) -> Tensor:
+        images = avg_pool2d(images, (2 * cell + 1, 1), 1, (cell, 0))
+        return avg_pool2d(images, (1, 2 * cell + 1), 1, (0, cell))
+
+    weights = (1 - seen) / blurred(seen)
+    return lambda mosaics: mosaics + weights * blurred(mosaics)
+
+
+def _facts(problem: Problem, rough: np.ndarray) -> np.ndarray:
+    patterns, noise = problem.patterns, problem.noise
+    typical = typical_signal(patterns, problem.signals)
+    # Far fewer edges than signals mean that total variation has found the scene exactly.
+    edges = sum((np.abs(np.diff(rough, axis=a)) > 0.01).sum(axis=(1, 2, 3)) for a in (-2, -1))
+    columns = [
+        np.log(noise + 0.003) / 2 + 2,
+        np.minimum(noise / (typical + 1e-4), 2),
+        np.log(typical + 0.003) / 2 + 1.5,
+        np.log(edges / (rough.shape[1] * len(patterns)) + 0.2) - 1,
+        np.log(np.clip(patterns.rate, 0.005, 1)) + 2.3,
+        float(patterns.bayer is not None),
+        *_coverage(problem.operator),
+    ]
+    return np.stack(np.broadcast_arrays(*columns), axis=1)
+
+
+def _coverage(operator: Operator) -> np.ndarray:
+    """Return how much the patterns see of brightness, then of colour, at each scale of detail."""
+    channels, rows, cols = operator.image_shape
+    signs = np.random.default_rng(0).integers(0, 2, (rows, cols)).astype(np.float32) * 2 - 1
+    blocks = [signs[np.arange(rows) // cell][:, np.arange(cols) // cell] for cell in _PROBE_CELLS]
+    shares = np.zeros((2, len(blocks)))
+    for share, tint in zip(
+        shares, [[1]] if channels == 1 else [[1, 1, 1], [1, 0, -1]], strict=False
+    ):
+        probes = np.stack(blocks)[:, None] * np.array(tint, np.float32)[:, None, None]
+        seen = operator.pinv(operator.forward(probes))
+        share[:] = np.sqrt(np.mean(seen**2, axis=(1, 2, 3)) * channels)
+    return 2 * shares.ravel() - 1

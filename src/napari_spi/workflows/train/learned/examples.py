@@ -1,0 +1,126 @@
+"""Simulated measurements to train on, across pattern families, orders, sizes, rates and noise."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_spi.methods.base import Problem
+from napari_spi.methods.builtin import tv
+from napari_spi.methods.builtin.learned.evidence import Evidence, mirror
+from napari_spi.methods.units import normalise
+from napari_spi.methods.variation import typical_signal
+from napari_spi.patterns.bayer import PHASES, Bayer
+from napari_spi.patterns.patterns import Patterns
+from napari_spi.scenes.training.generated import log_uniform
+from napari_spi.scenes.training.pool import ScenePool
+
+LARGEST_SIDE = 64
+_GROUPS, _PIXELS_PER_GROUP = 3, 4096  # a group shares its patterns
+_COLOUR_SHARE = 0.2
+_SIDES = {16: 0.02, 32: 0.73, 64: 0.25}
+_COLOUR_SIDES = {32: 0.45, 64: 0.55}
+_GREY_KINDS = {
+    "circular": 0.38,
+    "zigzag": 0.14,
+    "cake-cutting": 0.16,
+    "haar": 0.05,
+    "walsh": 0.025,
+    "natural": 0.025,
+    "random": 0.07,
+    "fourier": 0.07,
+    "dense": 0.08,
+}
+_COLOUR_KINDS = {
+    "colour": 0.68,
+    "circular": 0.06,
+    "cake-cutting": 0.14,
+    "random": 0.03,
+    "fourier": 0.03,
+    "dense": 0.06,
+}
+_CELLS = {1: 0.25, 2: 0.35, 4: 0.3, 8: 0.1}
+
+
+def draw_batch(
+    pool: ScenePool, rng: np.random.Generator, device: torch.device
+) -> tuple[Evidence, Tensor]:
+    """Return the evidence of some measurements, and their true images."""
+    colour = rng.random() < _COLOUR_SHARE
+    side = _pick(rng, _COLOUR_SIDES if colour else _SIDES)
+    parts, truths = [], []
+    for _ in range(_GROUPS):
+        problem, truth = _measured(
+            _scenes(pool, rng, side, colour), _patterns(rng, side, colour), rng
+        )
+        view = 4 * (rng.random() < 0.3) + int(rng.integers(4))
+        steps = 25 if problem.patterns.coarse_share > 0.7 else 70
+        *_, rough = tv.solve(problem, tv.TvOptions(iterations=steps))
+        parts.append(Evidence.of(problem, rough.estimate, device).viewed(view))
+        truths.append(mirror(torch.tensor(truth, dtype=torch.float32, device=device), view))
+    return Evidence.join(parts), torch.cat(truths)
+
+
+def _scenes(pool: ScenePool, rng: np.random.Generator, side: int, colour: bool) -> np.ndarray:
+    count, shape = _PIXELS_PER_GROUP // side**2, (side, side)
+    if not colour and rng.random() < 0.08:
+        return pool.draw_signed(rng, count, shape)
+    return pool.draw(rng, count, shape, colour=colour)
+
+
+def _patterns(rng: np.random.Generator, side: int, colour: bool) -> Patterns:
+    kind = _pick(rng, _COLOUR_KINDS if colour else _GREY_KINDS)
+    if kind == "dense" and side > 32:  # slow to factorise
+        kind = "random"
+    if rng.random() < 0.3:
+        rate = log_uniform(rng, 0.01, 1.3)
+    else:
+        rate = log_uniform(rng, 0.008, 0.15) if colour else log_uniform(rng, 0.04, 0.27)
+    rate, seed = float(np.clip(rate, (32 if colour else 12) / side**2, 1)), int(rng.integers(2**31))
+    bayer = None
+    if colour:
+        bayer = Bayer(
+            1 if kind == "colour" else _pick(rng, _CELLS), PHASES[max(0, rng.integers(-4, 4))]
+        )
+    if kind == "fourier":
+        return Patterns.fourier(side, rate, bayer=bayer)
+    if kind == "dense":
+        return Patterns.random(side, min(rate, 0.6), seed=seed, bayer=bayer)
+    return Patterns.hadamard(side, rate, kind, seed=seed, bayer=bayer)
+
+
+def _measured(
+    scenes: np.ndarray, patterns: Patterns, rng: np.random.Generator
+) -> tuple[Problem, np.ndarray]:
+    """Return the problem that `reconstruct` would pose for the scenes, and its true images."""
+    count, operator, scenes = len(scenes), patterns.operator, scenes.astype(np.float64)
+    level = scenes.mean(axis=(1, 2, 3), keepdims=True)
+    strength = np.sqrt(np.mean(operator.forward(scenes - level) ** 2, axis=1)) + 1e-3
+    noisy = rng.random(count) < 0.42
+    sigma = noisy * strength * 10 ** (-rng.uniform(-3, 33, count) / 20)
+    blank = noisy & (rng.random(count) < 0.03)  # pure noise, from which nothing may be made up
+    scenes[blank] = level[blank]
+    signals = operator.forward(scenes) + sigma[:, None] * rng.standard_normal(
+        (count, len(patterns))
+    )
+    units, signals, start = normalise(patterns, signals)
+    noise = _as_estimated(
+        sigma / (units.scale * np.sqrt(operator.gain)), typical_signal(patterns, signals), rng
+    )
+    truth = (scenes - units.offset.reshape(-1, 1, 1, 1)) / units.scale.reshape(-1, 1, 1, 1)
+    problem = Problem(patterns, signals, start, np.ones(count), np.zeros(count), lambda _: noise)
+    return problem, truth.clip(-50, 50)
+
+
+def _as_estimated(noise: np.ndarray, typical: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the noise as known for some images, and with an estimate's errors for the rest."""
+    count = len(noise)
+    estimate = noise * rng.lognormal(0, 0.15, count) + typical * rng.normal(0, 0.1, count)
+    noticed = estimate > typical * rng.uniform(0.1, 0.45, count)
+    estimate = noticed * np.minimum(estimate, 0.9 * typical)
+    return np.where(rng.random(count) < 0.4, noise, estimate)
+
+
+def _pick(rng: np.random.Generator, shares: dict[Any, float]) -> Any:
+    return list(shares)[rng.choice(len(shares), p=list(shares.values()))]

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import napari_spi as spi
+from napari_spi.methods.builtin.learned.evidence import mirror
+from napari_spi.methods.builtin.learned.network import BUILT_IN
+from napari_spi.metrics.reference import psnr
+from napari_spi.metrics.signals import signal_fit
+from napari_spi.scenes.catalogue import make_scene
+from napari_spi.scenes.photographs import photograph
+
+
+def gain_over_tv(scene, patterns, **noise):
+    measurement = spi.simulate(scene, patterns, **noise)
+    learned, tv = (spi.reconstruct(measurement, method) for method in ("learned", "tv"))
+    return psnr(learned, scene, data_range=1) - psnr(tv, scene, data_range=1)
+
+
+@pytest.fixture(scope="module")
+def measurement():
+    return spi.simulate(photograph("camera", 32), spi.Patterns.hadamard(32, 0.2))
+
+
+def test_the_weights_are_small():
+    assert BUILT_IN.stat().st_size <= 5e6
+
+
+@pytest.mark.parametrize(
+    ("patterns", "snr_db", "least"),
+    [
+        pytest.param(spi.Patterns.hadamard(64, 0.1), None, 1.0, id="default"),
+        pytest.param(spi.Patterns.hadamard(64, 0.1), 10, 0, id="noisy"),
+        pytest.param(spi.Patterns.hadamard(64, 0.1, "cake-cutting"), None, 0.3, id="cake-cutting"),
+        pytest.param(spi.Patterns.fourier(64, 0.1), None, 0, id="fourier"),
+        pytest.param(spi.Patterns.random(32, 0.3), None, 0, id="random"),
+        pytest.param(spi.Patterns.hadamard(64, 0.1, bayer=1), None, 0.5, id="colour"),
+    ],
+)
+def test_it_beats_total_variation(patterns, snr_db, least):
+    scene = photograph("astronaut", patterns.shape[0], colour=patterns.bayer is not None)
+    assert gain_over_tv(scene, patterns, snr_db=snr_db) > least
+
+
+def test_it_beats_total_variation_on_a_cube():
+    cube = make_scene("infrared", 64).data[::16]
+    assert gain_over_tv(cube, spi.Patterns.hadamard(64, 0.1), snr_db=25) > 0
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [
+        spi.Patterns.hadamard((16, 64), 0.2),
+        spi.Patterns.hadamard((1, 32), 0.5),
+        spi.Patterns.hadamard(16, 0.004),
+        spi.Patterns.fourier((17, 22), 0.3),
+        spi.Patterns.fourier((18, 22), 0.3, bayer=1),
+        spi.Patterns.from_array(np.random.default_rng(0).integers(0, 2, (60, 13, 15))),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("views", [1, 8])
+def test_any_patterns_are_fitted_exactly_without_noise(patterns, views):
+    scene = make_scene("colour-photograph", patterns.shape, patterns.bayer is not None).data
+    measurement = spi.simulate(scene, patterns)
+    result = spi.reconstruct(measurement, "learned", noise=0, views=views)
+    assert result.data.shape == scene.shape
+    assert signal_fit(result, measurement).rms < 1e-4 * np.abs(measurement.signals).max()
+
+
+@pytest.mark.parametrize("snr_db", [5, 20, 35])
+def test_the_misfit_stays_within_the_noise(snr_db):
+    scene, patterns = photograph("coffee", 64), spi.Patterns.hadamard(64, 0.1)
+    clean, noisy = (spi.simulate(scene, patterns, snr_db=snr) for snr in (None, snr_db))
+    misfit = signal_fit(spi.reconstruct(noisy, "learned"), noisy).rms
+    assert misfit < 1.1 * np.std(noisy.signals - clean.signals)
+
+
+def test_a_flat_scene_stays_flat():
+    flat = spi.simulate(np.full((64, 64), 0.4), spi.Patterns.hadamard(64, 0.1))
+    np.testing.assert_allclose(spi.reconstruct(flat, "learned").data, 0.4, rtol=1e-5)
+    noise = np.random.default_rng(0).standard_normal(len(flat))
+    noisy = spi.Measurement(flat.patterns, flat.signals + noise)
+    learned, plain = (spi.reconstruct(noisy, method).data.std() for method in ("learned", "pinv"))
+    assert learned < 0.3 * plain
+
+
+@pytest.mark.parametrize("width", [2, 3, 4, 6])
+@pytest.mark.parametrize("rate", [0.05, 0.1, 0.2])
+def test_a_bar_target_gains_no_bars(width, rate):
+    scene = np.zeros((64, 64))
+    for bar in range(3):
+        scene[14:50, 15 + 2 * bar * width :][:, :width] = 1
+    result = spi.reconstruct(spi.simulate(scene, spi.Patterns.hadamard(64, rate)), "learned")
+    profile = result.data[18:46].mean(axis=0)
+    assert np.count_nonzero(np.diff(profile > 0.35)) <= 6
+    assert np.abs(np.delete(profile, np.s_[12 : 18 + 5 * width])).max() < 0.15
+
+
+def test_views_undo_themselves_and_differ():
+    images = torch.arange(6.0).view(1, 1, 2, 3)
+    assert len({tuple(mirror(images, view).flatten().tolist()) for view in range(8)}) == 8
+    for view in range(8):
+        assert torch.equal(mirror(mirror(images, view), view), images)
+
+
+def test_other_weights_are_used(measurement, tmp_path):
+    silent = {name: 0 * weight for name, weight in load_file(BUILT_IN).items()}
+    save_file(silent, tmp_path / "silent.safetensors")
+    result = spi.reconstruct(measurement, "learned", weights=tmp_path / "silent.safetensors")
+    np.testing.assert_allclose(result.data, spi.reconstruct(measurement, "tv").data, atol=0.02)
+
+
+def test_unusable_weights_are_named(measurement, tmp_path):
+    (tmp_path / "text").write_text("no tensors")
+    save_file({"other": torch.zeros(1)}, tmp_path / "other")
+    save_file({name: w * np.nan for name, w in load_file(BUILT_IN).items()}, tmp_path / "nan")
+    causes = {"absent": "cannot be read", "text": "cannot be read", "other": "does not hold"}
+    for name, cause in (causes | {"nan": "damaged"}).items():
+        with pytest.raises(spi.SpiError, match=cause):
+            spi.reconstruct(measurement, "learned", weights=tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["ala1_181125", "coliseo1_201125", "usaf1_271125"])
+def test_real_captures_come_closer_to_the_full_picture(real_data, name):
+    readings = spi.read(real_data / "real" / "zigzag_hadamard" / f"{name}.txt")
+    patterns = spi.Patterns.hadamard(64, order="zigzag")
+    measurement = spi.Measurement.from_readings(readings, patterns, "pairs")
+    full = spi.reconstruct(measurement, "pinv")
+    for percent in (10, 25):
+        learned, tv = (spi.reconstruct(measurement, m, percent=percent) for m in ("learned", "tv"))
+        assert psnr(learned, full, data_range=1) > psnr(tv, full, data_range=1)
