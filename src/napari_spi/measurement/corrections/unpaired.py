@@ -61,7 +61,7 @@ def correct_signed(run: RunState) -> None:
     total = signals[all_on].min()
     if run.clipped[all_on].any() or (
         0 < signals[~all_on].max(initial=0) <= total
-        and (_at_full_scale(total, signals) or _needs_negative_light(patterns, signals))
+        and (_at_full_scale(patterns, total, signals) or _needs_negative_light(patterns, signals))
     ):
         run.usable[all_on] = False
         run.notes.append(f"Left out the all-on reading, which clipped, {_UNKNOWN_LEVEL}.")
@@ -97,11 +97,14 @@ def _usual_spectrum(light: np.ndarray, brightness: np.ndarray, usual: float) -> 
     return spectrum * (usual / spectrum.sum())
 
 
-def _at_full_scale(total: float, signals: np.ndarray) -> bool:
+def _at_full_scale(patterns: Patterns, total: float, signals: np.ndarray) -> bool:
     """Whether measured counts stop at a converter's limit, or at a sum of 8-bit limits."""
     # Exact signals of a scene of whole numbers are all odd or all even; measured counts are not.
     counts = not (signals % 1).any() and ((signals - total) % 2).any()
-    return bool(counts and (total % 255 == 0 or total in _FULL_SCALES))
+    if not counts or total in _FULL_SCALES:
+        return bool(counts)
+    # One total in 255 is such a sum by chance, so the picture must also dip below black.
+    return bool(total % 255 == 0 and patterns.operator.pinv(signals).min() < 0)
 
 
 def _needs_negative_light(patterns: Patterns, signals: np.ndarray) -> bool:
