@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 import napari_spi as spi
 from napari_spi.cli import main
@@ -51,7 +52,7 @@ def test_a_saved_rig_with_automatic_settings_and_a_white_reference(folder):
     [
         ("--size 60", "power of two"),
         ("--rate 0", "above 0"),
-        ("--resume", "no such file"),
+        ("--resume --rate 0.5", "no such file"),
         ("--resume --overwrite", "not both"),
         ("--simulate --detector ocean", "not both"),
         ("--scene nothing", "is no file"),
@@ -93,5 +94,9 @@ def test_patterns_are_exported(folder):
     line = "patterns --size 8 --rate 0.5 --order zigzag --width 40 --height 32 -o out"
     assert "Wrote 32 patterns" in run(line).output
     assert spi.read("out") == spi.Patterns.hadamard(8, 0.5, "zigzag")
-    assert len(list((folder / "out").glob("*.png"))) == 64
+    images = np.array([Image.open(file) for file in sorted((folder / "out").glob("*.png"))])
+    np.savetxt("readings.csv", (images[:, ::4, 4:36:4] * grey().data).sum(axis=(1, 2)))
+    run("reconstruct readings.csv --patterns out --encoding pairs --method pinv -o image.spi")
+    expected = spi.reconstruct(spi.simulate(grey(), spi.read("out")), "pinv")
+    assert np.allclose(spi.read("image.spi").data, expected.data, atol=1e-5)
     assert "not an empty folder" in run(line).output

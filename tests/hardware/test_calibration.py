@@ -73,3 +73,12 @@ def test_a_white_that_does_not_apply_is_refused():
         rig.adjust(Placement(), exposure_ms=0.03)
         with pytest.raises(spi.SpiError, match="saturates"):
             calibration.take_white(rig, SHAPE)
+
+
+def test_references_of_another_detector_are_not_used():
+    with quick_rig() as rig:
+        dark, white = calibration.take_dark(rig, SHAPE), calibration.take_white(rig, SHAPE)
+    with quick_rig(cube()) as rig:
+        assert calibration.dark_level(dark, rig) is None
+        with pytest.raises(spi.SpiError, match="other bands"):
+            calibration.white_level(white, rig, spi.Patterns.hadamard(8))

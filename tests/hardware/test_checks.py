@@ -53,11 +53,11 @@ def test_without_the_check_that_frame_spoils_the_picture(monkeypatch, tmp_path):
     assert error(run.measurement, grey().data) > 0.005
 
 
-@pytest.mark.parametrize("lag", [1, 2, 5])
+@pytest.mark.parametrize("lag", range(1, 32))
 def test_readings_that_lag_whole_frames_are_refused(monkeypatch, tmp_path, lag):
     true = []
     tamper(monkeypatch, lambda number, light, _: true.append(light) or true[max(0, number - lag)])
-    with pytest.raises(spi.SpiError, match="lag behind"):
+    with pytest.raises(spi.SpiError, match="settle_ms"):
         record(quick_settings(), tmp_path / "run.spi", grey())
     assert not list(tmp_path.iterdir())
 

@@ -82,6 +82,16 @@ class Lamp(Modulator):
         Lamp.log.append("closed")
 
 
+def test_a_modulator_with_no_clock_of_its_own_is_paced():
+    lamp, frames = Lamp(None), np.array([1, 0, 1, 1], bool).reshape(4, 1, 1)
+    lamp.open()
+    lamp.load(frames, Placement().area((1, 1), lamp.shape))
+    started = time.perf_counter()
+    lamp.play(0.01)
+    assert time.perf_counter() >= started + 0.039
+    assert Lamp.log == frames.ravel().tolist()
+
+
 def test_a_detector_that_hangs_times_out_and_the_modulator_is_still_freed(monkeypatch):
     released = threading.Event()
 

@@ -1,7 +1,7 @@
 """`napari-spi acquire`."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -61,7 +61,7 @@ def command(ctx: click.Context, output: Path, resume: bool, overwrite: bool, **f
         raise SpiError("Give either --resume or --overwrite, but not both.")
     file, typed = RunFile(output), given(ctx, describe(Plan))
     # The same command line with --resume also recovers from a kill before the first reading.
-    earlier = file.earlier() if resume and (file.exists() or not typed) else None
+    earlier = file.earlier() if resume and (file.exists() or "size" not in typed) else None
     if earlier is None and not overwrite:
         file.require_free()
     settings = _rig_settings(ctx, earlier.settings if earlier else RigSettings())
@@ -69,7 +69,7 @@ def command(ctx: click.Context, output: Path, resume: bool, overwrite: bool, **f
     if earlier:
         _require_unchanged(earlier, plan, settings, flags["auto"])
     plan.patterns()  # a wrong plan is refused before any device is touched
-    with Rig(settings, _scene_file(settings)) as rig:
+    with _on_signals(signal.default_int_handler), Rig(settings, _scene_file(settings)) as rig:
         if earlier:
             acquisition = Acquisition.resume(rig, earlier, plan.rate)
         else:
@@ -142,7 +142,7 @@ def _run(acquisition: Acquisition) -> None:
             f"{rig.detector.title}: {duration_text(seconds)} or more."
         )
     bar = tqdm(initial=done, total=total, unit="pattern", leave=False, disable=None)
-    with bar, _signals_stop(rig):
+    with bar, _on_signals(lambda *_: rig.stop.set()):
         acquisition.run(lambda: bar.update(acquisition.done - bar.n))
     click.echo(acquisition.summary())
     if acquisition.done < total:
@@ -151,14 +151,14 @@ def _run(acquisition: Acquisition) -> None:
 
 
 @contextmanager
-def _signals_stop(rig: Rig) -> Iterator[None]:
-    """Let Ctrl+C, a closed terminal or a polite kill end the run in good order."""
+def _on_signals(handler: Callable[[int, Any], object]) -> Iterator[None]:
+    """Handle Ctrl+C, a closed terminal and a polite kill, so that the rig is left in order."""
     numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
     # One that is ignored, as under nohup, stays so.
     numbers = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda *_: rig.stop.set()) for number in numbers}
+    before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for number, previous in before.items():
+            signal.signal(number, previous)

@@ -11,8 +11,6 @@ from napari_spi.hardware.base import Modulator
 from napari_spi.hardware.placement import Area
 from napari_spi.measurement.pictures import Picture
 
-_MEMORY_S = 3.0  # longer than the longest latency and a record together
-
 
 class Bench:
     """The scene fills the modulator's central square. All-on gives 1 in the brightest band.
@@ -21,6 +19,8 @@ class Bench:
     ----------
     pulses
         When each frame of the latest sequence began, by `time.perf_counter`.
+    memory_s
+        How far back the light can be asked for.
     """
 
     def __init__(self, scene: Picture) -> None:
@@ -36,7 +36,7 @@ class Bench:
             raise SpiError("The simulated scene is black, so there is nothing to measure.")
         self.bands = 1 if self._colour else len(planes)
         self.wavelengths = scene.wavelengths
-        self.pulses = np.empty(0)
+        self.pulses, self.memory_s = np.empty(0), 2.0
         self._binned: tuple[Area, np.ndarray] | None = None
         self._lock = threading.Lock()
         self._times, self._lights = [-np.inf], [np.zeros(self.bands)]
@@ -60,7 +60,7 @@ class Bench:
         times = now + period_s * np.arange(len(lights))
         with self._lock:
             kept = slice(
-                bisect_right(self._times, now - _MEMORY_S) - 1, bisect_left(self._times, now)
+                bisect_right(self._times, now - self.memory_s) - 1, bisect_left(self._times, now)
             )
             del self._times[kept.stop :], self._lights[kept.stop :]
             del self._times[: kept.start], self._lights[: kept.start]

@@ -96,14 +96,17 @@ def take_white(rig: Rig, shape: tuple[int, int], *, colour: bool = False) -> Ref
 
 
 def dark_level(dark: Reference, rig: Rig) -> np.ndarray | None:
-    """Return the dark reading, unless it was taken at another exposure."""
-    return dark.values[0] if dark.exposure_ms == rig.timing.exposure_ms else None
+    """Return the dark reading, unless it was taken at another exposure or has other bands."""
+    applies = (dark.exposure_ms, dark.values.shape[1]) == (rig.timing.exposure_ms, rig.bands)
+    return dark.values[0] if applies else None
 
 
 def white_level(white: Reference, rig: Rig, patterns: Patterns) -> np.ndarray:
     """Return what one white pixel of `patterns` reads at the rig's present exposure."""
     if white.bounds != rig.area(patterns.shape).bounds:
         raise SpiError("The pattern was moved or scaled after the white reference; take it again.")
+    if white.values.shape[1] != rig.bands:
+        raise SpiError("The white reference has other bands than the detector; take it again.")
     if len(white.values) != (3 if patterns.bayer else 1):
         raise SpiError("Grey and colour runs need white references of their own; take it again.")
     ratio = rig.timing.exposure_ms / white.exposure_ms if rig.detector.exposure_limits_ms else 1

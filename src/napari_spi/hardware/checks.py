@@ -82,7 +82,7 @@ def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
             "The readings lag behind the frames, so the picture would be wrong; "
             f"{_CURES[rig.timing.timing]}."
         )
-    if abs(step) <= 2 * noise:
+    if abs(step) <= 2 * max(noise, error):  # a long lag passes for noise
         raise NotFollowing(
             f"The {rig.detector.title} reads the same for lit and black frames; "
             "check the light and the alignment, or raise the exposure or settle_ms."

@@ -109,6 +109,10 @@ class Rig:
         return self.settings.timing
 
     @property
+    def bands(self) -> int:
+        return len(self.read() if self.latest is None else self.latest)
+
+    @property
     def settle_s(self) -> float:
         return self.timing.settle_s(self.modulator)
 
@@ -199,7 +203,7 @@ class Rig:
     def _require_colour(self) -> None:
         if not self.modulator.colour:
             raise SpiError(f"The {self.modulator.title} is monochrome, so it cannot show colour.")
-        if len(self.read() if self.latest is None else self.latest) > 1:
+        if self.bands > 1:
             raise SpiError("Colour patterns need a photodiode; a spectrometer sees colour itself.")
 
     def _set_exposure(self, exposure_ms: float) -> None:

@@ -83,7 +83,7 @@ class RigSettings:
         for name, value in values.items():
             if name not in usual or not isinstance(value, type(usual[name])):
                 raise SpiError(f"The entry {name!r} is not a rig setting, or is of the wrong kind.")
-        parts = {
+        parts: dict[str, Any] = {
             "timing": Timing.from_values(values.get("timing", {})),
             "placement": Placement.from_values(values.get("placement", {})),
         }

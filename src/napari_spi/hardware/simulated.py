@@ -12,7 +12,6 @@ from napari_spi.measurement.raw import Trace
 from napari_spi.options import Settings, option
 
 _DARK_COUNTS = 1000.0
-_RECORD_S = 1.0
 _SAMPLES_PER_EXPOSURE = 32
 
 
@@ -46,6 +45,7 @@ class SimulatedDetectorOptions(Settings):
     saturation_ms: float = option(
         20.0, "Exposure at which the all-on pattern saturates, in ms.", low=0.001, high=1e6
     )
+    record_s: float = option(1.0, "Time base: the length of a trace, in s.", low=0.01, high=60)
     seed: int = option(0, "Seed of the noise.", low=0, high=2**31 - 1)
 
 
@@ -61,6 +61,7 @@ class SimulatedDetector(Recorder):
 
     def open(self) -> None:
         self.wavelengths = self.bench.wavelengths
+        self.bench.memory_s += self.options.record_s
         self._rng = np.random.default_rng(self.options.seed)
         self._opened, self._latency_s = time.perf_counter(), self.options.latency_ms / 1000
         self._armed_at: float | None = None
@@ -84,7 +85,7 @@ class SimulatedDetector(Recorder):
     def window(self) -> tuple[float, float]:
         if self.bench.bands > 1:
             raise SpiError("A spectrometer records no trace; choose the step or trigger timing.")
-        return _RECORD_S, self._exposure_s / _SAMPLES_PER_EXPOSURE
+        return self.options.record_s, self._exposure_s / _SAMPLES_PER_EXPOSURE
 
     def start_record(self) -> None:
         self._record_start = time.perf_counter()

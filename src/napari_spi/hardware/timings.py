@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -183,6 +184,13 @@ class _Traced(Sequencer):
         return levels if sync else np.append(levels, levels[-2])
 
 
+_SEQUENCERS: dict[str, Callable[[Rig], Sequencer]] = {
+    "step": _Stepped,
+    "trigger": _Triggered,
+    "trace": _Traced,
+}
+
+
 def sequencer(rig: Rig) -> Sequencer:
     """Return the sequencer for the rig's timing, or say why its devices cannot do that."""
-    return {"step": _Stepped, "trigger": _Triggered, "trace": _Traced}[rig.timing.timing](rig)
+    return _SEQUENCERS[rig.timing.timing](rig)

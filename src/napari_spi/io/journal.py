@@ -111,10 +111,11 @@ def read_journal(path: Path) -> Measurement:
         white=header.white,
         repeats=header.repeats,
     )
-    notes = () if intact else ("Left out the rest of the journal, from a damaged block on.",)
-    return replace(
-        measurement, metadata=header.metadata, corrections=(*measurement.corrections, *notes)
-    )
+    measurement.metadata.update(header.metadata)
+    if intact:
+        return measurement
+    note = "Left out the rest of the journal, from a damaged block on."
+    return replace(measurement, corrections=(*measurement.corrections, note))
 
 
 def _block(payload: bytes) -> bytes:
@@ -133,7 +134,8 @@ def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
 def _header(values: dict[str, Any]) -> Header:
     patterns = values["patterns"]
     bayer = patterns["bayer"] and Bayer(**patterns["bayer"])
-    return Header(**values | {"patterns": Patterns(**patterns | {"bayer": bayer})})
+    values["patterns"] = Patterns(**patterns | {"bayer": bayer})
+    return Header(**values)
 
 
 def _readings(blocks: Iterator[bytes], header: Header, size: int) -> Readings:

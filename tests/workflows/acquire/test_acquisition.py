@@ -1,6 +1,7 @@
 import errno
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -191,6 +192,12 @@ def test_only_the_rate_of_a_run_can_change(path):
     for change in ({"size": 16}, {"size": 2}, {"order": "zigzag"}, {"repeats": 2}, {"bayer": 1}):
         with pytest.raises(spi.SpiError, match="Only the rate"):
             earlier.require_same_patterns(replace(FULL, **change))
+
+
+def test_a_run_that_could_never_be_opened_is_refused(path, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8e9))
+    with quick_rig(cube()) as rig, pytest.raises(spi.SpiError, match="25 GB of memory"):
+        Acquisition(rig, Plan(size=256, rate=1, repeats=1000), path).run()
 
 
 def test_the_expected_duration():

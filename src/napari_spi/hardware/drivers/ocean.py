@@ -30,6 +30,7 @@ class Ocean(Detector):
     install = 'run pip install "napari-spi[ocean]", then seabreeze_os_setup'
     discard = 2
     takes_triggers = True
+    _armed = False
 
     def open(self) -> None:
         import seabreeze

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Scope(Recorder):
         if options.visa == "pyvisa-py":
             import pyvisa_py  # noqa: F401, so that its absence is reported as such
         manager = pyvisa.ResourceManager("@py" if options.visa == "pyvisa-py" else "@ivi")
-        instrument = manager.open_resource(options.address.strip(), open_timeout=5000)
+        instrument: Any = manager.open_resource(options.address.strip(), open_timeout=5000)
         self.cleanup.callback(instrument.close)
         instrument.read_termination = instrument.write_termination = "\n"
         instrument.timeout, instrument.chunk_size = min(self.timeout_s, 10) * 1000, 2**20

@@ -9,23 +9,24 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from os import PathLike
-from pathlib import Path
 from typing import Self
 
 import numpy as np
+import psutil
 
 from napari_spi.errors import SpiError
 from napari_spi.hardware.calibration import Reference, dark_level, white_level
-from napari_spi.hardware.checks import CheckedMeasurer, halves
+from napari_spi.hardware.checks import CheckedMeasurer
 from napari_spi.hardware.rig import Rig, Stopped
 from napari_spi.io.journal import Header
 from napari_spi.measurement.measurement import Measurement
+from napari_spi.workflows.acquire import continuity
 from napari_spi.workflows.acquire.plan import Plan
 from napari_spi.workflows.acquire.preview import Preview
 from napari_spi.workflows.acquire.run_file import KEY, EarlierRun, RunFile
 
 _BATCH_BYTES = 2**25  # of frames
-_COMPARED_PATTERNS = 12
+_COPIES = 3  # of the readings, while a file opens
 _SWITCH_INTERVAL_S = 0.00005
 
 
@@ -62,7 +63,7 @@ class Acquisition:
         dark: Reference | None = None,
         white: Reference | None = None,
     ) -> None:
-        self.rig, self.plan, self.file = rig, plan, RunFile(Path(path))
+        self.rig, self.plan, self.file = rig, plan, RunFile(path)
         self.patterns = plan.patterns()
         self.done, self.total, self.repeated = 0, len(self.patterns), 0
         self.paused = threading.Event()
@@ -105,7 +106,7 @@ class Acquisition:
                 raise
             self._finish()
         if self.measurement is None:
-            raise Stopped("Stopped before the first pattern; nothing was saved.")
+            raise Stopped("Stopped before any pattern was measured.")
         return self.measurement
 
     def summary(self) -> str:
@@ -145,24 +146,28 @@ class Acquisition:
         rig = self.rig
         if not self._overwrite:
             self.file.require_free()
-        white = self._white and white_level(self._white, rig, self.patterns)
+        self._require_memory()
+        white = white_level(self._white, rig, self.patterns) if self._white else None
         measurer = CheckedMeasurer(rig, self.patterns)
-        dark = self._dark and dark_level(self._dark, rig)
+        dark = dark_level(self._dark, rig) if self._dark else None
         record = {"id": uuid.uuid4().hex, "started": datetime.now(UTC).isoformat(" ", "seconds")}
         return measurer, self._header(measurer.dark if dark is None else dark, white, record)
 
     def _continue(self, earlier: EarlierRun) -> tuple[CheckedMeasurer | None, Header]:
         rig, before = self.rig, earlier.measurement
-        record, measurer = before.metadata[KEY], None
+        measurer = None
         if self.file.stamp() != earlier.stamp:
             raise SpiError(f"{self.file.path.name} has just changed; resume it once more.")
         rig.adjust(earlier.settings.placement, exposure_ms=earlier.settings.timing.exposure_ms)
         if self.done < self.total:  # or else there is at most a journal to turn in
-            if rig.area(self.patterns.shape).bounds != record.get("area"):
-                raise SpiError("The modulator has another resolution than when the run began.")
+            continuity.require_same_devices(rig, earlier)
+            self._require_memory()
             measurer = CheckedMeasurer(rig, self.patterns)
-            self._require_same_scene(measurer, earlier)
-        header = self._header(before.dark, before.white, record)
+            continuity.require_same_scene(measurer, earlier)
+        header = self._header(before.dark, before.white, before.metadata[KEY])
+        # An oscilloscope's range may have been turned up, and the old readings still clipped.
+        ceilings = header.full_scale, earlier.readings.metadata.get("full_scale")
+        header = replace(header, full_scale=min(filter(None, ceilings), default=None))
         self.file.take_over(header, earlier.readings)
         assert self.preview is not None
         self.preview.add(earlier.readings.data.reshape(len(earlier.readings), -1))
@@ -176,7 +181,7 @@ class Acquisition:
             "area": rig.area(self.patterns.shape).bounds,
             "devices": [f"{one.title} {one.identity}".strip() for one in (rig.modulator, detector)],
         }
-        bands, wavelengths = np.size(dark), detector.wavelengths
+        bands, wavelengths = rig.bands, detector.wavelengths
         wavelengths = None if wavelengths is None else np.asarray(wavelengths, float)
         full_scale = float(detector.full_scale) if np.isfinite(detector.full_scale) else None
         self.preview = Preview(self.patterns, repeats, bands, wavelengths)
@@ -184,27 +189,12 @@ class Acquisition:
             self.patterns, repeats, bands, wavelengths, full_scale, dark, white, {KEY: record}
         )
 
-    def _require_same_scene(self, measurer: CheckedMeasurer, earlier: EarlierRun) -> None:
-        """Measure the first patterns again; only the lamp's brightness may have changed."""
-        then, now = earlier.readings, self.rig.detector.wavelengths
-        if len(measurer.dark) != earlier.measurement.bands or (
-            now is not None
-            and then.wavelengths is not None
-            and not np.allclose(then.wavelengths, now)
-        ):
-            raise SpiError("The detector has other bands than when the run began.")
-        count = min(earlier.done, _COMPARED_PATTERNS)
-        if count < 2 or not self.rig.timing.check:
-            return
-        old = halves(then.data[: 2 * self.plan.repeats * count].reshape(count, -1))[1:]
-        new = halves(measurer.measure(self.patterns[1:count], 1).reshape(count - 1, -1))
-        old_light = np.median(old.sum(axis=1)) - 2 * np.mean(earlier.measurement.dark)
-        new_light = np.median(new.sum(axis=1)) - 2 * measurer.dark.mean()
-        change = np.abs(np.diff(new) - np.diff(old) * new_light / old_light).max()
-        if change > 0.005 * new_light + 1.5 * measurer.tolerance:
+    def _require_memory(self) -> None:
+        needed = _COPIES * 4 * 2 * self.total * self.plan.repeats * self.rig.bands
+        if needed > (memory := psutil.virtual_memory().total):
             raise SpiError(
-                "The scene or the alignment has changed since the run began, "
-                "so new readings would not fit the old ones."
+                f"Opening this run would need {needed / 1e9:.0f} GB of memory, but the computer "
+                f"has {memory / 1e9:.0f} GB; lower the size, the rate or the repeats."
             )
 
     def _wait_while_paused(self) -> None:

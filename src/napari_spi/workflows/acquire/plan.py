@@ -1,6 +1,7 @@
 """What a run measures, and how long that takes."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from napari_spi.hardware.checks import PROBE_EXPOSURES
@@ -47,10 +48,9 @@ class Plan(PatternChoice):
 
 def expected_seconds(plan: Plan, settings: RigSettings) -> float:
     """Return the least that a run takes; the devices' transfers come on top."""
-    devices = [device_class(role, getattr(settings, role)) for role in ROLES]
-    exposures = 2 * plan.count * plan.repeats
-    seconds = settings.timing.seconds
-    return exposures * seconds(*devices, repeats=plan.repeats) + PROBE_EXPOSURES * seconds(*devices)
+    modulator, detector = (device_class(role, getattr(settings, role)) for role in ROLES)
+    seconds = partial(settings.timing.seconds, modulator, detector)
+    return 2 * plan.count * plan.repeats * seconds(plan.repeats) + PROBE_EXPOSURES * seconds()
 
 
 def duration_text(seconds: float) -> str:

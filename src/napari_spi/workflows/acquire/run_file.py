@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 
 import filelock
@@ -51,7 +52,8 @@ class EarlierRun:
 class RunFile:
     """Under the name `run.spi`, or that of its journal."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        path = Path(path)
         self.path = path.with_suffix("") if path.suffix == ".journal" else path
         if self.path.suffix.lower() != ".spi":
             raise SpiError(f"The name of a run must end in .spi, unlike {path.name!r}.")
@@ -62,10 +64,14 @@ class RunFile:
     def exists(self) -> bool:
         return self.path.exists() or self._journal_path.exists()
 
+    def in_the_way(self) -> Path | None:
+        """Return anything that a new run under this name would replace."""
+        return next(filter(Path.exists, (self.path, self._journal_path, self._traces)), None)
+
     def require_free(self) -> None:
-        if self.exists():
+        if found := self.in_the_way():
             raise SpiError(
-                f"{self.path.name} exists already; resume it, choose another name, "
+                f"{found.name} exists already; resume it, choose another name, "
                 "or ask to overwrite it."
             )
 
@@ -99,13 +105,12 @@ class RunFile:
         """Keep any other process from recording under this name."""
         path = self.path.with_name(f".{self.path.name}.lock")
         lock = filelock.FileLock(path)
-        try:
+        with self._writing():
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise SpiError(f"Another run is recording to {self.path.name} right now.") from None
-        except OSError as error:
-            raise self._cannot_write(error) from error
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise SpiError(f"Another run is recording to {self.path.name} right now.") from None
         try:
             for leftover in self.path.parent.glob(f".{glob.escape(self.path.name)}.*.partial"):
                 leftover.unlink()
@@ -116,30 +121,24 @@ class RunFile:
                 path.unlink()
 
     def remove(self) -> None:
-        try:
+        with self._writing():
             self.path.unlink(missing_ok=True)
             self._journal_path.unlink(missing_ok=True)
-        except OSError as error:
-            raise self._cannot_write(error) from error
         shutil.rmtree(self._traces, ignore_errors=True)
 
     def append(self, header: Header, readings: np.ndarray) -> None:
         """Save readings. The first call must hold all earlier ones, since it replaces them."""
-        try:
+        with self._writing():
             if self._journal:
                 self._journal.append(readings)
             else:
                 self._journal = Journal(self._journal_path, header, readings)
-        except OSError as error:
-            raise self._cannot_write(error) from error
 
     def take_over(self, header: Header, earlier: Readings) -> None:
         """Move an earlier run into a new journal."""
         self.append(header, earlier.data.reshape(len(earlier), -1))
-        try:
+        with self._writing():
             self.path.unlink(missing_ok=True)
-        except OSError as error:
-            raise self._cannot_write(error) from error
 
     def keep_traces(self, traces: list[Trace], first_pattern: int) -> None:
         for number, trace in enumerate(traces):
@@ -164,15 +163,19 @@ class RunFile:
             self._journal_path.unlink()
         return measurement
 
-    def _cannot_write(self, error: OSError) -> SpiError:
-        return SpiError(f"Cannot write {self.path.name}: {error.strerror or error}.")
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SpiError(f"Cannot write {self.path.name}: {error.strerror or error}.") from error
 
 
 def free_name(path: Path) -> Path:
     """Return `path`, or else the next of run-2.spi, run-3.spi, … that holds no run."""
     stem, dash, number = path.stem.rpartition("-")
     stem, count = (stem, int(number)) if dash and number.isdecimal() else (path.stem, 1)
-    while RunFile(path).exists():
+    while RunFile(path).in_the_way():
         count += 1
         path = path.with_stem(f"{stem}-{count}")
     return path

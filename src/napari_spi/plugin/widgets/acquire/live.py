@@ -2,48 +2,65 @@
 
 import time
 from collections import deque
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from qtpy.QtWidgets import QStackedWidget
 
 from napari_spi.hardware.rig import Rig
 from napari_spi.plugin.parts.panel import Panel, sentence
-from napari_spi.plugin.parts.plot import Plot
 
+_INTRODUCTION = (
+    "Records a measurement while you watch the picture form. Press Start to try the simulated "
+    "rig, or choose your devices and press Connect to see their signal here."
+)
+_HEIGHT = 130
 _HISTORY = 100  # readings of a photodiode
 _WARNING_S = 1.0
 _WARNING_STYLE = "color: #e5534b; font-weight: bold;"
 
 
-class LiveSignal:
-    """A `plot` of the newest spectrum or of the last readings, and their `level` in words."""
+class LiveSignal(QStackedWidget):
+    """A `plot` of the newest spectrum or of the last readings. Their `level` is placed apart."""
 
     def __init__(self, panel: Panel) -> None:
-        self.plot, self.level = Plot(panel, height=130), sentence("")
-        self.plot.legend.setVisible(False)
-        self.plot.setMaximumHeight(130)
+        super().__init__()
+        self.setFixedHeight(_HEIGHT)
+        self._panel, self.level = panel, sentence("")
+        self.addWidget(sentence(_INTRODUCTION))
         self._history: deque[float] = deque(maxlen=_HISTORY)
         self._shown: np.ndarray | None = None
         self._warn_until = 0.0
         self.clear()
 
+    @cached_property
+    def plot(self) -> Any:
+        from napari_spi.plugin.parts.plot import Plot  # slow to import
+
+        plot = Plot(self._panel, height=_HEIGHT)
+        plot.legend.setVisible(False)
+        self.addWidget(plot)
+        return plot
+
     def clear(self) -> None:
         self._history.clear()
         self._shown = None
-        self.plot.show_curves({})
+        self.setCurrentIndex(0)
         self._say("Not connected.", "")
 
-    def update(self, rig: Rig) -> None:
+    def show_latest(self, rig: Rig) -> None:
         reading, detector = rig.latest, rig.detector
         if reading is None or reading is self._shown:
             return
         self._shown = reading
         if len(reading) == 1:
             self._history.append(reading[0])
-            x, y = np.arange(1 - len(self._history), 1), np.array(self._history)
-        else:
-            known = detector.wavelengths is not None
-            x, y = detector.wavelengths if known else np.arange(len(reading)), reading
+        y = np.array(self._history) if len(reading) == 1 else reading
+        unknown = detector.wavelengths is None or len(reading) == 1
+        x = np.arange(len(y)) if unknown else np.asarray(detector.wavelengths)
         self.plot.show_curves({"signal": (x, y)})
+        self.setCurrentWidget(self.plot)
         if saturated := np.count_nonzero(reading >= detector.full_scale):
             where = f" in {saturated} of {len(reading)} bands" if len(reading) > 1 else ""
             self._say(f"Saturated{where}: lower the exposure.", _WARNING_STYLE)

@@ -123,9 +123,10 @@ class RunPage(Page):
                 acquisition.rig.stop.set()
             thread.join()  # every wait inside it has a timeout
         picture = None
-        with suppress(SpiError):  # a cube too large for memory can still be binned in Reconstruct
-            picture = acquisition.measurement and quick_picture(acquisition.measurement)
-        return acquisition, picture or None, next(iter(failures), None)
+        if acquisition.measurement is not None:
+            with suppress(SpiError):  # a cube too large for memory can be binned in Reconstruct
+                picture = quick_picture(acquisition.measurement)
+        return acquisition, picture, next(iter(failures), None)
 
     def _watch(self, run: Acquisition, thread: threading.Thread) -> Generator[Progress]:
         drawn = [0]

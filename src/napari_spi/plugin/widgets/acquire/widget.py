@@ -91,7 +91,7 @@ class AcquireWidget(Panel):
     def _build(self) -> None:
         self.live = LiveSignal(self)
         self.connect_button = self.button("Connect", self._toggle_connection)
-        self.add(self.live.plot)
+        self.add(self.live)
         row = self.add(side_by_side(self.live.level, self.connect_button))
         row.layout().setStretch(1, 0)
         self.rig_page, self.align_page = RigPage(self), AlignPage(self)
@@ -153,7 +153,7 @@ class AcquireWidget(Panel):
     def _show_live(self) -> None:
         self.connect_button.setText("Disconnect" if self._is_connected() else "Connect")
         if rig := self.connection.rig:
-            self.live.update(rig)
+            self.live.show_latest(rig)
         if self.connection.faults and not self.job.running:
             self.fail(self.connection.faults.pop())
 
