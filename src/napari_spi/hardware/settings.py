@@ -1,6 +1,6 @@
 """Everything that describes a rig, as plain values that can be saved."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from napari_spi.errors import SpiError
@@ -73,6 +73,14 @@ class RigSettings:
 
     def to_values(self) -> dict[str, Any]:
         return asdict(self)
+
+    def without_libraries(self) -> Self:
+        """Drop the options called `library…`: they name code, which no data file may choose."""
+        modulator, detector = (
+            {name: value for name, value in options.items() if not name.startswith("library")}
+            for options in (self.modulator_options, self.detector_options)
+        )
+        return replace(self, modulator_options=modulator, detector_options=detector)
 
     @classmethod
     def from_values(cls, values: Any) -> Self:

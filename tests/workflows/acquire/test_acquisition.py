@@ -175,6 +175,27 @@ def test_a_file_that_appears_meanwhile_is_left_alone(path):
         RunFile(path).earlier()
 
 
+def test_an_older_copy_does_not_displace_a_longer_journal(path):
+    def keep_both():
+        if not path.exists():
+            dispatch.save(path, spi.read(path))
+
+    with quick_rig() as rig:
+        with pytest.raises(spi.SpiError, match="exists already"):
+            Acquisition(rig, FULL, path).run(keep_both)
+        whole = spi.read(journal.journal_path(path)).readings.data
+        assert np.array_equal(resume(rig, path).readings.data, whole)
+
+
+def test_a_run_never_names_the_library_to_load(path):
+    with quick_rig() as rig:
+        measurement = Acquisition(rig, FULL, path).run()
+    options = {"library": "theirs.dll", "serial": "7"}
+    measurement.metadata["acquisition"]["rig"].update(detector_options=options)
+    spi.save(path, measurement, overwrite=True)
+    assert RunFile(path).earlier().settings.detector_options == {"serial": "7"}
+
+
 def test_two_runs_cannot_share_a_name(path):
     def second():
         with pytest.raises(spi.SpiError, match="Another run"):

@@ -82,23 +82,13 @@ class RunFile:
 
     def earlier(self) -> EarlierRun:
         """Return the run so far, or say why there is none to continue."""
-        stamp, found = self.stamp(), [dispatch.read(self.path)]
-        if self.path.exists() and self._journal_path.exists():
-            found.append(dispatch.read(self._journal_path))
-        records = [one.metadata.get(KEY) if isinstance(one, Measurement) else None for one in found]
-        first, record = found[0], records[0]
-        if not (isinstance(first, Measurement) and first.readings and isinstance(record, dict)):
-            raise SpiError(f"{self.path.name} was not recorded by Acquire, so it cannot continue.")
-        if any(other is None or other.get("id") != record.get("id") for other in records):
+        both = self.path.exists() and self._journal_path.exists()
+        runs = [self._read(path) for path in (self.path, self._journal_path)[: 1 + both]]
+        if len({str(run.measurement.metadata[KEY].get("id")) for run in runs}) > 1:
             raise SpiError(
                 f"{self.path.name} and its journal hold different runs; rename one of them."
             )
-        plan = Plan.from_values(record.get("plan", {}))
-        settings = RigSettings.from_values(record.get("rig"))
-        run = EarlierRun(self.path, stamp, first, first.readings, plan, settings)
-        if not first.layout or first.layout.patterns != plan.patterns()[: run.done]:
-            raise SpiError(f"The patterns of {self.path.name} were changed, so it cannot continue.")
-        return run
+        return max(runs, key=lambda run: run.done)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -162,6 +152,18 @@ class RunFile:
         with suppress(OSError):  # Windows refuses while another program reads it
             self._journal_path.unlink()
         return measurement
+
+    def _read(self, path: Path) -> EarlierRun:
+        stamp, found = self.stamp(), dispatch.read(path)
+        record = found.metadata.get(KEY) if isinstance(found, Measurement) else None
+        if not (isinstance(found, Measurement) and found.readings and isinstance(record, dict)):
+            raise SpiError(f"{path.name} was not recorded by Acquire, so it cannot continue.")
+        plan = Plan.from_values(record.get("plan", {}))
+        settings = RigSettings.from_values(record.get("rig")).without_libraries()
+        run = EarlierRun(self.path, stamp, found, found.readings, plan, settings)
+        if not found.layout or found.layout.patterns != plan.patterns()[: run.done]:
+            raise SpiError(f"The patterns of {path.name} were changed, so it cannot continue.")
+        return run
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

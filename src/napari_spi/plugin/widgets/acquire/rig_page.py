@@ -1,6 +1,5 @@
 """The Rig tab: which devices to use."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,9 +45,10 @@ class DeviceChooser(Page):
         return self._forms[name]
 
     def choose(self, name: str, values: dict[str, Any]) -> None:
+        """Choose a device. Options that `values` leaves out stay as they are."""
         options = device_class(self._role, name).Options.from_values(values)
         self.name.value = name
-        self.form.set_values(asdict(options))
+        self.form.set_values({key: getattr(options, key) for key in values})
 
     def _show_form(self) -> None:
         for form in self._forms.values():

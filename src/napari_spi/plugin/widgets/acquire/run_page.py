@@ -73,9 +73,7 @@ class RunPage(Page):
         if not (text := self.file.text().strip().strip('"')):
             raise SpiError("Give the run a file name, on the Run tab.")
         path = Path(text).expanduser().absolute()
-        return RunFile(
-            path if path.suffix.lower() in (".spi", ".journal") else Path(f"{path}.spi")
-        ).path
+        return RunFile(path if path.suffix.lower() in (".spi", ".journal") else f"{path}.spi").path
 
     def _choose_file(self) -> None:
         # Nothing is replaced, so the dialog must not say that it will be.
@@ -86,7 +84,7 @@ class RunPage(Page):
     def _open_run(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self, "Run", self.file.text(), "*.spi *.journal")
         if name:
-            self._widget.start(RunFile(Path(name)).earlier, self._show_earlier)
+            self._widget.start(RunFile(name).earlier, self._show_earlier)
 
     def _show_earlier(self, earlier: EarlierRun) -> None:
         self.file.setText(str(earlier.path))
@@ -138,10 +136,9 @@ class RunPage(Page):
 
         while thread.is_alive():
             left = run.seconds_left
-            text = "Checking the rig…" if left is None else f"{duration_text(left)} to go."
-            text = (
-                f"{run.done} of {run.total} patterns. {'Paused.' if run.paused.is_set() else text}"
-            )
+            state = "Checking the rig…" if left is None else f"{duration_text(left)} to go."
+            state = "Paused." if run.paused.is_set() else state
+            text = f"{run.done} of {run.total} patterns. {state}"
             fresh = len(run.preview or ()) > drawn[0]
             yield Progress(run.done / run.total, text, picture if fresh else None)
             thread.join(_WATCH_S)
