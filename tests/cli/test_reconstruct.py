@@ -84,6 +84,16 @@ def test_a_folder_of_single_exposures_is_one_capture():
     np.testing.assert_allclose(np.load("a.npy"), SCENE, atol=1e-5)
 
 
+def test_numbered_columns_are_one_capture_only_when_told():
+    Path("spectra").mkdir()
+    cube = SCENE * np.reshape([1, 2, 3, 5], (4, 1, 1))
+    for number, spectrum in enumerate(spi.simulate(cube, PATTERNS).signals):
+        np.savetxt(f"spectra/{number}.txt", spectrum)
+    assert "need an output folder" in run(f"spectra -o a.npy {RAW}").stderr
+    run(f"spectra -o a.npy --file-per-exposure {RAW}")
+    np.testing.assert_allclose(np.load("a.npy"), cube, atol=1e-4)
+
+
 def test_absorbance_against_a_white_target():
     run("'día 1' -o out -m pinv --quantity absorbance --white-target 'día 1/run3.spi'")
     assert names("out") == ["run1.spi", "run2.spi"]

@@ -26,6 +26,15 @@ def test_withheld_signals_are_really_unseen():
     assert trial.seen.rms < 1e-3
 
 
+def test_random_patterns_are_all_withheld_in_turn_but_not_a_stack_of_hadamard_ones():
+    def held(patterns):
+        measurement = spi.simulate(TRUTH[:16, :16], patterns)
+        return len(try_withheld(spi.reconstruct(measurement, "pinv"), measurement).held)
+
+    assert held(spi.Patterns.from_array(spi.Patterns.random(16, 0.25).to_array() > 0)) == 64
+    assert held(spi.Patterns.from_array(spi.Patterns.hadamard(16, 0.25).to_array() > 0)) == 13
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 @pytest.mark.parametrize(
     ("rate", "snr_db", "winner"),

@@ -8,11 +8,17 @@ from typing import Any, Literal
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.workflows.compare.engine import Row
 from napari_spi.workflows.compare.tables import caption, group_by
-from napari_spi.workflows.compare.withheld import FEWEST_PATTERNS, pilot_trial, selection_of
+from napari_spi.workflows.compare.withheld import (
+    FEWEST_PATTERNS,
+    Trial,
+    are_orthogonal,
+    pilot_trial,
+    selection_of,
+)
 
 Verdict = Literal["clearly", "somewhat", "hardly", "complete"]
 
-_CLEARLY_BELOW, _HARDLY_ABOVE = 0.6, 0.85  # shares of noise in the withheld error
+_CLEARLY_BELOW, _HARDLY_FROM = 0.55, 0.8  # shares of noise in the withheld error
 _PARTS = (1, 0.75, 0.5, 0.25)
 _SENTENCES = {
     "clearly": "More patterns would clearly help: the last ones still hold detail above the noise.",
@@ -90,14 +96,17 @@ def outlook(
         for part in _PARTS
         if part == 1 or len(measurement) * part * percent / 100 > FEWEST_PATTERNS + 1
     )
-    # Two signs of noise: tv smooths the signals that it sees, and cannot predict the others.
-    noisy = (whole.noise_share + min(1, whole.withheld.relative**2)) / 2
-    verdict: Verdict = "somewhat"
-    if whole.measurement.patterns.rate >= 1:
-        verdict = "complete"
-    elif noisy < _CLEARLY_BELOW:
-        verdict = "clearly"
-    elif noisy > _HARDLY_ABOVE:
-        verdict = "hardly"
     curve = {len(trial.measurement): trial.withheld.rms for trial in (*earlier[::-1], whole)}
-    return Outlook(verdict, curve, whole.noise)
+    return Outlook(_verdict(whole), curve, whole.noise)
+
+
+def _verdict(pilot: Trial) -> Verdict:
+    patterns = pilot.measurement.patterns
+    if patterns.rate >= 1:
+        return "complete"
+    if patterns.order == "random" or not are_orthogonal(patterns):
+        # The next pattern tells as much as the first did, so it always helps a little.
+        return "clearly" if pilot.smoothed < _CLEARLY_BELOW else "somewhat"
+    # Two signs of noise: tv smooths the signals that it sees, and cannot predict the others.
+    noisy = (pilot.smoothed + min(1, pilot.withheld.relative**2)) / 2
+    return "clearly" if noisy < _CLEARLY_BELOW else "somewhat" if noisy < _HARDLY_FROM else "hardly"

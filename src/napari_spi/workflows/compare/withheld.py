@@ -15,13 +15,10 @@ from napari_spi.measurement.pictures import Reconstruction
 from napari_spi.methods.base import Options
 from napari_spi.methods.run import Run
 from napari_spi.metrics.signals import SignalFit, predict, used_signals
+from napari_spi.patterns.patterns import Patterns
 
 FEWEST_PATTERNS = 20
 
-# Withholding coarse patterns would test a task that no method meets in practice.
-_LAST_SHARE = 0.2
-_FOLDS = 2
-_TRUST_IN_WITHHELD = 2  # that error is measured, whereas the noise is only estimated
 _SELECTING = ("percent", "binning", "wavelength_min", "wavelength_max")
 
 
@@ -49,17 +46,9 @@ class Trial:
         return float(np.clip(shared / (self.withheld.rms**2 or 1), 0, 1))
 
     @property
-    def noise_share(self) -> float:
-        """Roughly, the part of the squared withheld error that is noise. Only for a pilot trial.
-
-        Generalised cross-validation would take `smoothed` itself. In simulations its root ranks
-        methods better, since `tv` lets some noise through.
-        """
-        return math.sqrt(self.smoothed)
-
-    @property
     def noise(self) -> float:
-        return self.withheld.rms * math.sqrt(self.noise_share)
+        """The noise by generalised cross-validation; meaningful only for a `pilot_trial`."""
+        return self.withheld.rms * math.sqrt(self.smoothed)
 
     def expected_error(self, noise: float) -> float:
         """Return the rms error in predicting a fresh signal of any pattern, shown or not.
@@ -69,27 +58,22 @@ class Trial:
         variance that the method lets through (Mallows' Cp).
         """
         patterns = self.measurement.patterns
-        if patterns.family == "dense":
+        if not are_orthogonal(patterns):
             return self.withheld.rms
         shown = self.seen.rms**2 + 2 * (1 - self.smoothed) * noise**2
         rate = min(patterns.rate, 1)
         # The error of all unshown patterns, over that of as many withheld ones as were shown.
         # From coarse to fine, it falls about as k^−1.5 with the pattern's number k.
         unshown = 1 / rate - 1 if patterns.order == "random" else 2 * (1 - math.sqrt(rate))
-        weight = _TRUST_IN_WITHHELD * unshown
-        return math.sqrt((shown + weight * self.withheld.rms**2) / (1 + weight))
+        return math.sqrt((shown + unshown * self.withheld.rms**2) / (1 + unshown))
 
 
 def try_withheld(
     result: Reconstruction, measurement: Measurement, cancel: Event | None = None
 ) -> Trial:
-    """Repeat `result` twice, each time without half of the last fifth of its signals."""
+    """Repeat `result` without each of a few groups of its signals, and predict those."""
     seen = predict(result, used := used_signals(result, measurement))
-    candidates = np.flatnonzero(~used.patterns.all_on)
-    if len(candidates) < FEWEST_PATTERNS:
-        raise SpiError(f"Withholding signals needs more than {FEWEST_PATTERNS} patterns.")
-    last = candidates[-round(_LAST_SHARE * len(candidates)) :]
-    folds = [last[first::_FOLDS] for first in range(_FOLDS)]
+    folds = _folds(used.patterns)
     options = result.options | {"percent": 100, "snapshot_every": None}
     solve = partial(reconstruct_until, cancel, result.method, **options)
     residual = [
@@ -122,3 +106,26 @@ def reconstruct_until(
         if cancel and cancel.is_set():
             raise SpiError("Cancelled.")
     return run.result()
+
+
+def _folds(patterns: Patterns) -> list[np.ndarray]:
+    """Return the groups of signals to withhold, which should resemble those never measured.
+
+    Of orthogonal patterns, which run from coarse to fine, only the last fifth does.
+    """
+    candidates = np.flatnonzero(~patterns.all_on)
+    if len(candidates) < FEWEST_PATTERNS:
+        raise SpiError(f"Withholding signals needs more than {FEWEST_PATTERNS} patterns.")
+    if not are_orthogonal(patterns):
+        return [candidates[first::5] for first in range(5)]
+    last = candidates[-round(len(candidates) / 5) :]
+    return [last[0::2], last[1::2]]
+
+
+def are_orthogonal(patterns: Patterns) -> bool:
+    """A user's own stack is judged by its last few patterns."""
+    if patterns.family != "dense":
+        return True
+    last = patterns.table[-FEWEST_PATTERNS:].reshape(-1, patterns.pixels).astype(np.float64)
+    products = np.abs(np.cov(last))
+    return bool(np.triu(products, 1).max() < 1e-3 * products.max())
