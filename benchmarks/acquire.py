@@ -108,8 +108,10 @@ def overhead(path):
 
 
 @main.command()
+@click.option("--exposure-ms", default=1.0)
+@click.option("--size", default=64)
 @click.pass_obj
-def widget(path):
+def widget(path, exposure_ms, size):
     import napari
     from qtpy.QtCore import QEventLoop
 
@@ -117,15 +119,15 @@ def widget(path):
     from napari_spi.workflows.acquire import rig_file
 
     rig_file.remembered_path = lambda: path.with_name("rig.json")
-    settings, viewer = rig_settings(1), napari.Viewer()
+    settings, viewer = rig_settings(exposure_ms), napari.Viewer()
     viewer.window.add_dock_widget(panel := AcquireWidget(viewer))
     panel.show_settings(settings)
-    panel.run_page.form.set_values({"rate": 1})
+    panel.run_page.form.set_values({"size": size, "rate": 1})
     panel.run_page.file.setText(str(path))
     panel.job.ended.connect((loop := QEventLoop()).quit)
     panel.start_button.click()
     loop.exec()
-    panel.connection.rig.detector.report(8192)
+    panel.connection.rig.detector.report(2 * size**2)
     viewer.close()
 
 

@@ -144,23 +144,23 @@ class CheckedMeasurer:
     def _accepted(self, readings: np.ndarray, earlier: list[np.ndarray]) -> np.ndarray | None:
         if not self.sequencer.rig.timing.check:
             return readings
-        tolerance = self.tolerance
-        if self._jumps(readings, tolerance):
+        tolerance, sums = self.tolerance, halves(readings).sum(axis=1)
+        if self._jumps(sums, tolerance):
             readings, confirmed = _agreed([*earlier, readings], tolerance)
             if not confirmed:
                 return None
-            if self._jumps(readings, tolerance):
+            sums = halves(readings).sum(axis=1)
+            if self._jumps(sums, tolerance):
                 # It repeats, so it is the optics or the lamp, unless the rig has lost its step.
                 traces = self.sequencer.traces
                 self._probe()
                 self.sequencer.traces = traces
-        sums = halves(readings).sum(axis=1)
         self._steps = np.append(self._steps, np.diff(sums, prepend=self._last))[-_HISTORY:]
         self._last = sums[-1]
         return readings
 
-    def _jumps(self, readings: np.ndarray, tolerance: float) -> bool:
-        steps = np.diff(halves(readings).sum(axis=1), prepend=self._last)
+    def _jumps(self, sums: np.ndarray, tolerance: float) -> bool:
+        steps = np.diff(sums, prepend=self._last)
         return bool((np.abs(steps - np.median(self._steps)) > tolerance).any())
 
     def _probe(self) -> Probe:

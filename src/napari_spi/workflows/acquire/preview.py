@@ -49,4 +49,4 @@ class Preview:
     def _binned(self, values: np.ndarray) -> np.ndarray:
         if len(self._starts) == values.shape[-1]:
             return values
-        return np.add.reduceat(values, self._starts, axis=-1, dtype=np.float64) / self._sizes
+        return np.add.reduceat(values, self._starts, axis=-1) / self._sizes

@@ -26,7 +26,7 @@ from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile, free_name
 if TYPE_CHECKING:
     from napari_spi.plugin.widgets.acquire.widget import AcquireWidget
 
-_WATCH_S = 0.3  # every repaint of the window takes a little time from the devices
+_WATCH_S = 0.6  # every repaint of the window takes a little time from the devices
 
 Outcome = tuple[Acquisition, Picture | None, Exception | None]
 

@@ -26,7 +26,7 @@ from napari_spi.workflows.acquire import rig_file
 from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
 
 _LIVE_MS = 100
-_LIVE_WHILE_BUSY_MS = 400  # drawing takes time from the devices
+_LIVE_WHILE_BUSY_MS = 1000  # drawing takes time from the devices
 
 
 class AcquireWidget(Panel):
@@ -71,6 +71,7 @@ class AcquireWidget(Panel):
         """Read the controls, and return what gives a job's thread a rig with those settings."""
         settings, scene, connection = self.settings(), self.rig_page.picture(), self.connection
         self.align_page.pattern.value = TEST_PATTERNS[0]
+        self.live.plot.show_curves({})  # which builds it now, and not while a run is under way
         self._uses_rig = True
         return lambda: connection.ready(settings, scene)
 
