@@ -1,4 +1,4 @@
-"""Finds a model's files in a folder or on the Hugging Face Hub. Only JSON and safetensors are read."""
+"""Finds a model in a folder or on the Hugging Face Hub. Only JSON and safetensors are read."""
 
 import json
 import threading

@@ -8,15 +8,18 @@ be: smooth, alike in the three colours, and near edges.
 import numpy as np
 from scipy import ndimage
 
-from napari_spi.methods.builtin.apd.cosines import Shape, analyse, natural_power, synthesise
+from napari_spi.methods.builtin.apd.cosines import Shape, analyse, natural_power, regrid, synthesise
 from napari_spi.patterns.operators import Operator
 
 _TYPICAL_VARIANCE = 0.05  # of a photograph from 0 to 1
 _TRIAL_SCENES = 2
 _FIRST_ITERATIONS, _ITERATIONS, _TOLERANCE = 150, 30, 1e-4
-_EDGE_BLUR, _EDGE_FLOOR = 1.5, 0.3  # in pixels of the grid, and relative to the mean gradient
+_ERROR_PER_NOISE = 1.7  # the largest error that a denoised image has at any frequency
+_EDGE_BLUR = 1.5  # in pixels of the grid
+_EDGE_FLOOR, _EDGE_POWER = 0.3, 0.8  # the error grows as (floor + slope / mean slope)^power
+_PASSED_NOISE = 0.2  # added noise fades where this share of the scene's power exceeds its own
+_SCATTERED = 1.8  # times the least error
 _NO_NOISE = 1e-4
-AD = 1.0
 
 
 class Physics:
@@ -26,43 +29,65 @@ class Physics:
     ----------
     first
         The pseudo-inverse, weighted by the spectrum of natural scenes.
-    error, contrast
-        The likely rms error of `first`, and the likely standard deviation of the scene.
+    error, least_error
+        The likely rms error of `first`, and what it would be with as many ideal patterns.
+    scattered
+        Whether the patterns miss coarse shapes, as those of a random order do.
+    contrast
+        The likely standard deviation of the scene.
     """
 
     def __init__(
         self, operator: Operator, signals: np.ndarray, start: np.ndarray, noise: float
     ) -> None:
-        self._operator, self._signals, self._noise = operator, signals, noise
+        self._operator, self.signals, self._noise = operator, signals, noise
         self._power = _TYPICAL_VARIANCE * natural_power(len(start), start.shape[1:])
         flat = np.full_like(start, start.mean())
         self.first = self._correct(flat, signals, self._power, iterations=_FIRST_ITERATIONS)
-        # Random scenes with that spectrum show how much of a scene these patterns miss.
-        rng = np.random.default_rng(0)
-        white = rng.standard_normal((_TRIAL_SCENES, *start.shape), np.float32)
-        scenes = synthesise(np.sqrt(self._power) * white)
-        scenes -= scenes.mean(axis=(1, 2, 3), keepdims=True)
-        measured = operator.forward(scenes)
-        measured += noise * operator.gain**0.5 * rng.standard_normal(measured.shape, np.float32)
-        found = self._correct(0 * scenes, measured, self._power, iterations=_FIRST_ITERATIONS)
+        scenes, found = self._trial()
         detail = float(np.sqrt(_slopes(self.first).mean() / (_slopes(found).mean() + 1e-12)))
-        self._power *= max(detail, 1e-3) ** 2
+        self._power *= max(detail, 1e-4) ** 2
         self.error = detail * float(np.std(found - scenes))
         self.contrast = float(np.hypot(self.first.std(), self.error))
+        missed, count = np.sort(self._power, axis=None)[::-1], len(signals)
+        missed[:count] *= noise**2 / (missed[:count] + noise**2)
+        self.least_error = max(float(np.sqrt(missed.mean())), self.error / 4)
+        self.scattered = self.error > _SCATTERED * self.least_error
 
     def step(self, denoised: np.ndarray, level: float, grid: Shape) -> np.ndarray:
         """Return `denoised`, which had noise of σ = `level` and lived on `grid`, made to fit."""
-        power = self._power.copy()
+        power, ceiling = self._power.copy(), (_ERROR_PER_NOISE * level) ** 2
         seen = power[:, : grid[0], : grid[1]]
-        seen *= level**2 / (seen + level**2)
+        seen *= ceiling / (seen + ceiling)
         blur = _EDGE_BLUR * np.divide(denoised.shape[1:], grid)
         edges = np.sqrt(ndimage.gaussian_filter(_slopes(denoised), blur)) + 1e-6
-        weight = (edges / edges.mean() + _EDGE_FLOOR) ** AD
-        return self._correct(denoised, self._signals, power, weight / np.sqrt(np.mean(weight**2)))
+        weight = (edges / edges.mean() + _EDGE_FLOOR) ** _EDGE_POWER
+        return self._correct(denoised, self.signals, power, weight / np.sqrt(np.mean(weight**2)))
 
-    def measured_part(self, image: np.ndarray, level: float) -> np.ndarray:
-        """Return the part of `image` that the signals pin down to better than `level`."""
-        return self._operator.pinv(self._operator.forward(image), (self._noise / level) ** 2)
+    def shape_noise(self, noise: np.ndarray, level: float) -> np.ndarray:
+        """Return white noise, on any grid, without the parts that would only add error.
+
+        Those are what the signals pin down already, and the lowest frequencies, which a denoiser
+        takes for part of the scene.
+        """
+        (channels, rows, cols), grid = self.first.shape, noise.shape[1:]
+        spectra = analyse(noise)
+        power = self._power[0, : grid[0], : grid[1]] / channels
+        spectra[:, :rows, :cols] *= np.sqrt(level**2 / (_PASSED_NOISE * power + level**2))
+        noise = synthesise(spectra)
+        felt = regrid(noise if channels == 3 else noise.mean(axis=0, keepdims=True), (rows, cols))
+        measured = self._operator.pinv(self._operator.forward(felt), (self._noise / level) ** 2)
+        return noise - regrid(measured, grid)
+
+    def _trial(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return random scenes with a natural spectrum, and what these patterns find of them."""
+        operator, rng = self._operator, np.random.default_rng(0)
+        white = rng.standard_normal((_TRIAL_SCENES, *self._power.shape), np.float32)
+        scenes = synthesise(np.sqrt(self._power) * white)
+        scenes -= scenes.mean(axis=(1, 2, 3), keepdims=True)
+        signals = operator.forward(scenes)
+        signals += self._noise * operator.gain**0.5 * rng.standard_normal(signals.shape, np.float32)
+        return scenes, self._correct(0 * scenes, signals, self._power, iterations=_FIRST_ITERATIONS)
 
     def _correct(
         self,

@@ -1,4 +1,8 @@
-"""One run of the diffusion: add noise, denoise, step back onto the measurements, and repeat."""
+"""One run of the diffusion: add noise, denoise, step back onto the measurements, and repeat.
+
+The noise is fresh at each step, which is DDIM's rule for η = 1. Its level follows the error that
+these patterns leave in this image, so nothing is tuned to a scene or a rate.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,84 +15,74 @@ from napari_spi.methods.builtin.apd.cosines import Shape, regrid
 from napari_spi.methods.builtin.apd.model import Model
 from napari_spi.methods.builtin.apd.physics import Physics
 
-# Noise levels, as multiples of the pseudo-inverse's error, on the finest grid.
-_FIRST_LEVEL, _AVERAGED_LEVEL, _LAST_LEVEL = 4.5, 3.2, 1.1
-_COARSE_LEVEL = 2.2  # more noise than this hides the finest grid's detail, so a coarser one will do
-_PIXELS_PER_SIGNAL = 9  # the finest grid; the signals cannot tell the model any more than that
+# Noise levels on the finest grid, as multiples of `Physics.least_error`.
+_FIRST_LEVEL, _AVERAGED_LEVEL, _COARSE_LEVEL, _LAST_LEVEL = 2.9, 2.1, 1.5, 0.5
+_NOISE_SHARE = 0.8  # less noise than the model is told of moves it from a sample to the mean
+_PIXELS_PER_SIGNAL = 7.5  # of the finest grid; more would be guesswork
 _GRID_MULTIPLE = 16
 _MOST_CONTRAST = 0.3  # the standard deviation of a photograph that fills the model's range
-NN = 1
-_NOISE_SHARE = 0.8
 
 
 class Sampler:
-    """Draws estimates of the image that `physics` describes, which has `count` signals."""
+    """Draws estimates of the image that `physics` describes."""
 
-    def __init__(self, model: Model, physics: Physics, count: int, options: ApdOptions) -> None:
-        self._model, self._physics, self._options = model, physics, options
-        self._shape: Shape = physics.first.shape[1:]
-        pixels = math.prod(self._shape)
-        self._least_zoom = min(1, model.side / math.sqrt(pixels))
-        self._zoom = float(
-            np.clip(math.sqrt(_PIXELS_PER_SIGNAL * count / pixels), self._least_zoom, 1)
-        )
+    def __init__(
+        self, model: Model, physics: Physics, options: ApdOptions, rng: np.random.Generator
+    ) -> None:
+        self._model, self._physics, self._options, self._rng = model, physics, options, rng
+        self._shape = rows, cols = physics.first.shape[1:]
+        self._least_zoom = min(1, model.side / math.sqrt(rows * cols))
+        wanted = math.sqrt(_PIXELS_PER_SIGNAL * len(physics.signals) / (rows * cols))
+        self._zoom = max(self._least_zoom, min(1, wanted))
         self._gain = _MOST_CONTRAST / max(physics.contrast, _MOST_CONTRAST)
 
-    def run(self, steps: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    def run(self, state: np.ndarray, steps: int) -> Iterator[np.ndarray]:
         """Yield the estimate after each step: the mean of the later states, once there are any."""
-        physics, averaged = self._physics, 0
-        from_noise = self._options.start == "noise"
-        estimate = state = np.full_like(physics.first, 0.5) if from_noise else physics.first
-        for index, level in enumerate(self._levels(steps)):
-            grid = self._grid(level)
-            level *= physics.error / self._zoom  # as it would be at full size
-            denoised, level = self._denoise(state, level, grid, rng, mirror=index % 2 == 1)
-            state = physics.step(denoised, level, grid)
-            averaged += self._levels(steps)[index] <= _AVERAGED_LEVEL
+        error, first, averaged = self._physics.least_error, _FIRST_LEVEL, 0
+        if self._physics.scattered:
+            error /= 2  # strong noise would wash out the coarse shapes of the start
+        if self._options.start == "noise":
+            state = np.full_like(state, 0.5)
+            first = float(self._model.levels[-1]) / (self._gain * error)
+        estimate = state
+        multiples = np.geomspace(_LAST_LEVEL, first, steps)[::-1].tolist()
+        for index, multiple in enumerate(multiples):
+            level = multiple * error / self._zoom  # as it would be at full size
+            state = self._step(state, level, self._grid(multiple), mirror=index % 2 == 1)
+            averaged += multiple <= _AVERAGED_LEVEL
             estimate = estimate + (state - estimate) / max(1, averaged)
             yield estimate
 
-    def _levels(self, steps: int) -> np.ndarray:
-        first = _FIRST_LEVEL
-        if self._options.start == "noise":
-            first = float(self._model.levels[-1]) / (self._physics.error * self._gain)
-        return np.geomspace(_LAST_LEVEL, first, steps)[::-1]
-
-    def _grid(self, level: float) -> Shape:
-        zoom = max(self._least_zoom, self._zoom * min(1, _COARSE_LEVEL / level))
+    def _grid(self, multiple: float) -> Shape:
+        """Return the grid for a noise level: strong noise hides fine detail, so a coarse one."""
+        zoom = max(self._least_zoom, self._zoom * min(1, _COARSE_LEVEL / multiple))
         zoom = zoom if self._options.fast else 1
-        multiple = math.lcm(_GRID_MULTIPLE, self._model.multiple)
-        rows, cols = (
-            multiple * math.ceil(zoom * side / multiple - 0.25) or multiple for side in self._shape
-        )
+        unit = math.lcm(_GRID_MULTIPLE, self._model.multiple)
+        rows, cols = (unit * max(1, math.ceil(zoom * side / unit - 0.25)) for side in self._shape)
         return rows, cols
 
-    def _denoise(
-        self, image: np.ndarray, level: float, grid: Shape, rng: np.random.Generator, mirror: bool
-    ) -> tuple[np.ndarray, float]:
-        """Add fresh noise, which is DDIM's rule for η = 1, and remove it with the model."""
-        model, channels = self._model, len(image)
-        ratio = math.sqrt(math.prod(grid) / math.prod(self._shape)) * self._gain
+    def _step(self, state: np.ndarray, level: float, grid: Shape, mirror: bool) -> np.ndarray:
+        model, grey = self._model, len(state) == 1
+        ratio = self._gain * math.sqrt(math.prod(grid) / math.prod(self._shape))
         time = model.time(level * ratio)
-        sigma = float(model.levels[time])
-        noise = (
-            _NOISE_SHARE
-            * sigma
-            * rng.standard_normal((max(channels, model.channels), *grid), np.float32)
-        )
-        level = sigma / ratio * math.sqrt(channels / len(noise))
-        # Noise on what was measured would only blur what is already known.
-        felt = regrid(noise if channels == 3 else noise.mean(axis=0, keepdims=True), self._shape)
-        noise -= NN * regrid(self._physics.measured_part(felt, level), grid)
-        noisy = 0.5 + self._gain * (regrid(image, grid) - 0.5) + noise
-        # The mirror image is a second opinion at no cost.
+        sigma, channels = float(model.levels[time]), model.channels if grey else 3
+        # A grey image goes into every channel of the model, where the noise averages out.
+        level = sigma / ratio * math.sqrt(len(state) / channels)
+        noise = self._rng.standard_normal((channels, *grid), np.float32)
+        noisy = 0.5 + self._gain * (regrid(state, grid) - 0.5)
+        noisy = noisy + _NOISE_SHARE * sigma * self._physics.shape_noise(noise, level)
+        # The mirror image gives a second opinion at no cost.
         flip = np.s_[..., :: -1 if mirror else 1]
-        batch = torch.tensor(
-            noisy[flip].reshape(-1, model.channels, *grid).copy(), device=model.device
+        clean = self._denoise(noisy[flip], time)[flip]
+        clean = clean.mean(axis=0, keepdims=True) if grey else clean
+        return self._physics.step(
+            0.5 + (regrid(clean, self._shape) - 0.5) / self._gain, level, grid
         )
-        with torch.inference_mode():
-            clean = (
-                model.denoise(batch, torch.tensor([time])).cpu().numpy().reshape(noisy.shape)[flip]
-            )
-        clean = clean if channels == 3 else clean.mean(axis=0, keepdims=True)
-        return 0.5 + (regrid(clean, self._shape) - 0.5) / self._gain, level
+
+    @torch.inference_mode()
+    def _denoise(self, noisy: np.ndarray, time: int) -> np.ndarray:
+        """A grey model takes the three colours as a batch."""
+        model = self._model
+        batch = torch.from_numpy(noisy.copy()).view(-1, model.channels, *noisy.shape[1:])
+        clean = model.denoise(batch.to(model.device), torch.tensor([time]))
+        return clean.cpu().numpy().reshape(noisy.shape)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -25,7 +26,8 @@ def solve(problem: Problem, options: ApdOptions) -> Iterator[Step]:
     )
     model = inference_model(files, device, options.fast)
     plan = _steps_per_image(problem, options)
-    estimate = problem.start.copy() if plan.all() else _total_variation(problem)
+    total_variation = cache(lambda: deque(tv.solve(problem, tv.TvOptions()), maxlen=1)[0].estimate)
+    estimate = (problem.start if plan.all() else total_variation()).copy()
     spread = np.zeros_like(estimate) if options.samples > 1 else None
     rng, done = np.random.default_rng(options.seed), 0
     for index in np.flatnonzero(plan):
@@ -34,10 +36,12 @@ def solve(problem: Problem, options: ApdOptions) -> Iterator[Step]:
         estimate[index] = physics.first
         if physics.error < _NEGLIGIBLE_ERROR:  # flat, or fully measured
             continue
-        sampler = Sampler(model, physics, len(problem.patterns), options)
+        # A denoiser cannot bring back coarse shapes that the patterns missed, but `tv` can.
+        start = total_variation()[index] if physics.scattered else physics.first
+        sampler = Sampler(model, physics, options, rng)
         samples = np.empty((options.samples, *physics.first.shape), np.float32)
         for count in range(1, options.samples + 1):
-            for sample in sampler.run(plan[index], rng):
+            for sample in sampler.run(start, plan[index]):
                 samples[count - 1], done = sample, done + 1
                 estimate[index] = samples[:count].mean(axis=0)
                 if spread is not None and count > 1:
@@ -54,7 +58,3 @@ def _steps_per_image(problem: Problem, options: ApdOptions) -> np.ndarray:
     )
     steps = np.rint(share * options.steps).astype(int)
     return np.where(steps >= min(_FEWEST_STEPS, options.steps), steps, 0)
-
-
-def _total_variation(problem: Problem) -> np.ndarray:
-    return deque(tv.solve(problem, tv.TvOptions()), maxlen=1)[0].estimate.copy()

@@ -32,7 +32,7 @@ class WindowedAttention(nn.Module):
         height, width = _window(rows), _window(cols)
         down, across = rows // height, cols // width
         tiled = features.permute(0, 2, 3, 1).reshape(count, down, height, across, width, channels)
-        windows = tiled.transpose(2, 3).reshape(-1, height, width, channels)
+        windows = tiled.transpose(2, 3).reshape(-1, height, width, channels).contiguous()
         attended = self.attention(windows.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         tiled = attended.reshape(count, down, across, height, width, channels).transpose(2, 3)
         return tiled.reshape(count, rows, cols, channels).permute(0, 3, 1, 2)
