@@ -78,7 +78,10 @@ class Layout:
         Those differ from the patterns shown only for a dense set, where a 0/1 stack shown with
         its complements measures ±1 patterns, and a ±1 stack shown alone measures 0/1 ones.
         """
-        patterns, readings = self.patterns, self.split(readings).mean(axis=(0, 2))
+        patterns, runs = self.patterns, self.split(readings)
+        # Spare a copy where there is nothing to average: spectra fill hundreds of megabytes.
+        alone = self.runs == self.repeats == 1 and runs.dtype.kind == "f"
+        readings = runs[0, :, 0] if alone else runs.mean(axis=(0, 2))
         if self.encoding == "signed":
             return patterns, readings
         dense = patterns.family == "dense"

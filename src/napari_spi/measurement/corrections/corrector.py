@@ -43,9 +43,11 @@ class Corrector:
                 patterns, signals = self._one_run.decode(run.light)
             else:
                 dark = 0.0 if self._dark is None else self._dark
-                patterns, signals = self._one_run.decode(data.mean(axis=1), dark)
+                raw = data.reshape(-1, data.shape[-1])
+                patterns, signals = replace(layout, runs=1).decode(raw, dark)
             each.append(signals)
             usable.append(run.usable)
+            del run  # and with it a copy of the readings
         signals, kept = _combined(np.stack(each), np.stack(usable), series)
         if not kept.any():
             raise SpiError("No reading is usable, since they clipped; lower the light or the gain.")

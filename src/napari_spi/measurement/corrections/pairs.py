@@ -189,7 +189,8 @@ class _Pairs:
         middle = int(np.abs(share - 0.5).argmin())
         if not 0.1 < share[middle] < 0.9:
             return noise
-        halves = np.add.reduceat(light, [0, middle + 1], axis=1, dtype=np.float64)
+        sides = np.split(light, [middle + 1], axis=1)
+        halves = np.column_stack([side.sum(axis=1, dtype=np.float64) for side in sides])
         halves = (halves[self.shown] + halves[self.complement])[trusted]
         apart = np.diff(halves / halves.mean(axis=0)).std()
         return min(noise, float(apart * np.sqrt(share[middle] * (1 - share[middle]))))
