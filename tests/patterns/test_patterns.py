@@ -1,4 +1,6 @@
 import math
+import zlib
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -33,6 +35,7 @@ def pieces(u, v, pattern):
 KEYS = {
     "cake-cutting": pieces,
     "circular": lambda u, v, _: u * u + v * v,
+    "star": lambda u, v, _: (u * u + u * v + v * v) * (3 - Fraction(1, min(u, v) + 1)) ** 2,
     "haar": lambda u, v, _: (math.floor(math.log2(max(u, v, 1))), u * u + v * v),
 }
 
@@ -72,6 +75,14 @@ def test_every_order_starts_all_on_and_holds_each_pattern_once(order):
     assert Patterns.hadamard((16, 8), 0.25, order) == Patterns.hadamard((16, 8), order=order)[:32]
 
 
+@pytest.mark.parametrize(
+    ("order", "checksum"), [("star", 3391024471), ("colour", 2048649183), ("random", 2488701307)]
+)
+def test_our_own_orders_never_change(order, checksum):
+    indices = Patterns.hadamard(128, order=order).indices
+    assert zlib.crc32(indices.astype("<i2").tobytes()) == checksum
+
+
 def test_random_patterns_repeat_with_their_seed():
     for make in Patterns.random, lambda *a, **k: Patterns.hadamard(*a, order="random", **k):
         assert make(8, 0.5, seed=1) == make(8, 0.5, seed=1) != make(8, 0.5, seed=2)
@@ -79,7 +90,7 @@ def test_random_patterns_repeat_with_their_seed():
 
 
 def test_defaults_and_count():
-    assert Patterns.hadamard(64, 0.1) == Patterns.hadamard(64, order="circular")[:410]
+    assert Patterns.hadamard(64, 0.1) == Patterns.hadamard(64, order="star")[:410]
     assert Patterns.hadamard(64, 0.1, bayer=1).order == "colour"
 
 

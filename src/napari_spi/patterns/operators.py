@@ -59,12 +59,12 @@ class Operator(ABC):
         """Return the image Aᵀ·y."""
 
     @abstractmethod
-    def _solve_gram(self, signals: Array, ridge: Any) -> Array:
+    def solve_gram(self, signals: Array, ridge: Any) -> Array:
         """Return (A·Aᵀ + ridge)⁺·y."""
 
     def pinv(self, signals: Array, softness: Any = 0.0) -> Array:
         """Return the least-norm image Aᵀ(A·Aᵀ + softness·gain)⁺·y."""
-        return self.adjoint(self._solve_gram(signals, softness * self.gain))
+        return self.adjoint(self.solve_gram(signals, softness * self.gain))
 
     def project(self, image: Array, signals: Array, softness: Any = 0.0) -> Array:
         """Step from `image` back onto the measurements.
@@ -98,7 +98,7 @@ class _TransformOperator(Operator):
         self._repeats = bool(showings.max() > 1)
         self._gram = energy * showings.astype(np.float64)
 
-    def _solve_gram(self, signals: Array, ridge: Any) -> Array:
+    def solve_gram(self, signals: Array, ridge: Any) -> Array:
         return signals / (self._constant("_gram", signals) + ridge)
 
     def _pick(self, transform: Any, batch: tuple[int, ...]) -> Any:
@@ -206,7 +206,7 @@ class DenseOperator(Operator):
         image = signals @ self._constant("_matrix", signals)
         return image.reshape(*signals.shape[:-1], *self.image_shape)
 
-    def _solve_gram(self, signals: Array, ridge: Any) -> Array:
+    def solve_gram(self, signals: Array, ridge: Any) -> Array:
         vectors, values = (self._constant(name, signals) for name in ("_vectors", "_values"))
         return (signals @ vectors / (values + ridge)) @ vectors.T
 
@@ -245,5 +245,5 @@ class BayerOperator(Operator):
     def adjoint(self, signals: Array) -> Array:
         return self._grey.adjoint(signals) * self._constant("_mask", signals)
 
-    def _solve_gram(self, signals: Array, ridge: Any) -> Array:
-        return self._grey._solve_gram(signals, ridge)
+    def solve_gram(self, signals: Array, ridge: Any) -> Array:
+        return self._grey.solve_gram(signals, ridge)

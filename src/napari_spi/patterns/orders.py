@@ -10,10 +10,10 @@ from napari_spi.errors import SpiError, frozen_copy
 from napari_spi.patterns.walsh import sequencies, sylvester_row
 
 Order = Literal[
-    "circular", "cake-cutting", "zigzag", "haar", "walsh", "natural", "colour", "random"
+    "star", "circular", "cake-cutting", "zigzag", "haar", "walsh", "natural", "colour", "random"
 ]
 ORDERS: tuple[Order, ...] = get_args(Order)
-DEFAULT_ORDER = "circular"
+DEFAULT_ORDER = "star"
 DEFAULT_COLOUR_ORDER = "colour"
 
 # How many times over the squared distance to each carrier of the mosaic counts. The two edge
@@ -43,6 +43,13 @@ def _circular(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
     return u**2 + v**2
 
 
+def _star(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    # A rounded diamond with arms along the axes, since scenes are full of upright edges.
+    # One division of whole numbers, so that equal keys stay equal on every machine.
+    least = np.minimum(u, v)
+    return (u**2 + u * v + v**2) * (3 * least + 2) ** 2 / (least + 1) ** 2
+
+
 def _haar(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
     shell = np.log2(np.maximum(np.maximum(u, v), 1)).astype(np.int64)
     return shell * (rows**2 + cols**2) + u**2 + v**2
@@ -60,6 +67,7 @@ def _colour(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
 
 
 _KEYS: dict[str, Key] = {
+    "star": _star,
     "circular": _circular,
     "cake-cutting": _cake_cutting,
     "zigzag": _zigzag,

@@ -82,7 +82,7 @@ class Patterns:
         size
             The side, or (rows, cols); powers of two.
         order
-            One of `orders.ORDERS`; by default "circular", or "colour" with Bayer cells of 1.
+            One of `orders.ORDERS`; by default "star", or "colour" with Bayer cells of 1.
         indices
             Walsh indices (M, 2) as shown, instead of `rate` and `order`.
         bayer
