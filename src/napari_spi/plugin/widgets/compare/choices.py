@@ -33,7 +33,7 @@ _SIX = "the six pictures"
 _SUGGESTED = {
     "rate": "0.05 0.1 0.2",
     "percent": "25 50 100",
-    "order": "circular cake-cutting random",
+    "order": "star cake-cutting random",
     "snr_db": "10 20 30",
     "size": "32 64 128",
     "seed": "0 1 2",
