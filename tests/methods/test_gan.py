@@ -192,3 +192,9 @@ def test_the_penalty_straightens_a_stepped_edge():
         (gradient,) = torch.autograd.grad(edge_penalty(image).sum(), image)
         image = image - 0.004 * gradient
     assert (image - straight).norm() < 0.8 * (stepped - straight).norm()
+
+
+def test_gan_beats_joint_tv_on_a_textured_cube():
+    pictures = np.stack([photograph(name, 32) for name in ("coffee", "astronaut", "rocket")])
+    cube = np.tensordot(np.random.default_rng(0).random((20, 3)) / 2, pictures, 1)
+    assert gain_over_tv(cube, spi.Patterns.hadamard(32, 0.2, "haar")) > 0.2

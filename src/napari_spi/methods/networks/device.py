@@ -13,7 +13,10 @@ from torch.overrides import TorchFunctionMode
 
 from napari_spi.errors import SpiError
 
-_GPUS = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+_GPUS: dict[str, Callable[[], bool]] = {
+    "cuda": torch.cuda.is_available,
+    "mps": torch.backends.mps.is_available,
+}
 _INITIALISERS = (init.uniform_, init.normal_, init.kaiming_uniform_)
 
 

@@ -1,5 +1,7 @@
 """The simulations of the physics-guided GAN paper, and the grid that judges our defaults."""
 
+from typing import Any
+
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES
 from napari_spi.workflows.compare.study import Grid, Study, Variant
 
@@ -12,7 +14,11 @@ _ALL = [_TV, _GIDC, _PUBLISHED, _DEFAULT, _PLAIN]
 
 # The paper adds noise to the picture without saying how much.
 _PAPER = {"size": 64, "order": "haar", "rate": 0.1, "picture_noise": 0.05}
-_CONDITIONS = {"rate": [0.05, 0.1, 0.2], "order": ["haar", "cake-cutting"], "snr_db": [None, 20]}
+_CONDITIONS: dict[str, list[Any]] = {
+    "rate": [0.05, 0.1, 0.2],
+    "order": ["haar", "cake-cutting"],
+    "snr_db": [None, 20],
+}
 
 STUDY = Study(
     "The physics-guided GAN beside tv and gidc: rates, learning rates, iterations and times.",

@@ -10,11 +10,11 @@ from torch.nn import functional
 
 _TYPICAL = 0.05  # the gradient at which the penalty pulls as hard as total variation
 # For the larger and the smaller eigenvalue: p, the gradient below which it is quadratic, a weight.
-_ACROSS, _ALONG = (0.25, 0.007, 1.0), (0.5, 0.003, 1.5)
-_UPRIGHT = (0.75, 0.004, 0.2)  # likewise for single steps along rows and columns; it keeps corners
+_ACROSS, _ALONG = (0.35, 0.008, 1.0), (0.8, 0.003, 1.5)
+_UPRIGHT = (0.5, 0.003, 0.4)  # likewise for single steps along rows and columns; it keeps corners
 _WINDOW = 5  # side of the binomial window, in pixels
 _SHARPENING = 0.5  # makes up for the fine detail that differences over 2×2 pixels understate
-_CHEQUER = 0.1  # weight of the chequerboard, which those differences miss altogether
+_CHEQUER = 0.15  # weight of the chequerboard, which those differences miss altogether
 _BRIGHTNESS = 0.5  # brightness edges count this much, against colour edges
 
 

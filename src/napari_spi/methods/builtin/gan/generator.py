@@ -22,10 +22,11 @@ _GRAIN = 16  # of input noise, in pixels; the skips would carry finer noise into
 
 # For refining, in the units of images that span about 0–1.
 _DETAIL = 0.1  # what a network output of 1 adds to the tv image
-_JITTER = 0.1  # noise on the standardised input, new at each iteration
+_JITTER = 0.15  # noise on the standardised input, new at each iteration
 _ERROR = 0.05  # assumed error of a generated image, which sets how far it is projected
-_NOISE_FLOOR = 0.03  # even noiseless signals pull no harder than noise of this size allows
-_PENALTY = 4.0
+_LEAST_PULL = 0.1  # keeps the generator itself near the signals where projection alone would do
+_PENALTY = 3.2
+_ANCHOR = 0.02  # weight of the squared distance from the tv image; it stops textures drifting
 _SHARED_PENALTY = 0.3  # a factor for spectral components, which lean on each other
 _MEMORY = 4  # the average spans about the last 1 / _MEMORY of the iterations
 _RUNAWAY = 0.5  # an estimate this far from the tv image, in rms, has diverged
@@ -61,7 +62,7 @@ class Generator:
             self._network = UNet(planes, planes, widths, kernel=options.kernel, convolutions=1)
         for weight in self._network.head.parameters():
             torch.nn.init.zeros_(weight)  # so that none of the input's noise is there to unlearn
-        self._network.to(device, memory_format=torch.channels_last)
+        self._network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Adam(self._network.parameters(), self.betas)
 
     def generate(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -97,7 +98,7 @@ class RefiningGenerator(Generator):
         self._average, self._count = self._tv, 0
         noise, scale = self._tensor(problem.noise), self._tensor(problem.scale)
         self._softness = (noise / _ERROR) ** 2
-        self._smoothing = _PENALTY * options.smoothing * (noise**2 + _NOISE_FLOOR**2)
+        self._smoothing = torch.full_like(noise, _PENALTY * _ERROR**2 * options.smoothing)
         shares = scale / scale.sum()
         self._weights = shares * problem.operator.gain / self._unit[0] ** 2
         self._shares = None
@@ -115,9 +116,11 @@ class RefiningGenerator(Generator):
         signals = operator.forward(images)
         correction = operator.pinv(self._signals - signals, self._softness[:, None])
         images = images + correction
-        # This is ‖A·x − y‖² / gain for orthogonal patterns, and better conditioned for others.
-        misfit = correction.square().sum((1, 2, 3)) * (1 + self._softness) ** 2
-        loss = self._weights @ (misfit + self._smoothing * edge_penalty(images, self._shares))
+        # Times the softness, this is the projected image's ‖A·x − y‖² over the noise's variance.
+        misfit = correction.square().sum((1, 2, 3)) * (self._softness + _LEAST_PULL)
+        penalty = self._smoothing * edge_penalty(images, self._shares)
+        distance = _ANCHOR * (images - self._tv).square().sum((1, 2, 3))
+        loss = self._weights @ (misfit + penalty + distance)
         self._average = self._average.lerp(images.detach(), _MEMORY / (_MEMORY + self._count))
         self._count += 1
         if (self._average - self._tv).square().mean() > _RUNAWAY**2:
