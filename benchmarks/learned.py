@@ -90,11 +90,13 @@ def robustness():
 
 def extent():
     """tv and learned at other sizes and rates, on the six pictures"""
-    cases = [(64, rate) for rate in (0.01, 0.02, 0.5, 0.8)] + [(16, 0.2), (32, 0.1), (256, 0.1)]
-    for size, rate in cases:
+    cases = [(64, rate, None) for rate in (0.01, 0.02, 0.5, 0.8)]
+    cases += itertools.product([64], (0.5, 1), (30, 20, 10))
+    cases += [(16, 0.2, None), (32, 0.1, None), (256, 0.1, None)]
+    for size, rate, snr_db in cases:
         patterns = spi.Patterns.hadamard(size, rate)
-        scores = (score(SIX_PICTURES, patterns, **method) for method in ({}, LEARNED))
-        row(f"{size}, {rate:.0%}", *scores)
+        scores = (score(SIX_PICTURES, patterns, snr_db, **method) for method in ({}, LEARNED))
+        row(f"{size}, {rate:.0%}, SNR {snr_db}", *scores)
 
 
 def captures():

@@ -12,25 +12,28 @@ from napari_spi.methods.builtin.learned.evidence import Evidence, mirror
 from napari_spi.methods.units import normalise
 from napari_spi.methods.variation import typical_signal
 from napari_spi.patterns.bayer import PHASES, Bayer
+from napari_spi.patterns.orders import DEFAULT_ORDER
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.scenes.training.generated import log_uniform
+from napari_spi.scenes.training.generated import beads, log_uniform
 from napari_spi.scenes.training.pool import ScenePool
 
 LARGEST_SIDE = 64
 _GROUPS, _PIXELS_PER_GROUP = 3, 4096  # a group shares its patterns
+_ORDERED_STEPS, _SCATTERED_STEPS = 18, 100  # of total variation, which has nearly settled by then
 _COLOUR_SHARE = 0.2
 _SIDES = {16: 0.02, 32: 0.73, 64: 0.25}
 _COLOUR_SIDES = {32: 0.45, 64: 0.55}
 _GREY_KINDS = {
-    "circular": 0.38,
-    "zigzag": 0.14,
-    "cake-cutting": 0.16,
-    "haar": 0.05,
+    DEFAULT_ORDER: 0.42,
+    "circular": 0.07,
+    "zigzag": 0.08,
+    "cake-cutting": 0.13,
+    "haar": 0.025,
     "walsh": 0.025,
-    "natural": 0.025,
+    "natural": 0.035,
     "random": 0.07,
-    "fourier": 0.07,
-    "dense": 0.08,
+    "fourier": 0.055,
+    "dense": 0.09,
 }
 _COLOUR_KINDS = {
     "colour": 0.68,
@@ -40,6 +43,9 @@ _COLOUR_KINDS = {
     "fourier": 0.03,
     "dense": 0.06,
 }
+# Ranges of the rate. Any above 1 means full sampling, where the task is to remove noise.
+_GREY_RATES = {(0.01, 0.04): 0.07, (0.04, 0.27): 0.74, (0.27, 1.7): 0.19}
+_COLOUR_RATES = {(0.008, 0.15): 0.8, (0.15, 1.7): 0.2}
 _CELLS = {1: 0.25, 2: 0.35, 4: 0.3, 8: 0.1}
 
 
@@ -51,38 +57,40 @@ def draw_batch(
     side = _pick(rng, _COLOUR_SIDES if colour else _SIDES)
     parts, truths = [], []
     for _ in range(_GROUPS):
-        problem, truth = _measured(
-            _scenes(pool, rng, side, colour), _patterns(rng, side, colour), rng
-        )
+        patterns = _patterns(rng, side, colour)
+        problem, truth = _measured(_scenes(pool, rng, patterns), patterns, rng)
         view = 4 * (rng.random() < 0.3) + int(rng.integers(4))
-        steps = 25 if problem.patterns.coarse_share > 0.7 else 70
+        steps = _SCATTERED_STEPS if _scattered(patterns) else _ORDERED_STEPS
         *_, rough = tv.solve(problem, tv.TvOptions(iterations=steps))
         parts.append(Evidence.of(problem, rough.estimate, device).viewed(view))
         truths.append(mirror(torch.tensor(truth, dtype=torch.float32, device=device), view))
     return Evidence.join(parts), torch.cat(truths)
 
 
-def _scenes(pool: ScenePool, rng: np.random.Generator, side: int, colour: bool) -> np.ndarray:
-    count, shape = _PIXELS_PER_GROUP // side**2, (side, side)
-    if not colour and rng.random() < 0.08:
-        return pool.draw_signed(rng, count, shape)
-    return pool.draw(rng, count, shape, colour=colour)
+def _scattered(patterns: Patterns) -> bool:
+    return patterns.coarse_share < 0.7
+
+
+def _scenes(pool: ScenePool, rng: np.random.Generator, patterns: Patterns) -> np.ndarray:
+    count, shape = _PIXELS_PER_GROUP // patterns.pixels, patterns.shape
+    if patterns.bayer:
+        return pool.draw(rng, count, shape, colour=True)
+    if _scattered(patterns) and rng.random() < 0.3:  # what such patterns are chosen for
+        return np.stack([beads(rng, shape[0])[None, ..., 1] for _ in range(count)])
+    draw = pool.draw_signed if rng.random() < 0.08 else pool.draw
+    return draw(rng, count, shape)
 
 
 def _patterns(rng: np.random.Generator, side: int, colour: bool) -> Patterns:
     kind = _pick(rng, _COLOUR_KINDS if colour else _GREY_KINDS)
     if kind == "dense" and side > 32:  # slow to factorise
         kind = "random"
-    if rng.random() < 0.3:
-        rate = log_uniform(rng, 0.01, 1.3)
-    else:
-        rate = log_uniform(rng, 0.008, 0.15) if colour else log_uniform(rng, 0.04, 0.27)
+    rate = log_uniform(rng, *_pick(rng, _COLOUR_RATES if colour else _GREY_RATES))
     rate, seed = float(np.clip(rate, (32 if colour else 12) / side**2, 1)), int(rng.integers(2**31))
     bayer = None
     if colour:
-        bayer = Bayer(
-            1 if kind == "colour" else _pick(rng, _CELLS), PHASES[max(0, rng.integers(-4, 4))]
-        )
+        phase = PHASES[rng.integers(4) if rng.random() < 0.5 else 0]
+        bayer = Bayer(1 if kind == "colour" else _pick(rng, _CELLS), phase)
     if kind == "fourier":
         return Patterns.fourier(side, rate, bayer=bayer)
     if kind == "dense":
@@ -97,7 +105,7 @@ def _measured(
     count, operator, scenes = len(scenes), patterns.operator, scenes.astype(np.float64)
     level = scenes.mean(axis=(1, 2, 3), keepdims=True)
     strength = np.sqrt(np.mean(operator.forward(scenes - level) ** 2, axis=1)) + 1e-3
-    noisy = rng.random(count) < 0.42
+    noisy = rng.random(count) < 0.3 + 0.7 * patterns.rate
     sigma = noisy * strength * 10 ** (-rng.uniform(-3, 33, count) / 20)
     blank = noisy & (rng.random(count) < 0.03)  # pure noise, from which nothing may be made up
     scenes[blank] = level[blank]
@@ -123,4 +131,5 @@ def _as_estimated(noise: np.ndarray, typical: np.ndarray, rng: np.random.Generat
 
 
 def _pick(rng: np.random.Generator, shares: dict[Any, float]) -> Any:
-    return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
+    weights = np.array(list(shares.values()))
+    return list(shares)[rng.choice(len(shares), p=weights / weights.sum())]
