@@ -12,7 +12,7 @@ DEEPINV_WEIGHTS = (0.003, 0.01, 0.02, 0.04)
 
 
 def _least_norm(measurement):
-    """An image with exactly these signals, from which each peer takes them in its own convention."""
+    """An image with exactly these signals, from which each peer takes them in its own way."""
     data = spi.reconstruct(measurement, "pinv").data
     return torch.from_numpy(data).reshape(-1, 1, *measurement.patterns.shape)
 

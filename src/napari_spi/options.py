@@ -76,9 +76,13 @@ class Option:
         return self.type(value)
 
 
-@cache
 def describe(settings: type) -> tuple[Option, ...]:
     """Return the options of a `Settings` dataclass, inherited ones first."""
+    return _described(settings)
+
+
+@cache
+def _described(settings: Any) -> tuple[Option, ...]:
     hints, options = get_type_hints(settings), []
     for field in dataclasses.fields(settings):
         hint = hints[field.name]

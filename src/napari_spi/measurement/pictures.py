@@ -25,7 +25,7 @@ def kind_of(data: np.ndarray, wavelengths: np.ndarray | None = None) -> Kind:
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """`data`, one wavelength in nm per band if known, and JSON `metadata`. NaN marks masked data."""
+    """`data`, with NaN where masked; a wavelength in nm per band if known; JSON `metadata`."""
 
     data: np.ndarray
     wavelengths: np.ndarray | None = None

@@ -1,6 +1,6 @@
 """What a method is: a generator over a `Problem`, its options, and a registry entry."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pkgutil import resolve_name
@@ -134,7 +134,7 @@ class Method:
             {**self.presets.get(values.get("preset", ""), {}), **values}
         )
 
-    def solve(self, problem: Problem, options: Options) -> Iterator[Step]:
+    def solve(self, problem: Problem, options: Options) -> Generator[Step]:
         solver = resolve_name(self.solver) if isinstance(self.solver, str) else self.solver
         yield from solver(problem, options)
 

@@ -11,7 +11,7 @@ from napari_spi.methods.units import Units, normalise, refit
 
 
 class Estimate:
-    """The current picture, kept as one image per band or spectral component in the scene's units."""
+    """The current picture, as one image per band or spectral component in the scene's units."""
 
     def __init__(self, measurement: Measurement, method: Method, options: Options) -> None:
         self._measurement, self._patterns = measurement, measurement.patterns

@@ -5,9 +5,9 @@ import numpy as np
 from napari_spi.patterns.bayer import Bayer
 
 # The filters of Malvar, He and Cutler (ICASSP 2004), times 8: the top-left 3×3 of each 5×5.
-_GREEN = [[0, 0, -1], [0, 0, 2], [-1, 2, 4]]
-_ALONG_ROW = [[0, 0, 0.5], [0, -1, 0], [-1, 4, 5]]
-_DIAGONAL = [[0, 0, -1.5], [0, 2, 0], [-1.5, 0, 6]]
+_GREEN = np.array([[0, 0, -1], [0, 0, 2], [-1, 2, 4]])
+_ALONG_ROW = np.array([[0, 0, 0.5], [0, -1, 0], [-1, 4, 5]])
+_DIAGONAL = np.array([[0, 0, -1.5], [0, 2, 0], [-1.5, 0, 6]])
 
 
 def malvar(mosaic: np.ndarray, bayer: Bayer) -> np.ndarray:
@@ -22,11 +22,11 @@ def malvar(mosaic: np.ndarray, bayer: Bayer) -> np.ndarray:
     small = mosaic.reshape(batch, rows // cell, cell, cols // cell, cell).mean(axis=(2, 4))
     red, green, blue = Bayer(1, bayer.phase).mask(small.shape[1:])
 
-    def filtered(corner: np.ndarray | list) -> np.ndarray:
+    def filtered(corner: np.ndarray) -> np.ndarray:
         kernel = np.pad(corner, (0, 2), mode="reflect") / 8
         return ndimage.correlate(small, kernel[None], mode="mirror")
 
-    along_row, along_column = filtered(_ALONG_ROW), filtered(np.transpose(_ALONG_ROW))
+    along_row, along_column = filtered(_ALONG_ROW), filtered(_ALONG_ROW.T)
     diagonal = filtered(_DIAGONAL)
 
     def red_or_blue(own: np.ndarray) -> np.ndarray:

@@ -180,7 +180,7 @@ class Patterns:
         if self.family == "dense":
             lowest = flat.min(axis=1)
             return (lowest > 0) & (lowest == flat.max(axis=1))
-        return ~flat.any(axis=1)
+        return np.count_nonzero(flat, axis=1) == 0
 
     @cached_property
     def operator(self) -> operators.Operator:

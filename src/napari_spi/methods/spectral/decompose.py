@@ -35,7 +35,7 @@ def decompose(
         return apart
     if min(len(patterns), len(live)) < _FEWEST_FOR_A_NOISE_FLOOR:
         rows, values, spectra = np.linalg.svd(varying, full_matrices=False)
-        kept = min(rank or len(values), np.count_nonzero(values > 1e-6 * values[0]))
+        kept = min(rank or len(values), int(np.sum(values > 1e-6 * values[0])))
         known = None if noise is None else np.full(kept, noise / unit)
         scores = (rows * values).T[:kept]
         return Components(patterns, scores, known, spectra[:kept], level, unit)

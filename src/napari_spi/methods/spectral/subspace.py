@@ -85,7 +85,7 @@ def _subtract_product(table: np.ndarray, scores: np.ndarray, spectra: np.ndarray
 def _count_above_noise(
     table: np.ndarray, scores: np.ndarray, variance: np.ndarray, whitened: bool
 ) -> int:
-    """Count the leading singular values beyond the largest that noise gives (Marchenko and Pastur)."""
+    """Count the leading singular values that exceed those of noise (Marchenko and Pastur)."""
     (count, bands), energy = table.shape, np.sum(scores.astype(np.float64) ** 2, axis=0)
     taken = np.arange(len(energy))
     left = count * np.sum(_column_rms(table).astype(np.float64) ** 2) - (np.cumsum(energy) - energy)
