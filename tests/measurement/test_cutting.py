@@ -43,6 +43,12 @@ def test_the_picture_is_within_half_a_decibel_of_the_true_readings(rig, hints):
     assert score(spi.cut_trace(traced(READINGS, **RIGS[rig]), **hints)) > score(READINGS) - 0.5
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_no_slot_slips_where_the_clock_drifts_and_the_steps_are_faint(seed):
+    cut = spi.cut_trace(traced(READINGS, wander=1.5, noise=0.001, seed=seed))
+    np.testing.assert_allclose(cut.data, READINGS, atol=0.01)
+
+
 @pytest.mark.parametrize("encoding", ["pairs-reversed", "blocks", "single", "signed"])
 @pytest.mark.parametrize("count", [True, False])
 def test_every_encoding_is_cut_exactly(encoding, count):

@@ -43,7 +43,9 @@ def test_the_file_opens_and_the_preview_sharpens_during_a_run(path):
         so_far = spi.read(path)
         assert len(so_far) == run.done
         live = run.preview.picture()
-        assert np.allclose(live.data, spi.reconstruct(so_far, "pinv").data, rtol=1e-3)
+        assert np.allclose(
+            live.data, spi.reconstruct(so_far, "pinv").data, atol=0.01
+        )  # of about 700
         errors.append(np.std(live.data / live.data.mean() - scene.data / scene.data.mean()))
 
     with quick_rig(scene) as rig:
@@ -209,7 +211,7 @@ def test_only_the_rate_of_a_run_can_change(path):
     with quick_rig() as rig:
         Acquisition(rig, Plan(size=8, rate=0.2), path).run()
     earlier = RunFile(path).earlier()
-    earlier.require_same_patterns(replace(FULL, order="circular"))
+    earlier.require_same_patterns(replace(FULL, order="star"))
     for change in ({"size": 16}, {"size": 2}, {"order": "zigzag"}, {"repeats": 2}, {"bayer": 1}):
         with pytest.raises(spi.SpiError, match="Only the rate"):
             earlier.require_same_patterns(replace(FULL, **change))

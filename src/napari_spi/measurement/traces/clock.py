@@ -1,5 +1,7 @@
 """Finds the slots of a trace from the signal's own steps, which keep time with the patterns."""
 
+from bisect import bisect
+
 import numpy as np
 
 from napari_spi.errors import SpiError
@@ -9,6 +11,7 @@ from napari_spi.measurement.trends import jitter, running_median
 FEWEST_SAMPLES = 2.5  # per slot
 _CLEAR_BEAT = 4.5  # times the spectrum's usual height
 _SLICES = 16
+_DRIFT_SLOTS = 60
 _MOST_BLOCKS = 2**20  # to search for a finer beat once one is found
 
 
@@ -197,16 +200,35 @@ def _followed(channel: Channel, period: float) -> np.ndarray:
             )
         ]
     )
-    at, phases, gathered = [], [], np.zeros(6, complex)
-    for row in sums:  # gather slots until their beat is clear
-        gathered += row
-        total, squares, moment, count = gathered[2:].real
-        beat = gathered[0] - gathered[1] * total / count
-        if abs(beat) ** 2 > 11 * (squares - total**2 / count) + 1:
-            at.append(moment / total)
-            phases.append(np.angle(beat))
-            gathered[:] = 0
+    at, phases = _beat_phases(sums, places[starts], _DRIFT_SLOTS * period)
     if not at:
         at, phases = [0.0], [np.angle(steps**2 @ turns)]
     edges = np.arange(-2, len(channel) / period + 2) * period
-    return edges + np.interp(edges, at, np.unwrap(phases) * period / (2 * np.pi))
+    return edges + np.interp(edges, at, np.array(phases) * period / (2 * np.pi))
+
+
+def _beat_phases(
+    sums: np.ndarray, places: np.ndarray, reach: float
+) -> tuple[list[float], list[float]]:
+    """Gather rows of `sums` until their beat is clear, and return where that is and its phase.
+
+    Faint steps take many slots to gather, in which the clocks could slip by a whole one. So the
+    phase is measured against the drift seen over the last `reach` samples.
+    """
+    at: list[float] = []
+    phases: list[float] = []
+    gathered, origin, phase, drift = np.zeros(6, complex), 0.0, 0.0, 0.0
+    for row, place in zip(sums, places, strict=True):
+        gathered[:2] += row[:2] * np.exp(-1j * (phase + drift * (place - origin)))
+        gathered[2:] += row[2:]
+        total, squares, moment, count = gathered[2:].real
+        beat = gathered[0] - gathered[1] * total / count
+        if abs(beat) ** 2 > 11 * (squares - total**2 / count) + 1:
+            phase += drift * (moment / total - origin) + np.angle(beat)
+            origin = moment / total
+            if earlier := bisect(at, origin - reach):
+                drift = (phase - phases[earlier - 1]) / (origin - at[earlier - 1])
+            at.append(origin)
+            phases.append(phase)
+            gathered[:] = 0
+    return at, phases
