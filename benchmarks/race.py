@@ -16,7 +16,7 @@ from napari_spi.scenes.photographs import photograph
 WEIGHTS = (0, 0.002, 0.005, 0.01, 0.02)
 
 
-def timed(solve, truth, seconds=1.5):
+def timed(solve, truth, seconds=1.0):
     """Return the median time of `solve` in ms, and the PSNR of what it returns."""
     time.sleep(0.3)  # until the other library's threads stop spinning
     quality, times = psnr(solve(), truth), []
@@ -56,7 +56,8 @@ def race_image(name, size, snr_db):
     )
     given = best(partial(ours, measurement, "tv"), WEIGHTS, truth)
     row(case, "`tv`, given its weight", timed(given, truth), "deepinv TV", theirs)
-    row(case, "`tv`", timed(ours(measurement, "tv"), truth), "deepinv TV", theirs)
+    for method in "tv", "learned":
+        row(case, f"`{method}`", timed(ours(measurement, method), truth), "deepinv TV", theirs)
 
 
 def race_cube():
@@ -70,9 +71,13 @@ def race_cube():
         key=lambda weight: psnr(peers.deepinv_tv(sample, weight)(), truth[::16]),
     )
     theirs = timed(peers.deepinv_tv(measurement, weight), truth)
-    row(case, "`tv`", timed(ours(measurement, "tv"), truth), "deepinv TV", theirs)
+    for method in "tv", "learned":
+        row(case, f"`{method}`", timed(ours(measurement, method), truth), "deepinv TV", theirs)
     theirs = timed(peers.spyrit_pinv(measurement), truth)
     row(case, "`pinv`", timed(ours(measurement, "pinv"), truth), "spyrit pinv", theirs)
+    theirs = timed(peers.spyrit_pinv(measurement, unet=True), truth)
+    mine = timed(ours(measurement, "learned"), truth)
+    row(case, "`learned`", mine, "spyrit U-Net", theirs, scored=False)
 
 
 def main():

@@ -43,9 +43,8 @@ def test_the_file_opens_and_the_preview_sharpens_during_a_run(path):
         so_far = spi.read(path)
         assert len(so_far) == run.done
         live = run.preview.picture()
-        assert np.allclose(
-            live.data, spi.reconstruct(so_far, "pinv").data, atol=0.01
-        )  # of about 700
+        expected = spi.reconstruct(so_far, "pinv").data
+        assert np.allclose(live.data, expected, atol=1e-5 * expected.max())
         errors.append(np.std(live.data / live.data.mean() - scene.data / scene.data.mean()))
 
     with quick_rig(scene) as rig:
