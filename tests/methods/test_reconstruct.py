@@ -13,7 +13,7 @@ from napari_spi.methods.base import Method, Step
 from napari_spi.methods.run import Run
 from napari_spi.scenes.photographs import photograph
 
-CLASSICAL = ["dgi", "pinv", "gd", "tv"]
+QUICK = ["dgi", "pinv", "gd", "tv", "learned"]
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def scene():
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 @pytest.mark.parametrize(
     ("family", "method"),
-    [("hadamard", method) for method in CLASSICAL] + [("fourier", "pinv"), ("fourier", "tv")],
+    [("hadamard", method) for method in QUICK] + [("fourier", "pinv"), ("fourier", "tv")],
 )
 def test_full_sampling_returns_the_scene_in_its_own_units(scene, unit, family, method):
     result = spi.reconstruct(spi.simulate(unit * scene, getattr(spi.Patterns, family)(32)), method)
@@ -33,7 +33,7 @@ def test_full_sampling_returns_the_scene_in_its_own_units(scene, unit, family, m
 
 
 @given(
-    method=st.sampled_from(CLASSICAL),
+    method=st.sampled_from(QUICK),
     rows=st.sampled_from([1, 2, 8, 16]),
     cols=st.sampled_from([1, 4, 16]),
     rate=st.floats(0.6, 1),
@@ -53,7 +53,7 @@ def test_any_shape_gives_a_finite_result_that_scales_with_the_signals(
     np.testing.assert_allclose(scaled / unit, plain, atol=0.02 * scene.max())
 
 
-@pytest.mark.parametrize("method", CLASSICAL)
+@pytest.mark.parametrize("method", QUICK)
 @pytest.mark.parametrize("level", [0, 0.5, -3e4])
 @pytest.mark.parametrize("shape", [(16, 16), (30, 16, 16)])
 def test_a_flat_scene_stays_flat(method, level, shape):

@@ -9,7 +9,7 @@ from napari_spi.errors import SpiError
 from napari_spi.methods import builtin
 from napari_spi.methods.base import Method
 
-DEFAULT_METHOD = "tv"
+DEFAULT_METHOD = "learned"
 ENTRY_POINT_GROUP = "napari_spi.methods"
 
 
