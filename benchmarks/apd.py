@@ -31,7 +31,8 @@ def finetuning_grid(model):
     }
     tuned = Variant("apd, fine-tuned", "apd", {"model": str(model)})
     variants = [Variant("tv", "tv"), Variant("apd", "apd"), tuned]
-    return Grid("finetuning", crops, variants, fixed={"rate": 0.25, "data_range": 1})
+    fixed = {"order": "circular", "rate": 0.25, "data_range": 1}
+    return Grid("finetuning", crops, variants, fixed=fixed)
 
 
 def timed(what, work):

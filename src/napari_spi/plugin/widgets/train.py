@@ -40,7 +40,7 @@ class TrainWidget(Panel):
         ]
         folder = FileEdit(mode="d", tooltip="A folder of pictures to train on.")
         self.folder = self.add(folder, "Picture folder")
-        self.output = self.add(FileEdit(mode="w", tooltip="A new name for the result."), "Save as")
+        self.output = self.add(FileEdit(mode="w", tooltip="A new name for the result."), "Output")
         for field in (self.folder, self.output):
             field.choose_btn.text = "…"
         self.forms = {
@@ -89,12 +89,15 @@ class TrainWidget(Panel):
         )
         for name, form in self.forms.items():
             form.setVisible(name == trainer.name)
+        if self.plot is not None:
+            self.plot.hide()
 
     def _show_losses(self, losses: np.ndarray) -> None:
         if self.plot is None:
             from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
 
             self.plot = self.add(Plot(self, "step", "loss"))
+        self.plot.show()
         # Each step sees other scenes, so only a mean over several shows the trend.
         width = len(losses) // _PLOTTED_POINTS + 1
         means = losses[: len(losses) // width * width].reshape(-1, width).mean(axis=1)

@@ -40,7 +40,7 @@ STUDY = Study(
             "orders",
             SIX_PICTURES,
             [_TV, _APD],
-            {"order": ["cake-cutting", "circular", "walsh", "random"]},
+            {"order": ["cake-cutting", "walsh", "random"]},
             _GREY,
         ),
         Grid("random", SIX_PICTURES, [_TV, _APD], fixed={"size": 64, "family": "random"}),

@@ -11,7 +11,6 @@ from typing import Any
 from napari_spi.errors import SpiError
 from napari_spi.measurement.measurement import Measurement
 from napari_spi.measurement.pictures import Picture
-from napari_spi.options import Settings
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.scenes.training.folder import image_paths
 
@@ -66,7 +65,7 @@ class Trainer:
     name, summary
         The method that uses the result, and a sentence on what is trained.
     settings
-        Its options, which become flags and form fields.
+        Its `Settings` class, whose options become flags and form fields.
     train
         A generator function (job, settings). It yields after each step, saves at the very end so
         that closing it early writes nothing, and returns the path that it wrote.
@@ -82,7 +81,7 @@ class Trainer:
 
     name: str
     summary: str
-    settings: type[Settings]
+    settings: type[Any]
     train: Callable[[Job, Any], Training]
     option: str = "weights"
     needs: tuple[str, ...] = ()

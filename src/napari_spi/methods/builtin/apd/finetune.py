@@ -15,7 +15,7 @@ from napari_spi.methods.networks.fitting import Adam
 
 _CROP, _CROPS_PER_STEP = 32, 2
 _ZOOMS = (1, 1, 0.75, 0.5)  # the sampler shows the model coarser grids too
-_LEVELS = (0.04, 0.5)  # the noise that the sampler works at
+_LEAST_NOISE, _MOST_NOISE = 0.04, 0.5  # the levels that the sampler works at
 _MOST_BANDS = 8
 
 
@@ -44,7 +44,7 @@ def finetune(model: Model, images: list[np.ndarray], settings: ApdTraining) -> I
     optimiser = Adam(model.unet.parameters())
     for step in range(settings.steps):
         crops = [_crop(images, rng, side, model.channels) for _ in range(_CROPS_PER_STEP)]
-        levels = np.exp(rng.uniform(*np.log(_LEVELS), len(crops)))
+        levels = _LEAST_NOISE * (_MOST_NOISE / _LEAST_NOISE) ** rng.random(len(crops))
         times = torch.tensor([model.time(level) for level in levels])
         clean = torch.tensor(np.stack(crops), device=model.device)
         noise = torch.tensor(rng.standard_normal(clean.shape, np.float32), device=model.device)

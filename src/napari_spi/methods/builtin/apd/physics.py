@@ -18,7 +18,7 @@ _ERROR_PER_NOISE = 1.7  # the largest error that a denoised image has at any fre
 _EDGE_BLUR = 1.5  # in pixels of the grid
 _EDGE_FLOOR, _EDGE_POWER = 0.3, 0.8  # the error grows as (floor + slope / mean slope)^power
 _PASSED_NOISE = 0.2  # added noise fades where this share of the scene's power exceeds its own
-_SCATTERED = 1.8  # times the least error
+_SCATTERED = 0.55  # the share of the contrast that the plain pseudo-inverse then falls short of
 _NO_NOISE = 1e-4
 
 
@@ -32,7 +32,7 @@ class Physics:
     error, least_error
         The likely rms error of `first`, and what it would be with as many ideal patterns.
     scattered
-        Whether the patterns miss coarse shapes, as those of a random order do.
+        Whether the patterns miss coarse shapes, as random ones and a random order do.
     contrast
         The likely standard deviation of the scene.
     """
@@ -52,7 +52,7 @@ class Physics:
         missed, count = np.sort(self._power, axis=None)[::-1], len(signals)
         missed[:count] *= noise**2 / (missed[:count] + noise**2)
         self.least_error = max(float(np.sqrt(missed.mean())), self.error / 4)
-        self.scattered = self.error > _SCATTERED * self.least_error
+        self.scattered = float(start.std()) < _SCATTERED * self.contrast
 
     def step(self, denoised: np.ndarray, level: float, grid: Shape) -> np.ndarray:
         """Return `denoised`, which had noise of σ = `level` and lived on `grid`, made to fit."""

@@ -37,12 +37,14 @@ def solve(problem: Problem, options: ApdOptions) -> Iterator[Step]:
         if physics.error < _NEGLIGIBLE_ERROR:  # flat, or fully measured
             continue
         # A denoiser cannot bring back coarse shapes that the patterns missed, but `tv` can.
+        # The two then do about equally well, and their mean does better than either.
         start = total_variation()[index] if physics.scattered else physics.first
         sampler = Sampler(model, physics, options, rng)
         samples = np.empty((options.samples, *physics.first.shape), np.float32)
         for count in range(1, options.samples + 1):
             for sample in sampler.run(start, plan[index]):
-                samples[count - 1], done = sample, done + 1
+                samples[count - 1] = (sample + start) / 2 if physics.scattered else sample
+                done += 1
                 estimate[index] = samples[:count].mean(axis=0)
                 if spread is not None and count > 1:
                     spread[index] = samples[:count].std(axis=0, ddof=1)
@@ -53,8 +55,7 @@ def solve(problem: Problem, options: ApdOptions) -> Iterator[Step]:
 
 def _steps_per_image(problem: Problem, options: ApdOptions) -> np.ndarray:
     """A cube's faint components get fewer steps, and the faintest none: they are left to `tv`."""
-    share = (
-        np.minimum(1, 2 * problem.scale) if problem.zero is None else np.ones_like(problem.scale)
-    )
-    steps = np.rint(share * options.steps).astype(int)
+    if problem.zero is not None:
+        return np.full(len(problem.signals), options.steps)
+    steps = np.rint(np.minimum(1, 2 * problem.scale) * options.steps).astype(int)
     return np.where(steps >= min(_FEWEST_STEPS, options.steps), steps, 0)

@@ -37,7 +37,6 @@ def suits_winograd(layer: nn.Conv2d) -> bool:
         layer.kernel_size == (3, 3)
         and layer.stride == layer.padding == layer.dilation == (1, 1)
         and (layer.groups, layer.padding_mode) == (1, "zeros")
-        and layer.bias is not None
         and min(layer.in_channels, layer.out_channels) >= _FEWEST_CHANNELS
     )
 
@@ -65,8 +64,8 @@ class WinogradConvolution(nn.Module):
             windows = pixels.index_select(0, sources).index_fill_(0, padding, 0)
             spectra = _transform(_INPUT, windows).view(_WINDOW**2, -1, channels)
             products = torch.bmm(spectra, self._weights)
-            # Entry (1, 1) reaches every pixel of its tile with a weight of one.
-            products[_WINDOW + 1] += self.direct.bias
+            if self.direct.bias is not None:  # entry (1, 1) reaches its whole tile unchanged
+                products[_WINDOW + 1] += self.direct.bias
             result.index_copy_(0, targets, _transform(_OUTPUT, products).view(len(targets), -1))
         return result.view(count, rows, cols, -1).permute(0, 3, 1, 2)
 
