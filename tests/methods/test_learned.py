@@ -43,6 +43,19 @@ def test_it_beats_total_variation(patterns, snr_db, least):
     assert gain_over_tv(scene, patterns, snr_db=snr_db) > least
 
 
+def test_a_sparse_scene_that_total_variation_finds_exactly_is_left_so():
+    scene = np.zeros((32, 32))
+    scene[5:8, 20:23], scene[21:23, 9:11] = 1, 0.6
+    result = spi.reconstruct(spi.simulate(scene, spi.Patterns.random(32, 0.2)), "learned")
+    assert psnr(result, scene, data_range=1) > 50
+
+
+def test_noise_does_not_shift_the_mean_level():
+    noisy = spi.simulate(photograph("camera", 32), spi.Patterns.hadamard(32, 0.3), snr_db=5)
+    mean = spi.reconstruct(noisy, "learned").data.mean()
+    assert mean == pytest.approx(noisy.signals[0] / 32**2, rel=1e-5)
+
+
 def test_it_beats_total_variation_on_a_cube():
     cube = make_scene("infrared", 64).data[::16]
     assert gain_over_tv(cube, spi.Patterns.hadamard(64, 0.1), snr_db=25) > 0

@@ -84,6 +84,17 @@ def mirror(images: Tensor, view: int, centre: float = 0.5) -> Tensor:
     return 2 * centre - images if view >= 4 else images
 
 
+def scattered(patterns: Patterns) -> bool:
+    """Whether the patterns sample all scales alike, instead of the coarse ones first."""
+    return patterns.coarse_share < 0.7
+
+
+def edges_per_signal(images: np.ndarray, patterns: Patterns) -> np.ndarray:
+    """Count each image's steps of over 0.01 between neighbours, relative to the signals."""
+    steps = (np.abs(np.diff(images, axis=axis)) > 0.01 for axis in (-2, -1))
+    return sum(step.sum(axis=(1, 2, 3)) for step in steps) / (images.shape[1] * len(patterns))
+
+
 def _colour_filling(patterns: Patterns, device: torch.device) -> Callable[[Tensor], Tensor]:
     """Return what interpolates the colours that a mosaic hides, which changes no signal."""
     if patterns.bayer is None:
@@ -102,13 +113,11 @@ def _colour_filling(patterns: Patterns, device: torch.device) -> Callable[[Tenso
 def _facts(problem: Problem, rough: np.ndarray) -> np.ndarray:
     patterns, noise = problem.patterns, problem.noise
     typical = typical_signal(patterns, problem.signals)
-    # Far fewer edges than signals mean that total variation has found the scene exactly.
-    edges = sum((np.abs(np.diff(rough, axis=a)) > 0.01).sum(axis=(1, 2, 3)) for a in (-2, -1))
     columns = [
-        np.log(noise + 0.003) / 2 + 2,
-        np.minimum(noise / (typical + 1e-4), 2),
+        np.log(np.minimum(noise, _IMAGE_SPREAD) + 0.003) / 2 + 2,
+        np.minimum(noise, 2 * typical) / (typical + 1e-4),
         np.log(typical + 0.003) / 2 + 1.5,
-        np.log(edges / (rough.shape[1] * len(patterns)) + 0.2) - 1,
+        np.log(edges_per_signal(rough, patterns) + 0.2) - 1,
         np.log(np.clip(patterns.rate, 0.005, 1)) + 2.3,
         float(patterns.bayer is not None),
         *_coverage(problem.operator),

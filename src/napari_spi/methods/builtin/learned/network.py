@@ -19,13 +19,14 @@ _FINE, _COARSE, _CONTEXT = 32, 64, 32  # channels at half and at quarter size; f
 # Brightness and two colour differences, as red, green and blue. Grey images are brightness alone.
 _FROM_OPPONENT = torch.tensor([[1, 1, 1], [1, 0, -1], [0.5, -1, 0.5]]).T
 _TO_OPPONENT = _FROM_OPPONENT.inverse()
+_TYPICAL_ERROR = 0.03
 _MISFIT_GAIN, _CHANGE_GAIN = 8, 0.25  # bring inputs and outputs to about unit size
 
 
 class Prior(nn.Module):
     """Improves total-variation images. Each round changes them, then steps back onto the signals.
 
-    Under noise σ that step goes 1 / (1 + (σ / error)²) of the way, where `error` is learned for
+    Under noise σ that step goes 1 / (1 + (σ / error)²) of the way, where `error` is predicted for
     each round. So without noise the result fits the signals exactly, whatever the weights.
     """
 
@@ -34,16 +35,22 @@ class Prior(nn.Module):
         with Randomness(seed):
             self.context = nn.Sequential(nn.Linear(FACTS, _CONTEXT), nn.SiLU())
             self.rounds = nn.ModuleList(_Round() for _ in range(_ROUNDS))
-        self.log_errors = nn.Parameter(torch.full((_ROUNDS,), -3.5))
+            self.log_errors = nn.Linear(FACTS, _ROUNDS)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, evidence: Evidence) -> Tensor:
         context, image = self.context(evidence.facts), evidence.rough
-        reach = 1 / (1 + (evidence.noise / self.log_errors.exp()[:, None]) ** 2)
+        errors = _TYPICAL_ERROR * self.log_errors(evidence.facts).exp().T
+        reach = 1 / (1 + (evidence.noise / errors) ** 2)
         misfit, memory = evidence.misfit(image), (0.0, 0.0)
+        # Scattered patterns hide the true range: a bead can be many times brighter than 1.
+        low, high = (
+            extreme(image, (1, 2, 3), keepdim=True) for extreme in (torch.amin, torch.amax)
+        )
+        centre, span = (low + high) / 2, (high - low).clamp(min=1)
         for layers, share in zip(self.rounds, reach, strict=True):
-            change, memory = layers(image, misfit, context, memory)
-            image = image + change
+            change, memory = layers((image - centre) / span, misfit / span, context, memory)
+            image = image + span * change
             misfit = evidence.misfit(image)
             image = image + share.view(-1, 1, 1, 1) * misfit
         return image
@@ -69,7 +76,7 @@ class _Round(nn.Module):
         fine_gain, coarse_gain = (1 + self.gains(context))[..., None, None].split(
             [_FINE, _COARSE], 1
         )
-        image, misfit = 2 * image - 1, _MISFIT_GAIN * misfit
+        image, misfit = 2 * image, _MISFIT_GAIN * misfit
         if channels == 3:
             image, misfit = (_mixed(part, _TO_OPPONENT) for part in (image, misfit))
             fine = fine + self.read_colour(_folded(2 * image[:, 1:], misfit[:, 1:]))

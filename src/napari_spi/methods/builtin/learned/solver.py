@@ -4,14 +4,22 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin import tv
 from napari_spi.methods.builtin.learned import LearnedOptions
-from napari_spi.methods.builtin.learned.evidence import Evidence, mirror
+from napari_spi.methods.builtin.learned.evidence import (
+    Evidence,
+    edges_per_signal,
+    mirror,
+    scattered,
+)
 from napari_spi.methods.builtin.learned.network import BUILT_IN, Prior, load_prior
 from napari_spi.methods.networks.device import choose_device
+from napari_spi.methods.units import mean_level
+from napari_spi.patterns.patterns import Patterns
 
 _PIXELS_AT_ONCE = 2**15
 _MOST_COMPONENTS = 12  # the weaker components of a cube keep their total-variation images
@@ -27,20 +35,40 @@ def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
     size = max(1, _PIXELS_AT_ONCE // problem.patterns.pixels)
     for first in range(0, count, size):
         part = slice(first, min(first + size, count))
-        evidence = Evidence.of(_part_of(problem, part), images[part], device)
-        total = torch.zeros_like(evidence.rough)
+        piece, rough = _part_of(problem, part), step.estimate[part]
+        evidence, trust = Evidence.of(piece, rough, device), _trust(rough, problem.patterns)
+        total = np.zeros_like(rough)
         for view in range(options.views):
             with torch.no_grad():
-                total += mirror(prior(evidence.viewed(view)), view)
-            images[part] = (total / (view + 1)).cpu().numpy()
-            done = first + len(total) * (view + 1) / options.views
+                total += mirror(prior(evidence.viewed(view)), view).cpu().numpy()
+            images[part] = _levelled(piece, rough + trust * (total / (view + 1) - rough))
+            done = first + len(rough) * (view + 1) / options.views
             yield Step(images, (1 + done / count) / 2)
+
+
+def _trust(rough: np.ndarray, patterns: Patterns) -> np.ndarray | float:
+    """Return how much of the network's change to keep.
+
+    From scattered patterns, total variation recovers a scene with few edges exactly, and the
+    network could only blur it. The limits come from generated beads, cells and charts.
+    """
+    if not scattered(patterns):
+        return 1.0
+    span = np.maximum(np.ptp(rough, axis=(1, 2, 3), keepdims=True), 1)
+    edges = edges_per_signal(rough / span, patterns)
+    return np.interp(edges, (2, 3.5), (0, 0.6)).astype(np.float32).reshape(-1, 1, 1, 1)
 
 
 def _part_of(problem: Problem, part: slice) -> Problem:
     noise = problem.noise[part]
     signals, start, scale = problem.signals[part], problem.start[part], problem.scale[part]
     return Problem(problem.patterns, signals, start, scale, None, lambda _: noise)
+
+
+def _levelled(problem: Problem, images: np.ndarray) -> np.ndarray:
+    """Return `images` at the measured mean level, on which no prior should have a say."""
+    offset = mean_level(problem.patterns, problem.signals - problem.operator.forward(images))
+    return images + offset.reshape(-1, 1, 1, 1)
 
 
 @lru_cache(maxsize=2)

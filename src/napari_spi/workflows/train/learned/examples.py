@@ -8,7 +8,7 @@ from torch import Tensor
 
 from napari_spi.methods.base import Problem
 from napari_spi.methods.builtin import tv
-from napari_spi.methods.builtin.learned.evidence import Evidence, mirror
+from napari_spi.methods.builtin.learned.evidence import Evidence, mirror, scattered
 from napari_spi.methods.units import normalise
 from napari_spi.methods.variation import typical_signal
 from napari_spi.patterns.bayer import PHASES, Bayer
@@ -60,22 +60,18 @@ def draw_batch(
         patterns = _patterns(rng, side, colour)
         problem, truth = _measured(_scenes(pool, rng, patterns), patterns, rng)
         view = 4 * (rng.random() < 0.3) + int(rng.integers(4))
-        steps = _SCATTERED_STEPS if _scattered(patterns) else _ORDERED_STEPS
+        steps = _SCATTERED_STEPS if scattered(patterns) else _ORDERED_STEPS
         *_, rough = tv.solve(problem, tv.TvOptions(iterations=steps))
         parts.append(Evidence.of(problem, rough.estimate, device).viewed(view))
         truths.append(mirror(torch.tensor(truth, dtype=torch.float32, device=device), view))
     return Evidence.join(parts), torch.cat(truths)
 
 
-def _scattered(patterns: Patterns) -> bool:
-    return patterns.coarse_share < 0.7
-
-
 def _scenes(pool: ScenePool, rng: np.random.Generator, patterns: Patterns) -> np.ndarray:
     count, shape = _PIXELS_PER_GROUP // patterns.pixels, patterns.shape
     if patterns.bayer:
         return pool.draw(rng, count, shape, colour=True)
-    if _scattered(patterns) and rng.random() < 0.3:  # what such patterns are chosen for
+    if scattered(patterns) and rng.random() < 0.3:  # what such patterns are chosen for
         return np.stack([beads(rng, shape[0])[None, ..., 1] for _ in range(count)])
     draw = pool.draw_signed if rng.random() < 0.08 else pool.draw
     return draw(rng, count, shape)
