@@ -188,9 +188,9 @@ def test_the_penalty_straightens_a_stepped_edge():
     straight = torch.sigmoid(2.0 * (rows - cols))
     stepped = torch.sigmoid(8.0 * (rows // 4 - cols // 4))
     image = stepped[None, None].clone().requires_grad_()
-    for _ in range(100):
+    for _ in range(300):
         (gradient,) = torch.autograd.grad(edge_penalty(image).sum(), image)
-        image = image - 0.004 * gradient
+        image = image - 0.001 * gradient
     assert (image - straight).norm() < 0.8 * (stepped - straight).norm()
 
 
