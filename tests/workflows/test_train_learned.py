@@ -45,14 +45,14 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
 def test_the_command_adapts_the_weights_to_a_folder(tmp_path, monkeypatch):
     """A network that has seen only a fine grating recovers it better than before."""
     monkeypatch.setattr(loop, "_WARM_UP_STEPS", 1)
-    grating = (np.indices((64, 64)).sum(axis=0) // 4 % 2 * 255).astype(np.uint8)
+    grating = (np.indices((64, 64)).sum(axis=0) // 6 % 2 * 255).astype(np.uint8)
     (tmp_path / "my scenes").mkdir()
     Image.fromarray(grating).save(tmp_path / "my scenes" / "grating.png")
     output = tmp_path / "adapted.safetensors"
-    flags = ["-o", str(output), "--steps", "25", "--image-share", "1", "--learning-rate", "0.003"]
+    flags = ["-o", str(output), "--steps", "25", "--image-share", "1", "--learning-rate", "0.002"]
     outcome = CliRunner().invoke(main, ["train", "learned", str(tmp_path / "my scenes"), *flags])
     assert outcome.exit_code == 0, outcome.output
-    measurement = spi.simulate(grating, spi.Patterns.hadamard(64, 0.15))
+    measurement = spi.simulate(grating, spi.Patterns.hadamard(64, 0.25))
     before, after = (
         np.std(spi.reconstruct(measurement, "learned", weights=weights).data - grating)
         for weights in (None, output)

@@ -21,6 +21,7 @@ from napari_spi.methods.networks.device import choose_device
 from napari_spi.methods.units import mean_level
 from napari_spi.patterns.patterns import Patterns
 
+_TV_STEPS = 24
 _PIXELS_AT_ONCE = 2**15
 _MOST_COMPONENTS = 12  # the weaker components of a cube keep their total-variation images
 
@@ -28,7 +29,9 @@ _MOST_COMPONENTS = 12  # the weaker components of a cube keep their total-variat
 def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
     device = choose_device(options.device)
     prior = load_prior(Path(options.weights)).to(device) if options.weights else _built_in(device)
-    for step in tv.solve(problem, tv.TvOptions()):
+    # For a grey picture from ordered patterns, the network finishes what a few steps of tv begin.
+    settle = scattered(problem.patterns) or problem.patterns.bayer or problem.zero is None
+    for step in tv.solve(problem, tv.TvOptions() if settle else tv.TvOptions(iterations=_TV_STEPS)):
         yield Step(step.estimate, step.progress / 2)
     images = step.estimate.copy()
     count = min(len(images), _MOST_COMPONENTS) if problem.zero is None else len(images)
