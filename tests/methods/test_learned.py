@@ -6,6 +6,7 @@ from safetensors.torch import load_file, save_file
 import napari_spi as spi
 from napari_spi.methods.builtin.learned.evidence import mirror
 from napari_spi.methods.builtin.learned.network import BUILT_IN
+from napari_spi.methods.builtin.learned.solver import _TV_STEPS
 from napari_spi.metrics.reference import psnr
 from napari_spi.metrics.signals import signal_fit
 from napari_spi.scenes.catalogue import make_scene
@@ -122,7 +123,8 @@ def test_other_weights_are_used(measurement, tmp_path):
     silent = {name: 0 * weight for name, weight in load_file(BUILT_IN).items()}
     save_file(silent, tmp_path / "silent.safetensors")
     result = spi.reconstruct(measurement, "learned", weights=tmp_path / "silent.safetensors")
-    np.testing.assert_allclose(result.data, spi.reconstruct(measurement, "tv").data, atol=0.02)
+    rough = spi.reconstruct(measurement, "tv", iterations=_TV_STEPS)
+    np.testing.assert_allclose(result.data, rough.data, atol=1e-4)
 
 
 def test_unusable_weights_are_named(measurement, tmp_path):
