@@ -51,6 +51,7 @@ STUDY = Study(
             [
                 _APD,
                 Variant("apd, 100 steps from noise", "apd", {"start": "noise", "steps": 100}),
+                Variant("apd, 15 steps", "apd", {"steps": 15}),
                 Variant("apd, plain", "apd", {"fast": False}),
             ],
             fixed=_GREY,
