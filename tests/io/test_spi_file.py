@@ -1,4 +1,5 @@
 from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -42,6 +43,24 @@ def test_everything_comes_back_whole(tmp_path, name):
     path = tmp_path / "Größe 1" / "run é.SPI"
     spi.save(path, THINGS[name])
     assert_same(spi.read(path), THINGS[name])
+
+
+def test_files_of_format_version_1_open_whole():
+    folder = Path(__file__).parent / "released"  # never written again
+    measurement = spi.read(folder / "measurement-v1.spi")
+    assert measurement.layout == spi.Layout(PATTERNS, "pairs")
+    assert measurement.readings.metadata == READINGS.metadata
+    assert measurement.readings.data.shape == (64, 3)
+    assert measurement.signals.shape == (len(measurement.patterns), 3)
+    assert measurement.wavelengths.tolist() == [900, 1200, 1100]
+    assert (measurement.dark.tolist(), measurement.white.tolist()) == ([0.1] * 3, [1, 2, 3])
+    assert measurement.corrections == ("Corrected drift.",)
+    assert measurement.metadata == {"devices": {"detector": "simulated"}}
+    result = spi.read(folder / "reconstruction-v1.spi")
+    assert (result.method, result.options["snapshot_every"]) == ("gd", 1)
+    assert len(result.extras["snapshots"]) == len(result.history["misfit"])
+    fitted = spi.simulate(result, measurement.patterns).signals
+    np.testing.assert_allclose(fitted, measurement.signals, atol=1e-4)
 
 
 def test_the_file_lists_the_patterns_and_not_just_their_order(tmp_path):
