@@ -13,8 +13,7 @@ _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "
 
 
 def options_of(method: str) -> tuple[Option, ...]:
-    settings: type = get_method(method).options
-    return describe(settings)
+    return describe(get_method(method).options)
 
 
 def parse_value(option: Option, text: str) -> Any:
