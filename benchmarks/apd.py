@@ -11,7 +11,7 @@ from pathlib import Path
 from skimage import data
 
 import napari_spi as spi
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.workflows.compare.cases import list_cases
 from napari_spi.workflows.compare.engine import in_order, run_cases
 from napari_spi.workflows.compare.report import open_store, write_report

@@ -9,7 +9,7 @@ import numpy as np
 
 import napari_spi as spi
 from benchmarks.captures import exposed, psnr, traced
-from napari_spi.measurement.detection import guess_layouts
+from napari_spi.calibration.detection import guess_layouts
 from napari_spi.scenes.photographs import SIX_PICTURES, photograph
 
 PATTERNS = spi.Patterns.hadamard(64, 0.1)

@@ -9,8 +9,8 @@ import numpy as np
 
 import napari_spi as spi
 from benchmarks.captures import exposed, psnr, traced
-from napari_spi.measurement.layout import ENCODINGS
-from napari_spi.measurement.traces.levels import Channel
+from napari_spi.calibration.traces.levels import Channel
+from napari_spi.data.layout import ENCODINGS
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 

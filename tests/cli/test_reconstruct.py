@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 import napari_spi as spi
 from napari_spi.cli import main
+from napari_spi.data.pictures import Picture
 from napari_spi.io.journal import Header, Journal
-from napari_spi.measurement.pictures import Picture
 from napari_spi.scenes.photographs import photograph
 from napari_spi.workflows.batch.recipe import Recipe
 from napari_spi.workflows.importing import ImportSettings

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import napari_spi as spi
 from napari_spi.cli import main
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.scenes.photographs import photograph
 from tests.tiny_model import save_tiny_model
 

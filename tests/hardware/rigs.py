@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 import napari_spi as spi
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.hardware import registry
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings, Timing
-from napari_spi.measurement.pictures import Cube, Picture
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
+from napari_spi.data.pictures import Picture
 from napari_spi.hardware import calibration
 from napari_spi.hardware.placement import Placement
-from napari_spi.measurement.pictures import Picture
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan
 from tests.hardware.rigs import cube, quick_rig

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_spi as spi
+from napari_spi.data.pictures import Picture
 from napari_spi.hardware import registry
 from napari_spi.hardware.base import Detector, Modulator
 from napari_spi.hardware.frames import TEST_PATTERNS, alignment_frame
 from napari_spi.hardware.placement import Placement
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings
-from napari_spi.measurement.pictures import Picture
 from tests.hardware.rigs import error, grey, quick_rig, quick_settings, record, with_device
 
 PLAIN = replace(quick_settings(), detector_options={})

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from napari_spi.calibration.traces.levels import Channel
 from napari_spi.hardware import base, bench, markers, rig, simulated, timings
 from napari_spi.hardware.base import Glitch, Modulator
-from napari_spi.measurement.traces.levels import Channel
 from tests.hardware.rigs import error, grey, quick_settings, record, with_device
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import napari_spi as spi
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 
 CUBE = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
 AWKWARD = {"note": "µ }\nbands = 9\n; {%41", "list": [1, None]}

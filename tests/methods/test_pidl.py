@@ -5,7 +5,7 @@ import platformdirs
 import pytest
 
 import napari_spi as spi
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.methods.builtin.pidl import training
 from napari_spi.methods.run import Run
 from napari_spi.scenes.photographs import photograph

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import napari_spi as spi
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.regions import regions
 from napari_spi.plugin.widgets.cubes import (

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Cube, Picture
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.workflows.composites import CompositeSettings, composite
 from napari_spi.workflows.cubes import (

@@ -6,7 +6,7 @@ import pytest
 
 import napari_spi as spi
 from benchmarks.captures import exposed, psnr, traced
-from napari_spi.measurement.layout import ENCODINGS
+from napari_spi.data.layout import ENCODINGS
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.scenes.photographs import photograph
 from napari_spi.workflows.importing import ImportSettings, second_opinion, to_measurement

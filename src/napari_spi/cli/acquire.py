@@ -11,6 +11,7 @@ import click
 from tqdm import tqdm
 
 from napari_spi.cli.flags import Flag, SectionedCommand, flag, given
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware import calibration
 from napari_spi.hardware.placement import Placement
@@ -18,7 +19,6 @@ from napari_spi.hardware.registry import ROLES, SIMULATED, Role, device_class, d
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.io import dispatch
-from napari_spi.measurement.pictures import Picture
 from napari_spi.options import describe
 from napari_spi.scenes.catalogue import SCENES
 from napari_spi.workflows.acquire.acquisition import Acquisition

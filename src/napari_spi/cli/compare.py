@@ -11,10 +11,10 @@ from tqdm import tqdm
 
 from napari_spi.cli.flags import flag, given
 from napari_spi.cli.method_flags import MethodsCommand
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
 from napari_spi.methods.registry import method_names
 from napari_spi.options import describe, find_option
 from napari_spi.workflows.compare.advice import advise

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from napari_spi.cli.flags import flag
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read, save
-from napari_spi.measurement.pictures import Picture
 from napari_spi.options import describe
 from napari_spi.workflows.compare.scenes import built_in, built_in_names, names_a_file
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene

@@ -6,10 +6,10 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Modulator
 from napari_spi.hardware.placement import Area
-from napari_spi.measurement.pictures import Picture
 
 
 class Bench:

@@ -8,11 +8,11 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware.placement import Placement
 from napari_spi.hardware.rig import Busy, Rig
 from napari_spi.hardware.settings import RigSettings, Timing
-from napari_spi.measurement.pictures import Picture
 
 _IDLE_S = 0.08
 _AFTER_FAULT_S = 1.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from napari_spi.calibration.traces.levels import Channel
 from napari_spi.hardware.base import Glitch
-from napari_spi.measurement.traces.levels import Channel
 
 _LEAD = np.array([1, 0, 1, 0, 1, 0, 1, 0], bool)
 _TAIL = np.array([0, 1, 0, 1, 0, 1, 0, 1, 0], bool)

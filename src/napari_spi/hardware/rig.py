@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Detector, Device, Glitch, Modulator
 from napari_spi.hardware.bench import Bench, Observed
@@ -18,7 +19,6 @@ from napari_spi.hardware.registry import Role, device_class
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.hardware.simulated import SimulatedDetector
 from napari_spi.hardware.threads import DeviceThread
-from napari_spi.measurement.pictures import Picture
 from napari_spi.scenes.catalogue import make_scene
 
 

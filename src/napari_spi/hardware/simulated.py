@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Modulator, Recorder, sleep_until
 from napari_spi.hardware.bench import Bench
-from napari_spi.measurement.raw import Trace
 from napari_spi.options import Settings, option
 
 _DARK_COUNTS = 1000.0

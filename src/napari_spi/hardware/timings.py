@@ -8,13 +8,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from napari_spi.calibration.traces.levels import Channel, settled_levels
+from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
 from napari_spi.hardware import markers
 from napari_spi.hardware.base import Glitch, Recorder
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.threads import NoAnswer
-from napari_spi.measurement.raw import Trace
-from napari_spi.measurement.traces.levels import Channel, settled_levels
 
 _BATCH_S = 0.4  # a kill loses the batch under way
 _LISTEN_S = 0.005  # for the detector to begin waiting before the first pulse
@@ -165,7 +165,7 @@ class _Traced(Sequencer):
         return readings[:, None]
 
     def _cut_at_pulses(self, trace: Trace, count: int) -> np.ndarray:
-        from napari_spi.measurement.cutting import cut_trace  # slow to import
+        from napari_spi.calibration.cutting import cut_trace  # slow to import
 
         try:
             return cut_trace(trace, count, sync_channel=1, inverted=False).data

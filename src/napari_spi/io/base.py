@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
-from napari_spi.measurement.raw import Readings, Trace
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.patterns.patterns import Patterns
 
 Thing = Trace | Readings | Patterns | Measurement | Picture

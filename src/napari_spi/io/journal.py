@@ -16,10 +16,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 

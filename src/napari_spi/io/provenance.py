@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Cube, Picture, Reconstruction
 
 _RECONSTRUCTION_FIELDS = ("method", "options", "seconds", "offset_known")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
-from napari_spi.measurement.raw import Readings
 
 # U+FFFD is what a Latin-1 µ decodes to.
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e-3, "n": 1e-9, "p": 1e-12} | dict.fromkeys("uµμ\ufffd", 1e-6)

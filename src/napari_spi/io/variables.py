@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 
+from napari_spi.data.layout import is_binary
+from napari_spi.data.pictures import Cube, Picture, kind_of
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Thing
 from napari_spi.io.stacks import measurement_from, recognise
 from napari_spi.io.text.meaning import as_readings
-from napari_spi.measurement.layout import is_binary
-from napari_spi.measurement.pictures import Cube, Picture, kind_of
-from napari_spi.measurement.raw import Readings, Trace
 
 Arrays = dict[str, np.ndarray]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_spi.measurement.measurement import Measurement
+from napari_spi.data.measurement import Measurement
 from napari_spi.methods.base import Method, Options, Problem, Step
 from napari_spi.methods.noise import estimate_noise
 from napari_spi.methods.spectral.components import Components

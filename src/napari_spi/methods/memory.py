@@ -2,8 +2,8 @@
 
 import math
 
+from napari_spi.data.measurement import Measurement
 from napari_spi.errors import SpiError
-from napari_spi.measurement.measurement import Measurement
 
 _ALWAYS_FITS = 2**26  # bytes
 _PEAK_PER_RESULT = 2

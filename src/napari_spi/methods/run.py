@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Reconstruction
+from napari_spi.data.selection import Selection, is_time_series
 from napari_spi.errors import SpiError
-from napari_spi.measurement.bands import is_time_series
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Reconstruction
-from napari_spi.measurement.selection import Selection
 from napari_spi.methods.estimate import Estimate
 from napari_spi.methods.memory import check_memory
 from napari_spi.methods.registry import get_method

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_spi.data.pictures import Picture
+from napari_spi.data.raw import same_wavelengths
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Picture
-from napari_spi.measurement.raw import same_wavelengths
 
 SSIM_WINDOW = 7
 _BLOCK_VALUES = 2**15  # so many stay in the processor's cache

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data.raw import same_wavelengths
+from napari_spi.data.selection import Selection
 from napari_spi.errors import SpiError
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture, Reconstruction
-from napari_spi.measurement.raw import same_wavelengths
-from napari_spi.measurement.selection import Selection
-from napari_spi.measurement.simulation import simulate
 from napari_spi.metrics.reference import Scored, as_picture
+from napari_spi.scenes.simulation import simulate
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ import napari
 from npe2 import plugin_manager
 from qtpy.QtCore import QTimer
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.io.base import Thing
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.plugin import layers
 from napari_spi.plugin.slider import show_wavelengths
 

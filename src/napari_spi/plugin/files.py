@@ -9,9 +9,9 @@ from napari.plugins.utils import get_preferred_reader
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QThread
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import is_ours, read, save
-from napari_spi.measurement.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.arrival import arrive
 from napari_spi.plugin.parts.threads import wait_for

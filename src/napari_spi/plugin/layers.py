@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Cube, Picture
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Thing
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Cube, Picture
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.patterns.patterns import Patterns
 
 KEY = "spi"

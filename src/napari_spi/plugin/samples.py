@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
 from napari_spi.plugin.arrival import arrive
 from napari_spi.plugin.layers import LayerData
 from napari_spi.plugin.parts.threads import wait_for

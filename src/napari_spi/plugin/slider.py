@@ -7,7 +7,7 @@ from weakref import WeakSet, ref
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QLineEdit
 
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.plugin.layers import KEY, band_on_show, holds, is_cube, wavelengths_of
 from napari_spi.workflows.spectra import band_word
 

@@ -1,7 +1,7 @@
 """The built-in scenes, by name."""
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, check_known
-from napari_spi.measurement.pictures import Picture
 from napari_spi.patterns.patterns import MAX_SIDE, Size
 from napari_spi.scenes.infrared import infrared_cube
 from napari_spi.scenes.photographs import photograph

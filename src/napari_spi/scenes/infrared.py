@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from napari_spi.data.pictures import Cube
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Cube
 
 BANDS = 512
 MAX_PIXELS = 512 * 512  # half a GiB

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_spi.measurement.pictures import Kind, kind_of
+from napari_spi.data.pictures import Kind, kind_of
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Cube, Picture
 from napari_spi.metrics.reference import spectral_angle_map
 from napari_spi.options import Settings, option
 from napari_spi.workflows.spectra import band_positions, band_word, pixel_spectrum

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+from napari_spi.data.measurement import Measurement
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.measurement import Measurement
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 
 

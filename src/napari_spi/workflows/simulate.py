@@ -5,14 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Cube, Picture
-from napari_spi.measurement.simulation import simulate
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.options import Settings, option
 from napari_spi.patterns.bayer import Cell
 from napari_spi.patterns.orders import Order
 from napari_spi.patterns.patterns import MAX_SIDE, Patterns
 from napari_spi.scenes.resize import fit_scene
+from napari_spi.scenes.simulation import simulate
 
 
 @dataclass(frozen=True, kw_only=True)

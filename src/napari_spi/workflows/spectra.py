@@ -7,9 +7,9 @@ from os import PathLike
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
-from napari_spi.measurement.pictures import Picture
 
 _VALUES_AT_ONCE = 2**20
 

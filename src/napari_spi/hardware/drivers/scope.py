@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Recorder
 from napari_spi.hardware.drivers.scope_dialects import DIALECTS, Waveform, family_of
-from napari_spi.measurement.raw import Trace
 from napari_spi.options import Settings, option
 
 _STALE_STATUS_S = 0.1

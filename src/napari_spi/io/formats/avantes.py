@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import DAMAGED, number, parsing, take
 from napari_spi.io.units import spectra
-from napari_spi.measurement.raw import Readings
 
 _SERIES_HEADER = 10_000
 

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path, check_replaceable
 from napari_spi.io.base import Format
@@ -15,7 +16,6 @@ from napari_spi.io.damage import check_memory, parsing
 from napari_spi.io.provenance import checked_picture, describe, described_kind, restore
 from napari_spi.io.text.lines import decode, load_text, with_line_feeds
 from napari_spi.io.units import spectral_axis
-from napari_spi.measurement.pictures import Cube, Picture
 
 _SIGNATURE = re.compile(rb"\W*ENVI\s")
 _ENTRY = re.compile(r"^([^=\n]+)=[ \t]*(?:\{([^}]*)(\}?)|(.*))", re.MULTILINE)

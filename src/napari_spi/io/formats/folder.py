@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io import dispatch
 from napari_spi.io.base import Format
@@ -14,8 +16,6 @@ from napari_spi.io.damage import check_memory
 from napari_spi.io.series import in_order, numbered_series
 from napari_spi.io.stacks import patterns_from_images
 from napari_spi.io.units import shared_axis
-from napari_spi.measurement.pictures import Picture
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.patterns.patterns import Patterns
 
 _FILES_TO_JUDGE_BY = 8

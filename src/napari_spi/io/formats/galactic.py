@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import DAMAGED, number, take
 from napari_spi.io.units import shared_axis, spectra
-from napari_spi.measurement.raw import Readings
 
 _CURRENT, _OTHER_LAYOUTS = b"\x4b", (b"\x4c", b"\x4d")
 _SHORT, _SEVERAL, _X_EACH, _X_LISTED = 0x01, 0x04, 0x40, 0x80  # flags

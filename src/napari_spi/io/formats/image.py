@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Format
 from napari_spi.io.damage import parsing
 from napari_spi.io.provenance import checked_picture, describe
-from napari_spi.measurement.pictures import Picture
 
 _STRETCH = (0.5, 99.5)  # percentiles that become black and white
 

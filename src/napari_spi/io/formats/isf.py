@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import DAMAGED, parsing, take
-from napari_spi.measurement.raw import Trace
 
 _CURVE = re.compile(rb":CURVE? #([1-9])", re.IGNORECASE)
 _PREAMBLE_BYTES = 4096

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import parsing
 from napari_spi.io.text.cells import to_number
 from napari_spi.io.text.lines import decode, lines_forwards, load_text
 from napari_spi.io.units import shared_axis, spectra
-from napari_spi.measurement.raw import Readings
 
 MAX_POINTS = 2**20  # in one spectrum
 _PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]\d+)?"

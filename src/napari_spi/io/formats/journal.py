@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from napari_spi.data.measurement import Measurement
 from napari_spi.io.base import Format
 from napari_spi.io.journal import SIGNATURE, journal_path, read_journal
-from napari_spi.measurement.measurement import Measurement
 
 
 def _claims(path: Path, head: bytes) -> bool:

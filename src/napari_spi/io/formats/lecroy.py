@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import DAMAGED, number, take
-from napari_spi.measurement.raw import Trace
 
 _MARK = b"WAVEDESC"
 _SOURCE = 344

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import parsing
 from napari_spi.io.formats.arrays import load_npy
 from napari_spi.io.text.lines import decode, load_text
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings
 from napari_spi.patterns.patterns import MAX_SIDE, Patterns
 from napari_spi.patterns.walsh import sequencies
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import optional_library, parsing
 from napari_spi.io.units import shared_axis
-from napari_spi.measurement.raw import Trace
 
 _DS1000Z = b"\x01\xff\xff\xff"
 _SIGNATURES = (b"\xa5\xa5\xa4\x01", b"\xa1\xa5\0\0", b"\xa5\xa5\0\0", b"\xa5\xa58\0", _DS1000Z)

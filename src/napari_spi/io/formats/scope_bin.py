@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import DAMAGED, number, take
 from napari_spi.io.units import shared_axis
-from napari_spi.measurement.raw import Trace
 
 _SIGNATURES = (b"AG01", b"AG03", b"AG10", b"RG01", b"RG03")
 _VOLTS, _PEAK_MAXIMA, _PEAK_MINIMA = 1, 2, 3  # buffer types

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.damage import parsing
 from napari_spi.io.formats.arrays import load_npz
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings
 from napari_spi.patterns.patterns import Patterns
 
 _DATA, _METADATA = "_spectraldata.npz", "_metadata.json"

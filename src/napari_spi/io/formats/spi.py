@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.layout import Layout
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Format, Thing
 from napari_spi.io.damage import parsing
-from napari_spi.measurement.layout import Layout
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Cube, Picture, Reconstruction
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, Trace, band_count
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.tables import write_columns
@@ -17,8 +19,6 @@ from napari_spi.io.text.lines import Text, count_lines, decode, is_text, mapped_
 from napari_spi.io.text.meaning import interpret
 from napari_spi.io.text.table import parse_table
 from napari_spi.io.text.vendors import counted_table, vendor_reader
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, Trace, band_count
 
 _LONG_ROW_BYTES = 2**15
 

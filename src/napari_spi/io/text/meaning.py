@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.text.cells import split
 from napari_spi.io.text.labels import Label, header_bands, labels_of, name_in_volts
 from napari_spi.io.text.table import Table
 from napari_spi.io.units import factor, shared_axis, spectra
-from napari_spi.measurement.raw import Readings, Trace
 
 _WAVELENGTH_RANGE = (150, 30_000)  # nm
 _LEAST_BANDS = 4  # that can be told from readings by their look

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.text.cells import is_number, is_value, split, to_number
 from napari_spi.io.text.dialect import Dialect
@@ -14,7 +15,6 @@ from napari_spi.io.text.labels import Label, header_bands, header_cells, labels_
 from napari_spi.io.text.lines import Text, decode, lines_forwards, sample_of
 from napari_spi.io.text.meaning import as_spectra, as_trace, interpret
 from napari_spi.io.text.table import Table, parse_table
-from napari_spi.measurement.raw import Readings, Trace
 
 _HEADER_BYTES = 2**12
 _TEKTRONIX_ROW = rb"record length[ \"]*([,;\t])[^\r\n]*?\1[a-z \"]*(\1[ \"]*[-+\d][-+\d.,e\"]*){2}"

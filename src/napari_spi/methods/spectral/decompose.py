@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_spi.measurement.measurement import Measurement
+from napari_spi.data.measurement import Measurement
 from napari_spi.methods.noise import estimate_noise
 from napari_spi.methods.spectral.components import Bands, Components
 from napari_spi.methods.spectral.remainder import Floor, find_features, find_floor, noise_share

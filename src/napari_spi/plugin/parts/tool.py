@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.options import Settings
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.form import SettingsForm

@@ -6,8 +6,8 @@ from typing import Any
 
 from magicgui.widgets import ComboBox
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.arrival import open_widget
 from napari_spi.plugin.parts.form import SettingsForm

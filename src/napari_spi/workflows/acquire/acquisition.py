@@ -15,12 +15,12 @@ from typing import Self
 import numpy as np
 import psutil
 
+from napari_spi.data.measurement import Measurement
 from napari_spi.errors import SpiError
 from napari_spi.hardware.calibration import Reference, dark_level, white_level
 from napari_spi.hardware.checks import CheckedMeasurer
 from napari_spi.hardware.rig import Rig, Stopped
 from napari_spi.io.journal import Header
-from napari_spi.measurement.measurement import Measurement
 from napari_spi.workflows.acquire import continuity
 from napari_spi.workflows.acquire.plan import Plan
 from napari_spi.workflows.acquire.preview import Preview

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from napari_spi.data.raw import same_wavelengths
 from napari_spi.errors import SpiError
 from napari_spi.hardware.checks import CheckedMeasurer, halves
 from napari_spi.hardware.rig import Rig
-from napari_spi.measurement.raw import same_wavelengths
 from napari_spi.workflows.acquire.run_file import KEY, EarlierRun
 
 _COMPARED_PATTERNS = 12

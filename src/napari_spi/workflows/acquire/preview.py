@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Reconstruction
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Reconstruction
 from napari_spi.patterns.patterns import Patterns
 
 _MOST_VALUES = 2**22  # of a cube; a larger one is previewed with its bands binned

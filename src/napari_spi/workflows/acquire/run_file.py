@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.settings import RigSettings
 from napari_spi.io import dispatch
 from napari_spi.io.journal import Header, Journal, journal_path
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.workflows.acquire.plan import Plan
 
 KEY = "acquisition"  # in a measurement's metadata

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import find_format, read
 from napari_spi.io.series import numbered_series
-from napari_spi.measurement.raw import Readings
 
 _PROSE_SUFFIXES = (".md", ".log", ".json", ".yaml", ".toml", ".ini", ".html", ".py", ".m", ".ipynb")
 _PROSE_STEMS = ("readme", "notes", "license", "licence")

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from napari_spi.analysis.reflectance import absorbance, reflectance
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture, Reconstruction
-from napari_spi.measurement.reflectance import absorbance, reflectance
 from napari_spi.methods.registry import get_method
 from napari_spi.methods.run import reconstruct
 from napari_spi.options import Settings, option, typed_path

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
 from napari_spi.errors import SpiError
-from napari_spi.measurement.measurement import Measurement
 from napari_spi.methods.base import Method, Options
 from napari_spi.methods.registry import get_method
 from napari_spi.options import describe, find_option

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read, save
-from napari_spi.measurement.pictures import Picture
 from napari_spi.workflows.compare.cases import Case, list_cases
 from napari_spi.workflows.compare.scoring import score_case
 from napari_spi.workflows.compare.study import Grid, Scenes, Study, Variant

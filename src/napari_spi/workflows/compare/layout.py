@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from napari_spi.measurement.measurement import Measurement
+from napari_spi.data.measurement import Measurement
 from napari_spi.workflows.compare.engine import Row
 from napari_spi.workflows.compare.scenes import measure
 from napari_spi.workflows.compare.scoring import shown_image

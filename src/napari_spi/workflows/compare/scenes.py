@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
 from napari_spi.metrics.reference import natural_range
 from napari_spi.options import option
 from napari_spi.scenes.catalogue import SCENES, make_scene

@@ -6,9 +6,9 @@ from threading import Event
 
 import numpy as np
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture, Reconstruction
-from napari_spi.measurement.selection import Selection
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data.selection import Selection
 from napari_spi.methods.registry import get_method
 from napari_spi.metrics.reference import SSIM_WINDOW, psnr, rmse, spectral_angle, ssim
 from napari_spi.metrics.signals import signal_fit

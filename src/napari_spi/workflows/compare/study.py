@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
 from napari_spi.methods.registry import DEFAULT_METHOD
 from napari_spi.options import Option, describe
 from napari_spi.workflows.compare.scenes import SceneSettings

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Reconstruction
+from napari_spi.data.selection import Selection
 from napari_spi.errors import SpiError
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Reconstruction
-from napari_spi.measurement.selection import Selection
 from napari_spi.methods.run import Run
 from napari_spi.metrics.signals import SignalFit, predict
 from napari_spi.patterns.patterns import Patterns

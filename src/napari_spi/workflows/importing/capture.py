@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_spi.calibration.cutting import NEGATED, Cut, channel_index, find_cut
+from napari_spi.calibration.traces.run import is_inverted
+from napari_spi.data.raw import Readings, Trace, over_bands
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Thing
-from napari_spi.measurement.cutting import NEGATED, Cut, channel_index, find_cut
-from napari_spi.measurement.raw import Readings, Trace, over_bands
-from napari_spi.measurement.traces.run import is_inverted
 from napari_spi.workflows.importing.settings import ImportSettings
 
 # The settings that `to_capture` looks at.

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spi.analysis.reflectance import white_from_spectrum
+from napari_spi.calibration.encodings import find_slip
+from napari_spi.calibration.trends import scatter
+from napari_spi.data.layout import Layout
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.orientation import oriented, oriented_as
+from napari_spi.data.raw import Readings, Trace, over_bands
+from napari_spi.data.selection import is_time_series
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Thing
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.bands import is_time_series
-from napari_spi.measurement.encodings import find_slip
-from napari_spi.measurement.layout import Layout
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.orientation import oriented, oriented_as
-from napari_spi.measurement.raw import Readings, Trace, over_bands
-from napari_spi.measurement.reflectance import white_from_spectrum
-from napari_spi.measurement.trends import scatter
 from napari_spi.options import typed_path
 from napari_spi.workflows.importing import references
 from napari_spi.workflows.importing.capture import Capture, to_capture

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spi.analysis.reflectance import white_from_region
+from napari_spi.calibration.cutting import channel_index
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, Trace, same_wavelengths
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Thing
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.cutting import channel_index
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, Trace, same_wavelengths
-from napari_spi.measurement.reflectance import white_from_region
 from napari_spi.methods.run import reconstruct
 from napari_spi.options import typed_number, typed_path
 from napari_spi.workflows.importing.capture import to_capture

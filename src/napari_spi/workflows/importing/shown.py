@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spi.data.layout import Layout, exposures_per_pattern
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
 from napari_spi.io.stacks import recognise
-from napari_spi.measurement.layout import Layout, exposures_per_pattern
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.options import typed_path
 from napari_spi.patterns.other_orders import patterns_in_order
 from napari_spi.patterns.patterns import Patterns

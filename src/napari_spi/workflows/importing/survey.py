@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.calibration.detection import guess_layouts
+from napari_spi.data.layout import Layout
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, over_bands
 from napari_spi.errors import SpiError
-from napari_spi.measurement.detection import guess_layouts
-from napari_spi.measurement.layout import Layout
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, over_bands
 from napari_spi.workflows.importing.capture import Capture
 from napari_spi.workflows.importing.settings import ImportSettings
 

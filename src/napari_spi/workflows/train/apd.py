@@ -3,10 +3,10 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
 from napari_spi.methods.builtin.apd import ApdTraining
 from napari_spi.methods.run import reconstruct
 from napari_spi.workflows.train.base import Job, Progress, Trainer, Training

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, finite_array
-from napari_spi.measurement.pictures import Picture
 from napari_spi.methods.builtin.apd import ApdTraining
 from napari_spi.methods.builtin.apd.cosines import regrid
 from napari_spi.methods.builtin.apd.model import Model

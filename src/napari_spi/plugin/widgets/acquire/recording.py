@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.layers import LayerData
 from napari_spi.plugin.parts.job import Cancelled, Progress

@@ -7,8 +7,8 @@ from magicgui.widgets import ComboBox
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog
 
+from napari_spi.data.pictures import Picture
 from napari_spi.hardware.registry import SIMULATED, Role, device_class, devices
-from napari_spi.measurement.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.form import SettingsForm
 from napari_spi.plugin.parts.panel import Panel, side_by_side

@@ -5,8 +5,8 @@ from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QVBoxLayout, QWidget
 
+from napari_spi.data.pictures import Reconstruction
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Reconstruction
 from napari_spi.methods.registry import method_names
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.form import SettingsForm, narrow

@@ -9,9 +9,9 @@ from typing import Any
 
 from qtpy.QtWidgets import QApplication, QCheckBox, QTabWidget, QVBoxLayout, QWidget
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
-from napari_spi.measurement.pictures import Picture
 from napari_spi.methods.registry import get_method
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress

@@ -5,7 +5,7 @@ from typing import Any
 
 from qtpy.QtCore import QTimer
 
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.form import SettingsForm
 from napari_spi.plugin.parts.panel import Panel, sentence

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.tool import PictureTool
 from napari_spi.plugin.regions import pixel_at

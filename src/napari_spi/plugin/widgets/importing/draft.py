@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Thing
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings
 from napari_spi.plugin.widgets.importing.gallery import PLACES
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, Capture, to_capture

@@ -6,9 +6,9 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QFileDialog, QToolButton, QWidget
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.io.base import Thing
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.options import describe
 from napari_spi.plugin.parts.form import SettingsForm
 from napari_spi.plugin.parts.panel import labelled, sentence, side_by_side

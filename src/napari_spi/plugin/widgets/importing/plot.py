@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from napari_spi.calibration.cutting import Cut
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.io.base import Thing
-from napari_spi.measurement.cutting import Cut
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, Trace
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.plugin.parts.plot import COLOURS, Plot
 from napari_spi.workflows.importing.capture import Capture

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
 from napari_spi.plugin import layers
 
 IMPORTED = "imported"  # set in the metadata of a layer that needs no further import

@@ -10,11 +10,11 @@ from napari.layers import Image
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
+from napari_spi.calibration.traces.period import NoClock
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.raw import Readings, Trace
-from napari_spi.measurement.traces.period import NoClock
 from napari_spi.plugin import layers
 from napari_spi.plugin.arrival import open_widget
 from napari_spi.plugin.parts.job import Job

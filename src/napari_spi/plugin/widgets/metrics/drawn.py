@@ -8,8 +8,8 @@ import numpy as np
 from napari.layers import Shapes
 from qtpy.QtCore import QTimer
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Picture
 from napari_spi.metrics.regions import contrast_to_noise, line_profile, modulation
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers

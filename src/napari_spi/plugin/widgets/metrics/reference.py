@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Cube, Picture, Reconstruction
 from napari_spi.metrics import reference as metrics
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers

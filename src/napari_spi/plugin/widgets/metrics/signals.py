@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Picture, Reconstruction
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture, Reconstruction
 from napari_spi.metrics.signals import SignalFit, signal_fit
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.picker import LayerPicker

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from napari_spi.data.pictures import Picture
 from napari_spi.io.tables import write_csv
-from napari_spi.measurement.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, sentence, side_by_side

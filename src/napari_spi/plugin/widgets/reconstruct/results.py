@@ -5,7 +5,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from napari_spi.measurement.pictures import Cube, Picture, Reconstruction
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.plugin import layers
 
 _ORIGIN = "spi_origin"

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Cube, Picture, Reconstruction
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.methods.base import Method
 from napari_spi.methods.run import Run
 from napari_spi.plugin import layers

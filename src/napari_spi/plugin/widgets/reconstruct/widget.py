@@ -6,9 +6,9 @@ from typing import Any
 from magicgui.widgets import ComboBox
 from qtpy.QtWidgets import QApplication
 
-from napari_spi.measurement.bands import is_time_series
-from napari_spi.measurement.measurement import Measurement
-from napari_spi.measurement.pictures import Reconstruction
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Reconstruction
+from napari_spi.data.selection import is_time_series
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.form import SettingsForm

@@ -10,8 +10,8 @@ from napari.layers import Labels, Points
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QLabel
 
+from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
-from napari_spi.measurement.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, side_by_side

@@ -1,0 +1,1 @@
+"""What a finished picture says about the sample."""

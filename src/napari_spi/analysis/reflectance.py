@@ -1,0 +1,106 @@
+"""Reflectance and absorbance: a finished picture divided by a white reference."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spi.calibration.trends import scatter
+from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data.raw import same_wavelengths
+from napari_spi.errors import SpiError, finite_array
+
+AnyPicture = TypeVar("AnyPicture", bound=Picture)
+
+_UNLIT_FRACTION = 0.01  # of the white reference's bright level
+
+
+def white_from_spectrum(
+    all_on: ArrayLike, pixels: int, *, dark: ArrayLike = 0.0, exposure_ratio: float = 1.0
+) -> np.ndarray:
+    """Return what one white pixel reads, from the all-on reading of a white target.
+
+    `dark` belongs to that same reading. `exposure_ratio` is the measurement's exposure time
+    divided by the reference's.
+    """
+    light = finite_array(all_on, "white reading").astype(np.float64) - finite_array(dark, "dark")
+    return light * (exposure_ratio / pixels)
+
+
+def white_from_region(picture: Picture, region: ArrayLike) -> np.ndarray:
+    """Return the mean of each band or colour where `region`, booleans (rows, cols), is true."""
+    bands, inside = picture.planes, np.asarray(region, bool)
+    if inside.shape != bands.shape[1:]:
+        raise SpiError(f"The region has the shape {inside.shape}, not {bands.shape[1:]}.")
+    if not inside.any():
+        raise SpiError("The white region covers no pixel of the picture.")
+    return bands[:, inside].mean(axis=1, dtype=np.float64)
+
+
+def reflectance(picture: AnyPicture, white: Picture | ArrayLike | None = None) -> AnyPicture:
+    """Divide `picture` by a white reference. For a colour picture, that is a white balance.
+
+    `white` is one value per band, or a picture of a white target, which also corrects uneven
+    lighting. By default it is the reference recorded with the measurement. Where it holds under
+    1 % of its bright level, or drowns in its own noise, the result is NaN.
+    """
+    if quantity := picture.metadata.get("quantity"):
+        raise SpiError(f"The picture holds {quantity} already; start from the reconstruction.")
+    for role, one in (("picture", picture), ("white reference", white)):
+        if isinstance(one, Reconstruction) and not one.offset_known:
+            raise SpiError(
+                f"The mean level of the {role} is unknown, since it has no usable all-on "
+                "reading, so its reflectance would be wrong."
+            )
+    reference = _reference(picture, white)
+    lit = reference > _unlit_level(reference)
+    if not lit.any():
+        raise SpiError("The white reference holds no light.")
+    gain = np.divide(1, reference, out=np.full(reference.shape, np.nan, np.float32), where=lit)
+    data = np.empty(picture.data.shape, np.float32)
+    result = replace(picture, data=data, metadata=picture.metadata | {"quantity": "reflectance"})
+    np.multiply(picture.planes, gain, out=result.planes)
+    # Uncertainty and snapshots are in the old unit.
+    return replace(result, extras={}) if isinstance(result, Reconstruction) else result
+
+
+def absorbance(picture: AnyPicture, white: Picture | ArrayLike | None = None) -> AnyPicture:
+    """Return −log₁₀ of the `reflectance`, and NaN where that is not positive."""
+    result = reflectance(picture, white)
+    data = result.data
+    data[data <= 0] = np.nan
+    np.negative(np.log10(data, out=data), out=data)
+    return replace(result, metadata=result.metadata | {"quantity": "absorbance"})
+
+
+def _reference(picture: Picture, white: Picture | ArrayLike | None) -> np.ndarray:
+    """Return the white reference as (bands, rows, cols) or (bands, 1, 1)."""
+    if white is None and isinstance(picture, Reconstruction):
+        white = picture.white
+    if white is None:
+        raise SpiError("The measurement has no white reference; give a spectrum or a picture.")
+    if isinstance(white, Picture):
+        if not same_wavelengths(picture.wavelengths, white.wavelengths):
+            raise SpiError("The white reference has other wavelengths than the picture.")
+        white = white.data
+    values, bands = np.asarray(white), len(picture.planes)
+    if values.shape == picture.data.shape:
+        return replace(picture, data=values).planes
+    if values.ndim > 1 or values.size not in (1, bands):
+        raise SpiError(
+            f"The white reference has the shape {values.shape}, but it needs "
+            f"{bands} value(s) or the picture's shape {picture.data.shape}."
+        )
+    return np.broadcast_to(values, bands).reshape(-1, 1, 1)
+
+
+def _unlit_level(reference: np.ndarray) -> float:
+    """Return the level below which `reference` is too faint to divide by."""
+    spectrum = np.nan_to_num(reference.mean(axis=(1, 2), dtype=np.float64))
+    # A percentile, so that one hot channel masks nothing. Light is never negative, so negative
+    # values show how far noise reaches in the unlit bands.
+    bright = np.percentile(spectrum, 98, method="lower") if len(spectrum) > 3 else spectrum.max()
+    negative = spectrum[spectrum < 0]
+    noise = scatter(negative) if len(negative) >= 5 else 0.0
+    return float(max(_UNLIT_FRACTION * bright, 4 * noise, 0))

@@ -1,0 +1,83 @@
+"""What raw readings reveal about their encoding and their repeats, whatever the order."""
+
+import numpy as np
+
+from napari_spi.calibration.trends import local_level, scatter
+from napari_spi.data.layout import Encoding
+
+_MOST_REPEATS = 1024
+
+
+def likely_encodings(values: np.ndarray) -> tuple[list[Encoding], bool]:
+    """Return the encodings, likeliest first, and whether the first is beyond doubt."""
+    usual = np.median(values)
+    first, reach = values[0] - usual, np.abs(values - usual).max()
+    # Light alone never changes sign, and a fine pattern passes half of it.
+    alone: list[Encoding] = ["single", "signed"]
+    if abs(usual) < max(0.1 * reach, scatter(values - usual) * (values.min() < -0.1 * reach)):
+        alone.reverse()
+    if len(values) % 2:
+        return alone, abs(first) > 0.7 * reach
+    adjacent, halves = _balance(*values.reshape(-1, 2).T), _balance(*values.reshape(2, -1))
+    paired: Encoding = "blocks" if halves < adjacent else "pairs"
+    if paired == "pairs" and values[0] < values[1]:
+        paired = "pairs-reversed"
+    if (balance := min(adjacent, halves)) < 0.5:
+        return [paired, *alone], balance < 0.4
+    return [alone[0], paired, alone[1]], balance > 0.6 and abs(first) > 0.7 * reach
+
+
+def find_repeats(values: np.ndarray) -> int:
+    """Return how many readings in a row belong to one exposure."""
+    steps = np.diff(values, prepend=values[0])
+    for repeats in _divisors(len(values), 64):
+        energy = np.sort(steps.reshape(-1, repeats) ** 2, axis=0)
+        # With and without the largest steps, so that neither they nor the noise decide alone.
+        whole, most = energy.mean(axis=0), energy[: -len(energy) // 8].mean(axis=0)
+        if whole[1:].max() < 0.05 * whole[0] and most[1:].max() < 0.6 * most[0]:
+            return repeats
+    return 1
+
+
+def find_runs(values: np.ndarray) -> int:
+    """Return how many times the whole sequence was shown."""
+    for runs in _divisors(len(values), _MOST_REPEATS):
+        each = values.reshape(runs, -1)
+        each = each / (np.abs(each).mean(axis=1, keepdims=True) + 1e-100)
+        each -= np.median(each, axis=1, keepdims=True)
+        sizes = np.linalg.norm(each, axis=1)
+        alike = (np.sum(each[1:] * each[:-1], axis=1) > 0.8 * sizes[1:] * sizes[:-1]).all()
+        if alike and sizes.min() > 0.75 * sizes.max():
+            return runs
+    return 1
+
+
+def find_slip(values: np.ndarray) -> int | None:
+    """Return about where readings begin to pair with their other neighbour, if they ever do."""
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+    if len(values) < 32:
+        return None
+    sums = (values[1:] + values[:-1])[: (len(values) - 1) // 2 * 2].reshape(-1, 2)
+    changes = np.abs(np.diff(sums, axis=0))
+    changes[[0, -1], 0] = 0
+    own, other = uniform_filter1d(changes, 64, axis=0, mode="constant").T
+    # A single faulty reading unsettles both kinds of sum, though not in quite the same place.
+    slipped = np.flatnonzero(own > 3 * maximum_filter1d(other, 5) + 1e-4 * np.ptp(values))
+    return 2 * int(slipped[0]) if len(slipped) else None
+
+
+def _divisors(count: int, most: int) -> list[int]:
+    """Return the divisors that leave at least 32 readings, largest first."""
+    return [n for n in range(min(most, count // 32), 1, -1) if count % n == 0]
+
+
+def _balance(one: np.ndarray, other: np.ndarray) -> float:
+    """Return near 0 if the two always add up to the same, and near 1 if they are unrelated."""
+    sums, differences = (part - local_level(part) for part in (one + other, one - other))
+    # Only the readings far from the usual level tell; where unrelated, their partners stay near it.
+    far = np.maximum(np.abs(sums + differences), np.abs(sums - differences))
+    largest = np.argsort(-far)[: max(6, int(np.sqrt(len(one)) / 2))]
+    if largest[0] == 0 and sums[0] > 0.6 * abs(differences[0]) and one[0] > other[0]:
+        return 1.0  # the all-on reading has no dark partner
+    return float(np.median(np.abs(sums[largest]) / (far[largest] / 2 + 1e-100)))

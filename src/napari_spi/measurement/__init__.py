@@ -1,1 +1,0 @@
-"""The data types, and the steps from raw readings to signals."""

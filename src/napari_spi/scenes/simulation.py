@@ -1,0 +1,117 @@
+"""Simulated measurements of a known scene."""
+
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
+from napari_spi.errors import SpiError, finite_array
+from napari_spi.patterns.patterns import Patterns, checked_seed
+
+_VALUES_AT_ONCE = 2**21
+
+
+def simulate(
+    scene: ArrayLike | Picture,
+    patterns: Patterns,
+    *,
+    snr_db: float | None = None,
+    photons: float | None = None,
+    wavelengths: ArrayLike | None = None,
+    seed: int = 0,
+) -> Measurement:
+    """Measure `scene` with `patterns`.
+
+    Parameters
+    ----------
+    scene
+        Grey (rows, cols), a cube (bands, rows, cols) or, for Bayer-coded patterns, colour
+        (rows, cols, 3). A `Cube` brings its wavelengths along.
+    snr_db
+        Adds white Gaussian noise of one σ for all bands: the rms of the signals, without the
+        all-on pattern's, times 10^(−snr_db / 20).
+    photons
+        Adds photon noise to each pattern and its complement. This many photons arrive in one
+        exposure of the whole scene, in the average band.
+    """
+    if isinstance(scene, Picture):
+        wavelengths = scene.wavelengths if wavelengths is None else wavelengths
+        scene = scene.data
+    scene = finite_array(scene, "scene")
+    images = _as_batch(scene, patterns)
+    signals = _forward(images, patterns)
+    rng = np.random.default_rng(checked_seed(seed))
+    sigma = 0.0
+    if snr_db is not None:
+        if not isinstance(snr_db, Real) or not snr_db >= -100:
+            raise SpiError(f"The signal-to-noise ratio must be -100 dB or more, not {snr_db}.")
+        varying = signals if patterns.all_on.all() else signals[~patterns.all_on]
+        sigma = float(np.sqrt(np.mean(varying**2)) * 10 ** (-snr_db / 20))
+    if photons is not None:
+        signals = _with_photon_noise(signals, images, patterns, photons, rng)
+    if sigma:
+        signals += sigma * rng.standard_normal(signals.shape)
+    is_cube = scene.ndim == 3 and not patterns.bayer
+    settings = {"snr_db": snr_db, "photons": photons, "seed": seed}
+    return Measurement(
+        patterns,
+        signals if is_cube else signals[:, 0],
+        None if wavelengths is None else np.asarray(wavelengths),
+        metadata={"simulated": settings},
+    )
+
+
+def _as_batch(scene: np.ndarray, patterns: Patterns) -> np.ndarray:
+    """Return the scene as (bands, channels, rows, cols)."""
+    rows, cols = patterns.shape
+    if patterns.bayer:
+        if scene.shape != (rows, cols, 3):
+            raise SpiError(
+                f"These Bayer-coded patterns need a colour scene of shape {(rows, cols, 3)}, "
+                f"not {scene.shape}."
+            )
+        return np.moveaxis(scene, -1, 0)[None]
+    if scene.shape == (rows, cols, 3):
+        raise SpiError("A colour scene needs Bayer-coded patterns; set bayer, or make it grey.")
+    if scene.ndim > 3 or scene.shape[-2:] != patterns.shape:
+        raise SpiError(
+            f"The scene has the shape {scene.shape}, but the patterns are {rows}×{cols}."
+        )
+    return scene.reshape(-1, 1, rows, cols)
+
+
+def _forward(images: np.ndarray, patterns: Patterns) -> np.ndarray:
+    """Return the signals (M, bands), in double precision without copying a whole cube."""
+    signals = np.empty((len(patterns), len(images)))
+    step = max(1, _VALUES_AT_ONCE // patterns.pixels)
+    for first in range(0, len(images), step):
+        bands = slice(first, first + step)
+        signals[:, bands] = patterns.operator.forward(images[bands].astype(np.float64)).T
+    return signals
+
+
+def _with_photon_noise(
+    signals: np.ndarray,
+    images: np.ndarray,
+    patterns: Patterns,
+    photons: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    if not isinstance(photons, Real) or not 0 < photons <= 1e15:
+        raise SpiError(f"The photon count must be above 0 and at most 1e15, not {photons}.")
+    if images.min() < 0 or not images.any():
+        raise SpiError("Photon noise needs a scene with some light and no negative values.")
+    seen = images * patterns.bayer.mask(patterns.shape) if patterns.bayer else images
+    total = seen.sum(axis=(1, 2, 3), dtype=np.float64)
+    dense = patterns.family == "dense"
+    if dense:
+        total *= max(float(patterns.table.max()), -float(patterns.table.min()))
+    per_unit = photons / total.mean()
+    if dense and patterns.table.min() >= 0:  # shown as they are, with no complement
+        return rng.poisson(signals * per_unit) / per_unit
+    shown, complement = (
+        rng.poisson(np.maximum(total + sign * signals, 0) * (per_unit / 2)) for sign in (1, -1)
+    )
+    return (shown - complement) / per_unit
