@@ -1,12 +1,11 @@
 """The acquisition loop: measure a batch, check it, put it on disk."""
 
 import math
-import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from os import PathLike
@@ -28,7 +27,6 @@ from napari_spi.workflows.acquire.run_file import KEY, EarlierRun, RunFile
 
 _BATCH_BYTES = 2**25  # of frames
 _COPIES = 3  # of the readings, while a file opens
-_SWITCH_INTERVAL_S = 0.00005
 
 
 class Acquisition:
@@ -95,7 +93,7 @@ class Acquisition:
         """Measure until the plan is done or `rig.stop` is set, and return what the file holds."""
         with self.file.locked():
             try:
-                with self.rig.in_use(), _quick_thread_switches(), suppress(Stopped):
+                with self.rig.in_use(), suppress(Stopped):
                     self._record(on_batch)
             except BaseException as error:
                 with suppress(SpiError):  # the journal stays, and opens just as well
@@ -211,14 +209,3 @@ class Acquisition:
             self.rig.blank()
         while self.paused.is_set():
             self.rig.wait(0.02)
-
-
-@contextmanager
-def _quick_thread_switches() -> Iterator[None]:
-    """Python lets a busy thread, such as one that draws, hold up the devices for 5 ms at a time."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual)
