@@ -7,7 +7,7 @@ import napari_spi as spi
 from benchmarks.captures import exposed
 from napari_spi.calibration.detection import guess_layouts
 from napari_spi.data.layout import ENCODINGS
-from napari_spi.patterns.other_orders import KNOWN_ORDERS, patterns_in_order
+from napari_spi.patterns.orders import KNOWN_ORDERS
 from napari_spi.scenes.photographs import photograph
 
 COFFEE = photograph("coffee", 32)
@@ -17,14 +17,14 @@ ZIGZAG = ["ala1_181125", "coliseo1_201125", "usaf1_271125"]
 
 @pytest.mark.parametrize(("order", "encoding"), [*zip(GREY_ORDERS, cycle(ENCODINGS))])
 def test_a_whole_run_reveals_its_layout(order, encoding):
-    patterns = patterns_in_order(32, order)
+    patterns = spi.Patterns.hadamard(32, 1, order)
     best, *others = spi.detect_layouts(exposed(COFFEE, patterns, encoding, snr_db=25))
     assert best == spi.Layout(patterns, encoding)
     assert others
 
 
 def test_other_orders_follow_their_definitions():
-    first = {name: patterns_in_order(4, name).table[:6].tolist() for name in GREY_ORDERS}
+    first = {name: spi.Patterns.hadamard(4, 1, name).table[:6].tolist() for name in GREY_ORDERS}
     assert first["diagonal"] == [[0, 0], [0, 1], [1, 0], [0, 2], [1, 1], [2, 0]]
     assert first["raster"] == [[0, 0], [0, 1], [0, 2], [0, 3], [1, 0], [1, 1]]
     assert first["square"] == [[0, 0], [0, 1], [1, 0], [1, 1], [0, 2], [2, 0]]

@@ -3,8 +3,7 @@ import pytest
 
 import napari_spi as spi
 from benchmarks.cases import psnr
-from napari_spi.patterns.bayer import CELLS, PHASES, Bayer
-from napari_spi.patterns.malvar import malvar
+from napari_spi.patterns.bayer import CELLS, PHASES, Bayer, malvar
 from napari_spi.scenes.photographs import photograph
 
 

@@ -3,8 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage.transform import rescale
 
-from napari_spi.patterns.bayer import PHASES, Bayer
-from napari_spi.patterns.malvar import malvar
+from napari_spi.patterns.bayer import PHASES, Bayer, malvar
 
 MOSAIC = np.random.default_rng(0).random((6, 8))
 

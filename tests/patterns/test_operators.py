@@ -60,23 +60,23 @@ def test_equals_its_dense_matrix(patterns):
 
 
 @every_family
-@pytest.mark.parametrize("softness", [0, 0.7])
-def test_project_solves_its_least_squares_problem(patterns, softness):
+@pytest.mark.parametrize("ridge", [0, 0.7])
+def test_project_solves_its_least_squares_problem(patterns, ridge):
     x, y = random_pair(patterns)
     operator, matrix = patterns.operator, matrix_of(patterns)
-    gram = matrix @ matrix.T + softness * operator.gain * np.eye(len(matrix))
+    gram = matrix @ matrix.T + ridge * operator.gain * np.eye(len(matrix))
     expected = x.ravel() + matrix.T @ np.linalg.pinv(gram, 1e-9) @ (y - matrix @ x.ravel())
-    np.testing.assert_allclose(operator.project(x, y, softness).ravel(), expected, atol=1e-5)
+    np.testing.assert_allclose(operator.project(x, y, ridge).ravel(), expected, atol=1e-5)
 
 
 @every_family
 def test_tensors_give_the_same_values_and_the_adjoint_as_gradient(patterns):
     x, y = (part.astype(np.float32) for part in random_pair(patterns, 2))
-    softness = np.float32([[0], [2]])
+    ridge = np.float32([[0], [2]])
     operator, tensor = patterns.operator, torch.tensor(x, requires_grad=True)
     with torch.inference_mode():
-        projected = operator.project(torch.tensor(x), torch.tensor(y), torch.tensor(softness))
-    expected = operator.project(x, y, softness)
+        projected = operator.project(torch.tensor(x), torch.tensor(y), torch.tensor(ridge))
+    expected = operator.project(x, y, ridge)
     assert expected.dtype == np.float32
     np.testing.assert_allclose(projected, expected, atol=1e-4)
     (operator.forward(tensor) * torch.tensor(y)).sum().backward()

@@ -16,8 +16,7 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, over_bands
 from napari_spi.errors import SpiError, finite_array
 from napari_spi.patterns.bayer import Bayer
-from napari_spi.patterns.orders import ORDERS
-from napari_spi.patterns.other_orders import KNOWN_ORDERS, patterns_in_order
+from napari_spi.patterns.orders import KNOWN_ORDERS, ORDERS
 from napari_spi.patterns.patterns import MAX_SIDE, Patterns, Size
 
 FEWEST_READINGS = 16
@@ -100,7 +99,7 @@ def _scored_orders(
         for order in orders:
             mosaic = bayer or (Bayer() if order == "colour" else None)
             with suppress(SpiError):  # a mosaic that this shape cannot hold
-                patterns = patterns_in_order(shape_tried, order, bayer=mosaic)[:count]
+                patterns = Patterns.hadamard(shape_tried, 1, order, bayer=mosaic)[:count]
                 if not any(np.array_equal(patterns.table, table) for table in seen):
                     seen.append(patterns.table)
                     scores[order] = naturalness(patterns[chosen], signals[chosen])

@@ -25,13 +25,13 @@ class WeakModes(NamedTuple):
     ----------
     least_noise, most_noise
         (batch,): bounds on the noise per pixel.
-    softness
+    ridge
         (batch, 1): for a pseudo-inverse that leaves out the modes that are only noise.
     """
 
     least_noise: np.ndarray
     most_noise: np.ndarray
-    softness: np.ndarray
+    ridge: np.ndarray
 
 
 def ill_conditioned(patterns: Patterns) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 
 from napari_spi.methods.base import Options, Problem, Solver, Step
 from napari_spi.options import option
-from napari_spi.patterns.bayer import Bayer
-from napari_spi.patterns.malvar import malvar
+from napari_spi.patterns.bayer import malvar
 from napari_spi.patterns.operators import Operator
 from napari_spi.patterns.patterns import Patterns
+from napari_spi.patterns.symmetry import mosaic_patterns
 
 Route = Literal["malvar", "joint"]
 ROUTE_HELP = "For colour: solve the mosaic and then interpolate it, or all channels at once."
@@ -37,7 +37,7 @@ def with_demosaicing(solver: Solver) -> Solver:
             yield from solver(problem, options)
             return
         if problem.operator not in _MOSAICS:
-            _MOSAICS[problem.operator] = _mosaic_patterns(problem.patterns, bayer)
+            _MOSAICS[problem.operator] = mosaic_patterns(problem.patterns, bayer)
         patterns, copied = _MOSAICS[problem.operator]
         sign = -1 if bayer.phase[0] == "G" else 1
         signals = np.hstack([problem.signals, sign * problem.signals[:, copied]])
@@ -48,26 +48,3 @@ def with_demosaicing(solver: Solver) -> Solver:
             yield replace(step, estimate=malvar(step.estimate[:, 0], bayer))
 
     return solve
-
-
-def _mosaic_patterns(patterns: Patterns, bayer: Bayer) -> tuple[Patterns, np.ndarray]:
-    """Return the patterns of the grey mosaic, and the signals to copy for those that were added.
-
-    A mosaic holds red minus blue twice, around its right and its bottom carrier, and interpolation
-    averages the two. The colour order measures mostly the first, so the second is copied from it.
-    """
-    grey, none = replace(patterns, bayer=None), np.zeros(0, int)
-    if patterns.family != "hadamard" or bayer.cell > 1:
-        return grey, none
-    (rows, cols), (u, v) = patterns.shape, patterns.table.T
-    right, bottom = (2 * u < rows) & (2 * v >= cols), (2 * u >= rows) & (2 * v < cols)
-    last = rows * cols - 1
-    if (
-        not np.isin([cols - 1, last - cols + 1], u * cols + v).all()
-        or right.sum() < 1.5 * bottom.sum()
-    ):
-        return grey, none
-    # Only what lies near the carrier is colour rather than brightness.
-    lone = right & (u + (cols - v) < cols // 4) & ~np.isin(last - (u * cols + v), u * cols + v)
-    twins = np.subtract((rows - 1, cols - 1), patterns.table[lone])
-    return replace(grey, table=np.vstack([patterns.table, twins])), np.flatnonzero(lone)

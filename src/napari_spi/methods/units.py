@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spi.methods.conditioning import weak_modes
-from napari_spi.patterns.malvar import malvar
+from napari_spi.patterns.bayer import malvar
 from napari_spi.patterns.patterns import Patterns
 
 
@@ -42,12 +42,10 @@ def normalise(patterns: Patterns, signals: np.ndarray) -> tuple[Units, np.ndarra
 
 
 def _first_image(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
-    softness = weak_modes(patterns, signals).softness
-    image = patterns.operator.pinv(signals, softness)
+    ridge = weak_modes(patterns, signals).ridge
+    image = patterns.operator.pinv(signals, ridge)
     if patterns.bayer:  # the least-norm image is a mosaic, with two channels empty at each pixel
-        return patterns.operator.project(
-            malvar(image.sum(axis=1), patterns.bayer), signals, softness
-        )
+        return patterns.operator.project(malvar(image.sum(axis=1), patterns.bayer), signals, ridge)
     return image
 
 

@@ -42,7 +42,7 @@ def scattered(patterns: Patterns) -> bool:
 
 def step_size_for(patterns: Patterns) -> float:
     """Return a primal step. Missing coarse structure has to diffuse in, which needs a long one."""
-    if patterns.family == "dense":
+    if patterns.sequencies is None:
         return 0.07
     return 0.05 / max(patterns.coarse_share**2, 0.12)
 
@@ -75,8 +75,8 @@ class TotalVariation:
         image, dual, edges = self._image, self._dual, self._edges
         pulled = mixed(divergence(dual, self._pulled), _COLOUR_MIX.T)
         pulled += image
-        softness = weight[:, None] / self._step_size
-        estimate = self._operator.project(pulled, self._signals, softness)
+        ridge = weight[:, None] / self._step_size
+        estimate = self._operator.project(pulled, self._signals, ridge)
         move = np.subtract(estimate, image, out=self._pulled)
         ahead = np.add(estimate, move, out=self._norm[0])
         ahead *= np.float32(1 / _GRADIENT_NORM)

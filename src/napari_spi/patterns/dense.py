@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.patterns.arrays import Array
-from napari_spi.patterns.operators import Operator
+from napari_spi.patterns.operators import Array, Operator
 
 _FEW_ROWS = 5
 

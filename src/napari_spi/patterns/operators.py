@@ -4,12 +4,28 @@ Images are (..., channels, rows, cols) and signals (..., M); leading axes are a 
 have the type, precision and device of the input, and are differentiable when that is a tensor.
 """
 
+import sys
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_spi.patterns.arrays import Array, converted
+Array = TypeVar("Array", bound=Any)
+
+
+def library_of(array: Any) -> Any:
+    """Return the module numpy or torch."""
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]
+
+
+def converted(values: np.ndarray, like: Any) -> Any:
+    """Return `values` in the library, precision and device of `like`. Indices stay indices."""
+    library, dtype = library_of(like), None if values.dtype == np.intp else like.dtype
+    if library is np:
+        return np.ascontiguousarray(values, dtype=dtype)
+    # A tensor first made during inference could never take part in training.
+    with library.inference_mode(False):
+        return library.tensor(values, dtype=dtype, device=like.device)
 
 
 class Operator(ABC):
@@ -46,19 +62,19 @@ class Operator(ABC):
         """The non-zero eigenvalues of A·Aᵀ, rising, and their vectors; None if it is diagonal."""
         return None
 
-    def pinv(self, signals: Array, softness: Any = 0.0) -> Array:
-        """Return the least-norm image Aᵀ(A·Aᵀ + softness·gain)⁺·y."""
-        return self.adjoint(self.solve_gram(signals, softness * self.gain))
+    def pinv(self, signals: Array, ridge: Any = 0.0) -> Array:
+        """Return the least-norm image Aᵀ(A·Aᵀ + ridge·gain)⁺·y."""
+        return self.adjoint(self.solve_gram(signals, ridge * self.gain))
 
-    def project(self, image: Array, signals: Array, softness: Any = 0.0) -> Array:
+    def project(self, image: Array, signals: Array, ridge: Any = 0.0) -> Array:
         """Step from `image` back onto the measurements.
 
-        Returns the z that minimises ‖A·z − y‖² / gain + softness·‖z − x‖². With softness 0 it fits
+        Returns the z that minimises ‖A·z − y‖² / gain + ridge·‖z − x‖². With ridge 0 it fits
         the signals exactly. Under noise, use (noise per pixel / error of `image` per pixel)²;
-        Hadamard sets then go 1 / (1 + softness) of the way. `softness` is a number, or one value
+        Hadamard sets then go 1 / (1 + ridge) of the way. `ridge` is a number, or one value
         per image with shape (..., 1).
         """
-        return image + self.pinv(signals - self.forward(image), softness)
+        return image + self.pinv(signals - self.forward(image), ridge)
 
     def _constant(self, name: str, like: Any) -> Any:
         """Return the attribute `name`, an array or a list of them, `converted` to suit `like`."""

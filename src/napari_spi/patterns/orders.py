@@ -73,14 +73,30 @@ _KEYS: dict[str, Key] = {
     "colour": _colour,
 }
 
+# The orders of other tools and papers. Each sorts another order, which thus breaks its ties.
+# Ties by v instead of u need no entry, since they only transpose the picture.
+_FOREIGN: dict[str, tuple[str, Callable[[np.ndarray, np.ndarray], np.ndarray]]] = {
+    "cake-cutting-natural": ("natural", lambda u, v: (u + 1) * (v + 1)),
+    "diagonal": ("raster", np.add),
+    "diagonal-natural": ("natural", np.add),
+    "raster": ("circular", lambda u, v: u),
+    "square": ("circular", np.maximum),
+    "xy": ("raster", lambda u, v: 4 * u * v + u**2 + v**2),
+}
+KNOWN_ORDERS = (*ORDERS, *_FOREIGN)
 
-@lru_cache(maxsize=16)
+
+@lru_cache(maxsize=32)
 def ordered_indices(order: str, shape: tuple[int, int], seed: int = 0) -> np.ndarray:
     """Return every Walsh index (u, v) of an image of `shape`, as (rows·cols, 2), in `order`.
 
     Each order starts with (0, 0), and ties go by ascending u, then v. Only "random" uses `seed`.
     """
-    check_known("order", order, ORDERS)
+    check_known("order", order, KNOWN_ORDERS)
+    if order in _FOREIGN:
+        ties, rank = _FOREIGN[order]
+        table = ordered_indices(ties, shape, 0)
+        return frozen_copy(table[np.argsort(rank(*table.T), kind="stable")])
     rows, cols = shape
     u, v = np.divmod(np.arange(rows * cols), cols)
     if order == "random":

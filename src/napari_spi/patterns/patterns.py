@@ -1,5 +1,6 @@
 """A sequence of patterns, as shown."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -11,10 +12,14 @@ from numpy.typing import ArrayLike
 from napari_spi.errors import SpiError, finite_array, frozen_copy
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.dense import DenseOperator
-from napari_spi.patterns.fourier import fourier_indices, fourier_stack
 from napari_spi.patterns.operators import BayerOperator, Operator
 from napari_spi.patterns.orders import DEFAULT_COLOUR_ORDER, DEFAULT_ORDER, ordered_indices
-from napari_spi.patterns.transforms import FourierOperator, HadamardOperator
+from napari_spi.patterns.transforms import (
+    FourierOperator,
+    HadamardOperator,
+    fourier_indices,
+    fourier_stack,
+)
 from napari_spi.patterns.walsh import walsh_matrix
 
 MAX_SIDE = 1024
@@ -85,7 +90,7 @@ class Patterns:
         size
             The side, or (rows, cols); powers of two.
         order
-            One of `orders.ORDERS`; by default "star", or "colour" with Bayer cells of 1.
+            One of `orders.KNOWN_ORDERS`; by default "star", or "colour" with Bayer cells of 1.
         indices
             Walsh indices (M, 2) as shown, instead of `rate` and `order`.
         bayer
@@ -97,8 +102,8 @@ class Patterns:
         if indices is not None:
             return cls("hadamard", shape, _given_indices(indices, rate, order), mosaic)
         order = order or (DEFAULT_COLOUR_ORDER if mosaic and mosaic.cell == 1 else DEFAULT_ORDER)
-        table = ordered_indices(order, shape, checked_seed(seed))[: pattern_count(rate, shape)]
-        return cls("hadamard", shape, table, mosaic, order)
+        table = ordered_indices(order, shape, checked_seed(seed) * (order == "random"))
+        return cls("hadamard", shape, table[: pattern_count(rate, shape)], mosaic, order)
 
     @classmethod
     def fourier(
@@ -175,6 +180,41 @@ class Patterns:
         return len(self) / self.pixels
 
     @cached_property
+    def sequencies(self) -> np.ndarray | None:
+        """(M, 2): each pattern's sign changes down and across; None if patterns have no scale."""
+        if self.family == "dense":
+            return None
+        return np.abs(self.table[:, :2]) * (2 if self.family == "fourier" else 1)
+
+    @cached_property
+    def fineness(self) -> np.ndarray:
+        """(M,): each pattern's rank from coarse, 0, to fine, below 1."""
+        if self.sequencies is None:
+            return np.where(self.all_on, 0, 0.99)
+        u, v = np.abs(self.table[:, :2].T)
+        return np.argsort(np.argsort((u + 1) * (v + 1) + u**2 + v**2, kind="stable")) / len(u)
+
+    @cached_property
+    def levels(self) -> tuple[float, float]:
+        """The lowest and the highest value that a pixel of a pattern takes."""
+        if self.family == "dense":
+            return float(self.table.min()), float(self.table.max())
+        return -1.0, 1.0
+
+    @property
+    def has_fast_inverse(self) -> bool:
+        """Whether `operator.pinv` needs no factorisation that could take seconds."""
+        return self.family != "dense" or len(self) <= 1024
+
+    @cached_property
+    def orthogonal(self) -> bool:
+        """Whether the patterns are uncorrelated. A dense set is judged by its last few."""
+        if self.family != "dense":
+            return True
+        products = np.abs(np.cov(self.table[-20:].reshape(-1, self.pixels).astype(np.float64)))
+        return bool(np.triu(np.atleast_2d(products), 1).max() < 1e-3 * products.max())
+
+    @cached_property
     def all_on(self) -> np.ndarray:
         """Which patterns light every pixel alike, as booleans (M,)."""
         flat = self.table.reshape(len(self), -1)
@@ -222,6 +262,27 @@ class Patterns:
             return float(np.vdot(seen, image) / (np.vdot(image, image) or 1)) * len(image)
         coarsest = self.table[(np.abs(self.table[:, :2]) < 4).all(axis=1)]
         return min(1.0, len(coarsest) / min(16, len(self)))
+
+    def less_complements(self) -> Self:
+        """Return each pattern less its complement, which patterns of both signs are already."""
+        low, high = self.levels
+        return self if low < 0 else replace(self, table=2 * self.table.astype(np.float32) - high)
+
+    def as_light(self) -> Self | None:
+        """Return the patterns as a modulator shows them, from 0 up; None for a fast transform."""
+        if self.family != "dense":
+            return None
+        low, high = self.levels
+        if low >= 0:
+            return self
+        return replace(self, table=(self.table.astype(np.float32) + max(high, -low)) / 2)
+
+    def digest(self, salt: str = "") -> str:
+        """Return a hash of what the patterns show, whatever their name or type of number."""
+        digest = hashlib.sha256(f"{salt}{self.family}{self.shape}{self.bayer}".encode())
+        for first in range(0, len(self), 256):
+            digest.update(self.table[first : first + 256].astype(np.float32).tobytes())
+        return digest.hexdigest()
 
     def to_array(self) -> np.ndarray:
         """Return the patterns as (M, rows, cols), or (M, rows, cols, 3) when Bayer-coded."""

@@ -31,7 +31,7 @@ def _ours(path: Path, head: bytes) -> bool:
         return isinstance(dispatch.read(file), Readings | Trace)
     if file.stat().st_size > _LARGEST_PATTERN_FILE or not isinstance(dispatch.read(file), Picture):
         return False
-    return _patterns(_alike(in_order(found)[:_FILES_TO_JUDGE_BY])).family == "hadamard"
+    return _patterns(_alike(in_order(found)[:_FILES_TO_JUDGE_BY])).sequencies is not None
 
 
 def _read(path: Path) -> Readings | Patterns:

@@ -15,7 +15,7 @@ def ghost_image(problem: Problem) -> np.ndarray:
     negative ⟨R⟩ is next to nothing, so the level is fitted by least squares instead.
     """
     patterns, signals = problem.patterns, problem.signals.astype(np.float64)
-    if patterns.family == "dense" and patterns.table.min() >= 0:
+    if patterns.levels[0] >= 0:
         level = signals.mean(axis=1) / patterns.sums.mean()
     else:
         level = patterns.mean_level(signals)

@@ -57,8 +57,8 @@ class Components(Bands):
             step = max(1, _VALUES_AT_ONCE // self.patterns.pixels)
             for first in range(0, len(bands), step):
                 signals = np.float32(self.unit) * remainder[:, first : first + step].T
-                softness = weak_modes(self.patterns, signals).softness
-                bands[first : first + step] += self.patterns.operator.pinv(signals, softness)
+                ridge = weak_modes(self.patterns, signals).ridge
+                bands[first : first + step] += self.patterns.operator.pinv(signals, ridge)
         return bands
 
     def recombine_spread(self, spread: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def find_peaks(
         members = (span[:, None] >= starts) & (span[:, None] < stops)
         sums = table[:, span[0] : span[-1] + 1] @ members.astype(np.float32)
         sums *= weights[:, None]
-        if patterns.family == "dense":  # or 0/1 patterns would lift the whole image
+        if patterns.sequencies is None:  # or 0/1 patterns would lift the whole image
             sums -= sums.mean(axis=0)
         noise = np.sqrt(np.einsum("mr,mr->r", sums, sums) / count) + 1e-30
         for height, (rows, grid) in zip(heights, grids, strict=True):
@@ -56,13 +56,12 @@ def _grids(patterns: Patterns) -> list[tuple[np.ndarray, Patterns]]:
     A large faint object stands out only on a coarse grid. The finest is skipped if few need it.
     """
     grids = [(np.arange(len(patterns)), patterns)]
-    if patterns.family == "dense":
+    if patterns.sequencies is None:
         return grids
-    frequency = np.abs(patterns.table[:, :2]) * (2 if patterns.family == "fourier" else 1)
     while True:
         height, width = grids[-1][1].shape
         shape = (height + 1) // 2, (width + 1) // 2
-        rows = np.flatnonzero((frequency < shape).all(axis=1))
+        rows = np.flatnonzero((patterns.sequencies < shape).all(axis=1))
         if len(rows) < _FEWEST_PATTERNS or max(shape) < 4:
             return grids
         grid = rows, replace(patterns, shape=shape, table=patterns.table[rows])

@@ -41,7 +41,7 @@ def find_floor(patterns: Patterns, subspace: Subspace) -> Floor:
     energy = np.einsum("mb,mb->m", subspace.remainder, subspace.remainder)
     power = energy / (bands - len(strength))
     freedom = np.maximum(1 - squares @ (1 / strength), 1e-3) * ~patterns.all_on
-    if patterns.family == "dense" or count < 8 * _GROUPS:
+    if patterns.sequencies is None or count < 8 * _GROUPS:
         floor = float(power.sum() / freedom.sum())
         weights = np.maximum(power, floor + 1e-20) ** -0.5
         return Floor(floor, np.zeros(count, np.float32), weights.astype(np.float32), 0)

@@ -104,7 +104,7 @@ def _fit(patterns: Patterns, remainder: np.ndarray, weights: np.ndarray, peak: P
         rest = summed - total * directions[best]
     # One wild signal must not make a spot, so the one that speaks most for it is left out.
     certainty = (total - np.max(summed * directions[best])) / (rest.std() + 1e-30)
-    if patterns.family != "dense" and masks[best].flat[0]:
+    if patterns.sequencies is not None and masks[best].flat[0]:
         certainty = 0  # a drifting channel shows in the corner where all patterns are on
     gaps = np.r_[-1, np.flatnonzero(profile < 1), len(profile)]  # where the line's wings end
     bands = np.arange(gaps[gaps < run.start][-1] + 1, gaps[gaps >= run.stop][0])

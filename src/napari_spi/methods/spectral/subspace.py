@@ -52,20 +52,13 @@ class Subspace:
         return np.sum(self.scores**2, axis=0) < 8 * sum(self.remainder.shape)
 
 
-def _fineness(patterns: Patterns) -> np.ndarray:
-    if patterns.family == "dense":  # all are fine
-        return np.where(patterns.all_on, 0, 0.99)
-    u, v = np.abs(patterns.table[:, :2].T)
-    return np.argsort(np.argsort((u + 1) * (v + 1) + u**2 + v**2, kind="stable")) / len(u)
-
-
 def find_subspace(patterns: Patterns, signals: np.ndarray, rank: int | None = None) -> Subspace:
     """Alternate between the leading spectra and the noise of `signals` (M, bands), float32.
 
     The signals have no mean level and no all-zero band. Noise is read off the fine patterns,
     where the scene is faintest. `rank` overrides the one found.
     """
-    (count, bands), fineness = signals.shape, _fineness(patterns)
+    (count, bands), fineness = signals.shape, patterns.fineness
     fine = (fineness >= 0.4).astype(np.float32)
     most = min(rank or min(MAX_RANK, count // 2, bands // 2), count - 1, bands - 1)
     width = min(most + _SPARE_DIRECTIONS, count, bands)

@@ -12,7 +12,6 @@ from napari_spi.workflows.compare.tables import caption, group_by
 from napari_spi.workflows.compare.withheld import (
     FEWEST_PATTERNS,
     Trial,
-    are_orthogonal,
     pilot_trial,
 )
 
@@ -104,7 +103,7 @@ def _verdict(pilot: Trial) -> Verdict:
     patterns = pilot.measurement.patterns
     if patterns.rate >= 1:
         return "complete"
-    if patterns.order == "random" or not are_orthogonal(patterns):
+    if patterns.order == "random" or not patterns.orthogonal:
         # The next pattern tells as much as the first did, so it always helps a little.
         return "clearly" if pilot.smoothed < _CLEARLY_BELOW else "somewhat"
     # Two signs of noise: tv smooths the signals that it sees, and cannot predict the others.

@@ -55,7 +55,7 @@ class Trial:
         variance that the method lets through (Mallows' Cp).
         """
         patterns = self.measurement.patterns
-        if not are_orthogonal(patterns):
+        if not patterns.orthogonal:
             return self.withheld.rms
         shown = self.seen.rms**2 + 2 * (1 - self.smoothed) * noise**2
         rate = min(patterns.rate, 1)
@@ -107,16 +107,7 @@ def _folds(patterns: Patterns) -> list[np.ndarray]:
     candidates = np.flatnonzero(~patterns.all_on)
     if len(candidates) < FEWEST_PATTERNS:
         raise SpiError(f"Withholding signals needs more than {FEWEST_PATTERNS} patterns.")
-    if not are_orthogonal(patterns):
+    if not patterns.orthogonal:
         return [candidates[first::5] for first in range(5)]
     last = candidates[-round(len(candidates) / 5) :]
     return [last[0::2], last[1::2]]
-
-
-def are_orthogonal(patterns: Patterns) -> bool:
-    """A user's own stack is judged by its last few patterns."""
-    if patterns.family != "dense":
-        return True
-    last = patterns.table[-FEWEST_PATTERNS:].reshape(-1, patterns.pixels).astype(np.float64)
-    products = np.abs(np.cov(last))
-    return bool(np.triu(products, 1).max() < 1e-3 * products.max())

@@ -168,7 +168,7 @@ def _white_from_file(
             elif dark is None and layout:
                 dark = layout.all_off(like.data)
             # Grey patterns from images count a lit pixel as 255, say, and not as 1.
-            lit = max(1.0, float(patterns.table.max())) if patterns.family == "dense" else 1.0
+            lit = max(1.0, patterns.levels[1])
             return white_from_spectrum(
                 values.mean(axis=0),
                 patterns.pixels,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from napari_spi.data.layout import Encoding
 from napari_spi.options import Settings, option
 from napari_spi.patterns.bayer import Bayer, Cell, Phase
-from napari_spi.patterns.other_orders import KNOWN_ORDERS
+from napari_spi.patterns.orders import KNOWN_ORDERS
 from napari_spi.patterns.patterns import MAX_SIDE
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
 from napari_spi.io.stacks import recognise
 from napari_spi.options import typed_path
-from napari_spi.patterns.other_orders import patterns_in_order
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.importing.settings import ImportSettings
 from napari_spi.workflows.importing.survey import likeliest_flags
@@ -52,7 +51,7 @@ def _named(settings: ImportSettings) -> Patterns:
     if settings.shape is None or settings.order is None:
         raise SpiError("A list of single numbers needs the size, and the order that they count in.")
     shape, seed = settings.shape, settings.order_seed
-    return patterns_in_order(shape, settings.order, bayer=settings.mosaic, seed=seed)
+    return Patterns.hadamard(shape, 1, settings.order, bayer=settings.mosaic, seed=seed)
 
 
 def _from_file(path: str, settings: ImportSettings) -> Patterns:

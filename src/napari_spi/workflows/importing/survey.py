@@ -65,7 +65,7 @@ def thumbnail(measurement: Measurement) -> np.ndarray:
     patterns = measurement.patterns
     signals = over_bands(measurement.signals)
     # A dense set's pseudo-inverse can take a minute.
-    dense = patterns.family == "dense" and len(patterns) > 1024
+    dense = not patterns.has_fast_inverse
     solve = patterns.operator.adjoint if dense else patterns.operator.pinv
     picture = solve((signals - dense * signals.mean()).astype(np.float32))
     if patterns.bayer:

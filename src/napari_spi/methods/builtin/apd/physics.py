@@ -101,9 +101,9 @@ class Physics:
     ) -> np.ndarray:
         """Solve by conjugate gradients, with C = weight·(a filter of this power)·weight."""
         operator, ridge = self._operator, self._noise**2 * self._operator.gain
-        softness = self._noise**2 / float(power.mean())
+        relative_ridge = self._noise**2 / float(power.mean())
         residual = signals - operator.forward(images)
-        direction = operator.solve_gram(residual, softness * operator.gain)
+        direction = operator.solve_gram(residual, relative_ridge * operator.gain)
         size = first_size = _dot(residual, direction)
         for _ in range(iterations):
             if (size <= _TOLERANCE * first_size).all():
@@ -113,7 +113,7 @@ class Physics:
             length = size / (_dot(direction, effect) + 1e-30)
             images = images + length[..., None, None] * change
             residual = residual - length * effect
-            eased = operator.solve_gram(residual, softness * operator.gain)
+            eased = operator.solve_gram(residual, relative_ridge * operator.gain)
             size, previous = _dot(residual, eased), size
             direction = eased + size / (previous + 1e-30) * direction
         # Without noise, the result fits exactly wherever the iterations stopped.

@@ -98,7 +98,7 @@ class RefiningGenerator(Generator):
         super().__init__(problem, options, randomness, device)
         self._average, self._count = self._tv, 0
         noise, scale = self._tensor(problem.noise), self._tensor(problem.scale)
-        self._softness = (noise / _ERROR) ** 2
+        self._ridge = (noise / _ERROR) ** 2
         self._smoothing = torch.full_like(noise, _PENALTY * _ERROR**2 * options.smoothing)
         shares = scale / scale.sum()
         # Turns each image's squared error into that of standardised signals, the published unit.
@@ -116,10 +116,10 @@ class RefiningGenerator(Generator):
         jitter = _JITTER * self._randomness.normal(self._input.shape, self._input.device)
         images = self._tv + _DETAIL * self._run(self._input + jitter)
         signals = operator.forward(images)
-        correction = operator.pinv(self._signals - signals, self._softness[:, None])
+        correction = operator.pinv(self._signals - signals, self._ridge[:, None])
         images = images + correction
-        # Times the softness, this is the projected image's ‖A·x − y‖² over the noise's variance.
-        misfit = correction.square().sum((1, 2, 3)) * (self._softness + _LEAST_PULL)
+        # Times the ridge, this is the projected image's ‖A·x − y‖² over the noise's variance.
+        misfit = correction.square().sum((1, 2, 3)) * (self._ridge + _LEAST_PULL)
         penalty = self._smoothing * edge_penalty(images, self._shares)
         distance = _ANCHOR * (images - self._tv).square().sum((1, 2, 3))
         loss = self._weights @ (misfit + penalty + distance)

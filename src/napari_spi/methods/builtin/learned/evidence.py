@@ -8,8 +8,7 @@ import numpy as np
 
 from napari_spi.methods.base import Problem
 from napari_spi.methods.variation import typical_signal
-from napari_spi.patterns.arrays import Array, converted, library_of
-from napari_spi.patterns.operators import Operator
+from napari_spi.patterns.operators import Array, Operator, converted, library_of
 from napari_spi.patterns.patterns import Patterns
 
 _PROBE_CELLS = (1, 2, 4, 8)
@@ -45,11 +44,11 @@ class Evidence:
             converted(values, like)
             for values in (rough, problem.noise, _facts(problem, rough), problem.signals)
         )
-        operator, softness = problem.operator, (noise[:, None] / _IMAGE_SPREAD) ** 2
+        operator, ridge = problem.operator, (noise[:, None] / _IMAGE_SPREAD) ** 2
         fill = _colour_filling(problem.patterns, like)
 
         def misfit(images: Array) -> Array:
-            return fill(operator.pinv(signals - operator.forward(images), softness))
+            return fill(operator.pinv(signals - operator.forward(images), ridge))
 
         return cls(image, noise, facts, misfit)
 

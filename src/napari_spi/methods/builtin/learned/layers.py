@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from napari_spi.patterns.arrays import Array, library_of
+from napari_spi.patterns.operators import Array, library_of
 
 _VALUES_PER_STRIP = 2**17  # of unrolled neighbourhoods, so that they stay in the processor's cache
 

@@ -75,9 +75,9 @@ def _trust(rough: np.ndarray, patterns: Patterns) -> np.ndarray:
 
 def _one_sided(patterns: Patterns) -> bool:
     """Whether one direction is hardly measured, which leaves the network too much to guess."""
-    if patterns.family != "hadamard":
+    if patterns.sequencies is None:
         return False
-    fewer, more = sorted(len(np.bincount(index).nonzero()[0]) for index in patterns.table.T)
+    fewer, more = sorted(len(np.unique(index)) for index in patterns.table.T[:2])
     return 4 * fewer <= min(more, *patterns.shape)
 
 

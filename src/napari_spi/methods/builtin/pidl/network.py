@@ -1,9 +1,7 @@
 """The network, and its file, which names the pattern set that it was trained for."""
 
-import hashlib
 from pathlib import Path
 
-import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -57,7 +55,4 @@ class Network(UNet):
 
 def fingerprint(patterns: Patterns) -> str:
     """Return a digest of what the patterns show, whatever their name or type of number."""
-    digest = hashlib.sha256(f"{_VERSION}{patterns.family}{patterns.shape}{patterns.bayer}".encode())
-    for first in range(0, len(patterns), 256):
-        digest.update(patterns.table[first : first + 256].astype(np.float32).tobytes())
-    return digest.hexdigest()
+    return patterns.digest(str(_VERSION))
