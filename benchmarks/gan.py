@@ -10,10 +10,10 @@ from itertools import product
 import numpy as np
 
 import napari_spi as spi
-from benchmarks.cases import REAL_CUBES, psnr, real_cube
 from napari_spi.methods.run import Run
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.scenes.photographs import SIX_PICTURES, photograph
+from tests.cases import REAL_CUBES, psnr, real_cube
 
 ORDERS, SNRS = ("haar", "cake-cutting"), (None, 20)
 

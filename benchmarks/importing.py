@@ -8,9 +8,10 @@ import time
 import numpy as np
 
 import napari_spi as spi
-from benchmarks.captures import exposed, psnr, traced
 from napari_spi.calibration.detection import guess_layouts
 from napari_spi.scenes.photographs import SIX_PICTURES, photograph
+from tests.captures import exposed, traced
+from tests.cases import psnr
 
 PATTERNS = spi.Patterns.hadamard(64, 0.1)
 

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import click
 import numpy as np
-from scipy import ndimage
 
 import napari_spi as spi
 from napari_spi.metrics.reference import psnr
@@ -21,6 +20,7 @@ from napari_spi.patterns.orders import DEFAULT_ORDER, ORDERS
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
 from napari_spi.scenes.resize import fit_scene
+from tests.cases import beads
 
 SIZES, RATES = (64, 128), (0.05, 0.1, 0.2)
 SETS = {"six": SIX_PICTURES, "held out": HELD_OUT}
@@ -32,11 +32,7 @@ CONVERGED_TV = {"method": "tv", "noise": 0, "tolerance": 0, "iterations": 300}
 @cache
 def scene(name, size, colour=False):
     if name == "beads":
-        points = np.zeros((size, size))
-        rng = np.random.default_rng(1)
-        points.flat[rng.choice(size**2, size**2 // 270)] = rng.uniform(0.5, 1, size**2 // 270)
-        spots = ndimage.gaussian_filter(points, 0.8)
-        return spots / spots.max()
+        return beads(size)
     if name in TARGETS:
         return make_scene(name, size).data
     return photograph(name, size, colour=colour)

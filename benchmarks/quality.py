@@ -11,9 +11,9 @@ from itertools import product
 import numpy as np
 
 import napari_spi as spi
-from benchmarks.cases import REAL_CUBES, narrow_line_scores, psnr, real_cube
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
+from tests.cases import REAL_CUBES, narrow_line_scores, psnr, real_cube
 
 WEIGHTS = (0, 0.002, 0.004, 0.008, 0.016, 0.028, 0.045, 0.07, 0.11)
 

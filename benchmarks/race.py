@@ -9,13 +9,15 @@ import time
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 import napari_spi as spi
 from benchmarks import peers
-from benchmarks.cases import psnr
 from benchmarks.gauges import figure, median_seconds, peak_bytes, table_head, table_row, write_table
 from benchmarks.tuning import tune
 from benchmarks.unseen import cube, picture
 from napari_spi.methods.run import Run
+from tests.cases import psnr
 
 AIM = 2  # times the peer's speed
 SAME_QUALITY = 0.01  # dB, for rounding
@@ -56,7 +58,11 @@ class Score(NamedTuple):
 
 def score(solve, truth):
     time.sleep(0.1)  # until the other library's threads stop spinning
-    return Score(psnr(solve(), truth), 1000 * median_seconds(solve), peak_bytes(solve) / 1e6)
+    return Score(
+        psnr(np.reshape(solve(), truth.shape), truth),
+        1000 * median_seconds(solve),
+        peak_bytes(solve) / 1e6,
+    )
 
 
 def tuned_tv(measurement, truth, enough):

@@ -8,11 +8,12 @@ from collections import Counter
 import numpy as np
 
 import napari_spi as spi
-from benchmarks.captures import exposed, psnr, traced
 from napari_spi.calibration.traces.levels import Channel
 from napari_spi.data.layout import ENCODINGS
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
 from napari_spi.workflows.importing import ImportSettings, to_measurement
+from tests.captures import exposed, traced
+from tests.cases import psnr
 
 SEEDS = range(1000, 1300)
 ORDERS = ("circular", "cake-cutting", "zigzag", "natural", "random", "walsh")

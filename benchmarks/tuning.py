@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from benchmarks.cases import psnr
+from tests.cases import psnr
 
 FIRST_WEIGHT = 0.01
 MOST_STEPS = 100
@@ -25,7 +25,7 @@ def tune(solve, truth, enough=np.inf):
 
     def best_with(weight):
         def watch(picture):
-            scores.append(psnr(picture, truth))
+            scores.append(psnr(np.reshape(picture, truth.shape), truth))
             if len(scores) > PATIENCE and max(scores) < max(scores[:-PATIENCE]) + NO_GAIN:
                 raise Settled
 

@@ -1,10 +1,12 @@
 """Failures that a user can cause, and the checks that every package shares."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+_ALWAYS_FITS = 2**26  # bytes
 
 
 class SpiError(Exception):
@@ -26,6 +28,21 @@ def file_errors(action: str, *also: type[Exception]) -> Iterator[None]:
     except failures as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise SpiError(f"Cannot {action}: {cause.removesuffix('.')}.") from error
+
+
+def check_memory(needed: int, remedy: str | Callable[[int], str] = "") -> None:
+    """Refuse work that needs more than the free memory. `remedy` may depend on the free bytes."""
+    if needed <= _ALWAYS_FITS:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if needed > free:
+        remedy = remedy(free) if callable(remedy) else remedy
+        raise SpiError(
+            f"This needs {needed / 1e9:.1f} GB of memory, but {free / 1e9:.1f} GB is free; "
+            f"{remedy or 'close other programs, or use a smaller file'}."
+        )
 
 
 def finite_array(values: ArrayLike, what: str) -> np.ndarray:

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.captures import exposed, psnr
 from napari_spi.data.layout import ENCODINGS
 from napari_spi.scenes.photographs import photograph
+from tests.captures import exposed
+from tests.cases import psnr
 
 CAMERA = photograph("camera", 64)
 PATTERNS = spi.Patterns.hadamard(64, 0.1)

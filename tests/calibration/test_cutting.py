@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.captures import exposed, psnr, traced
 from napari_spi.calibration.cutting import find_cut
 from napari_spi.scenes.photographs import photograph
+from tests.captures import exposed, traced
+from tests.cases import psnr
 
 CAMERA = photograph("camera", 64)
 PATTERNS = spi.Patterns.hadamard(64, 0.1)

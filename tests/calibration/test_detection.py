@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.captures import exposed
 from napari_spi.calibration.detection import guess_layouts
 from napari_spi.data.layout import ENCODINGS
 from napari_spi.patterns.orders import KNOWN_ORDERS
 from napari_spi.scenes.photographs import photograph
+from tests.captures import exposed
 
 COFFEE = photograph("coffee", 32)
 GREY_ORDERS = [order for order in KNOWN_ORDERS if order != "colour"]

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.captures import exposed
 from napari_spi.data.layout import ENCODINGS
 from napari_spi.data.orientation import oriented
 from napari_spi.patterns.bayer import Bayer
+from tests.captures import exposed
 
 SCENE = np.random.default_rng(0).random((16, 16))
 PATTERNS = spi.Patterns.hadamard(16)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.cases import psnr
 from napari_spi.patterns.bayer import CELLS, PHASES, Bayer, malvar
 from napari_spi.scenes.photographs import photograph
+from tests.cases import psnr
 
 
 @pytest.mark.parametrize("phase", PHASES)

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import napari_spi as spi
-from benchmarks.cases import psnr
 from napari_spi.methods.builtin.gan.discriminator import Discriminator
 from napari_spi.methods.builtin.gan.edges import edge_penalty
 from napari_spi.methods.networks.device import Randomness
 from napari_spi.methods.run import Run
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.scenes.photographs import photograph
+from tests.cases import psnr
 
 METHODS = ["gan", "gidc"]
 SMALL_PUBLISHED = {"preset": "published", "discriminator_width": 16, "width": 4}

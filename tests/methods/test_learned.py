@@ -7,7 +7,6 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import napari_spi as spi
-from benchmarks.learned import scene as benchmark_scene
 from napari_spi.methods.builtin.learned.evidence import mirror
 from napari_spi.methods.builtin.learned.solver import TV_STEPS
 from napari_spi.methods.builtin.learned.weights import BUILT_IN
@@ -16,6 +15,7 @@ from napari_spi.metrics.reference import psnr
 from napari_spi.metrics.signals import signal_fit
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.scenes.photographs import photograph
+from tests.cases import beads
 
 
 def gain_over_tv(scene, patterns, **noise):
@@ -174,4 +174,4 @@ def test_real_captures_come_closer_to_the_full_picture(real_data, name):
 @pytest.mark.parametrize("snr_db", [None, 10])
 def test_beads_from_few_patterns_beat_total_variation(snr_db):
     patterns = spi.Patterns.hadamard(64, 0.05, "cake-cutting")
-    assert gain_over_tv(benchmark_scene("beads", 64), patterns, snr_db=snr_db) > 0
+    assert gain_over_tv(beads(64), patterns, snr_db=snr_db) > 0

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_spi as spi
-from benchmarks.cases import psnr
 from napari_spi.methods import run
 from napari_spi.methods.base import Method, Step
 from napari_spi.methods.run import Run
 from napari_spi.scenes.photographs import photograph
+from tests.cases import psnr
 
 QUICK = ["dgi", "pinv", "gd", "tv", "learned"]
 

@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 
 import napari_spi as spi
-from benchmarks.cases import REAL_CUBES, narrow_line_scores, psnr, real_cube
 from napari_spi.methods.spectral.decompose import decompose
 from napari_spi.scenes.photographs import SIX_PICTURES, photograph
+from tests.cases import REAL_CUBES, narrow_line_scores, psnr, real_cube
 
 PATTERNS = spi.Patterns.hadamard(32, 0.2)
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.cases import psnr
 from napari_spi.scenes.photographs import SIX_PICTURES, photograph
+from tests.cases import psnr
 
 
 def convex_minimiser(measurement, weight=0, isotropic=True):

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.captures import exposed, traced
 from napari_spi.plugin import layers
 from napari_spi.plugin.widgets.importing import ImportWidget
 from napari_spi.plugin.widgets.reconstruct.widget import ReconstructWidget
 from napari_spi.scenes.photographs import photograph
+from tests.captures import exposed, traced
 
 SCENE = photograph("coffee", 32)
 PATTERNS = spi.Patterns.hadamard(32, order="cake-cutting")

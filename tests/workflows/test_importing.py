@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from benchmarks.captures import exposed, psnr, traced
 from napari_spi.data.layout import ENCODINGS
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.scenes.photographs import photograph
 from napari_spi.workflows.importing import ImportSettings, second_opinion, to_measurement
+from tests.captures import exposed, traced
+from tests.cases import psnr
 
 SCENE = photograph("coffee", 16)
 PATTERNS = spi.Patterns.hadamard(16, order="zigzag")

@@ -37,14 +37,6 @@ def number(content: bytes, dtype: str, offset: int) -> Any:
     return take(content, dtype, offset, 1).item()
 
 
-def check_memory(size: int) -> None:
-    """Refuse to unpack `size` bytes if they would not fit."""
-    import psutil
-
-    if size > psutil.virtual_memory().available:
-        raise SpiError(f"It unpacks to {size / 2**30:.1f} GiB, more than the free memory.")
-
-
 def optional_library(module: str, extra: str) -> Any:
     try:
         return import_module(module)

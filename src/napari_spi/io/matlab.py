@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.errors import SpiError
-from napari_spi.io.damage import check_memory
+from napari_spi.errors import SpiError, check_memory
 
 _START_SECONDS = 60
 _SLOWEST_BYTES_PER_SECOND = 1e6

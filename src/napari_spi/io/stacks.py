@@ -7,8 +7,7 @@ import numpy as np
 from napari_spi.data.layout import Encoding, has_both_signs, is_binary
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings
-from napari_spi.errors import SpiError, finite_array
-from napari_spi.io.damage import check_memory
+from napari_spi.errors import SpiError, check_memory, finite_array
 from napari_spi.patterns.orders import ORDERS, ordered_indices
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.patterns.walsh import walsh_matrix

@@ -1,5 +1,6 @@
 """Runs a method on a measurement, to the end or step by step."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Generator
@@ -11,9 +12,8 @@ import numpy as np
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Reconstruction
 from napari_spi.data.selection import Selection, is_time_series
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, check_memory
 from napari_spi.methods.estimate import Estimate
-from napari_spi.methods.memory import check_memory
 from napari_spi.methods.registry import get_method
 
 
@@ -44,7 +44,7 @@ class Run:
         self._started = time.perf_counter()
         self.options = self.method.configure(**options)
         self.measurement = Selection.of(vars(self.options)).apply(measurement)
-        check_memory(self.measurement, self.options.binning)
+        _check_cube_fits(self.measurement, self.options.binning)
         self.history: dict[str, list[float]] = defaultdict(list)
         self.note = ""
         self._estimate = Estimate(self.measurement, self.method, self.options)
@@ -95,3 +95,14 @@ class Run:
             white=None if patterns.bayer else measurement.white,
             offset_known=measurement.offset_known,
         )
+
+
+def _check_cube_fits(measurement: Measurement, binning: int) -> None:
+    """Refuse a cube, already binned by `binning`, that is too large; name a binning that fits."""
+    per_band = 2 * 4 * measurement.patterns.pixels  # two float32 copies at the peak
+
+    def remedy(free: int) -> str:
+        fitting = binning * math.ceil(measurement.bands / max(1, free // per_band))
+        return f"set binning to {fitting}, or narrow the wavelength range"
+
+    check_memory(per_band * measurement.bands, remedy)

@@ -11,11 +11,11 @@ from napari_spi.patterns.patterns import Patterns
 
 _RELAXATION = np.float32(1.8)
 _GRADIENT_NORM = 8  # squared, of the two-dimensional forward difference
-# Colour is measured as brightness and two colour differences. Edges in brightness cost less,
-# and all three share one norm, so that colour changes where brightness does.
-_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+# The orthonormal opponent colours: brightness, red − blue and magenta − green.
+OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+# Edges in brightness cost less. All three share one norm, so colour changes where brightness does.
 _BRIGHTNESS_COST = 0.6
-_COLOUR_MIX = (_OPPONENT * [[_BRIGHTNESS_COST], [1], [1]]).astype(np.float32)
+_COLOUR_MIX = (OPPONENT * [[_BRIGHTNESS_COST], [1], [1]]).astype(np.float32)
 
 
 def typical_signal(patterns: Patterns, signals: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import napari_spi as spi
 from napari_spi.methods.builtin.apd.physics import Physics
 from napari_spi.methods.run import Run
 from napari_spi.scenes.photographs import photograph
+from tests.cases import psnr
 from tests.tiny_model import save_tiny_model
 
 SCENE = photograph("coffee", 32)
@@ -14,10 +15,6 @@ PATTERNS = spi.Patterns.hadamard(32, 0.2)
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
     return {"model": save_tiny_model(tmp_path_factory.mktemp("model")), "steps": 4, "noise": 0}
-
-
-def psnr(image, truth):
-    return -10 * np.log10(np.mean((image - truth) ** 2))
 
 
 def test_the_real_model_beats_total_variation_and_can_start_from_noise():

@@ -245,8 +245,8 @@ def test_only_the_rate_of_a_run_can_change(path):
 
 
 def test_a_run_that_could_never_be_opened_is_refused(path, monkeypatch):
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8e9))
-    with quick_rig(cube()) as rig, pytest.raises(spi.SpiError, match="25 GB of memory"):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=8e9))
+    with quick_rig(cube()) as rig, pytest.raises(spi.SpiError, match=r"25\.\d GB of memory"):
         Acquisition(rig, Plan(size=256, rate=1, repeats=1000), path).run()
 
 

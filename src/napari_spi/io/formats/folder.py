@@ -9,10 +9,9 @@ import numpy as np
 
 from napari_spi.data.pictures import Picture
 from napari_spi.data.raw import Readings, Trace
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, check_memory
 from napari_spi.io import dispatch
 from napari_spi.io.base import Format
-from napari_spi.io.damage import check_memory
 from napari_spi.io.series import in_order, numbered_series
 from napari_spi.io.stacks import patterns_from_images
 from napari_spi.io.units import shared_axis

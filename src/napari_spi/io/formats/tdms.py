@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from napari_spi.data.raw import Readings, Trace
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.base import Format
-from napari_spi.io.damage import DAMAGED, check_memory, number, optional_library, parsing
+from napari_spi.io.damage import DAMAGED, number, optional_library, parsing
 from napari_spi.io.text.meaning import as_readings
 from napari_spi.io.units import shared_axis
 

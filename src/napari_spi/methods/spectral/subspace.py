@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import svd
 
 from napari_spi.patterns.patterns import Patterns
 
@@ -100,16 +101,9 @@ def _column_rms(table: np.ndarray) -> np.ndarray:
 
 def _leading(table: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the scores and directions of the leading singular vectors, by subspace iteration."""
-    directions = _singular_vectors((_singular_vectors(table @ guess).T @ table).T)
+    left = svd(table @ guess, full_matrices=False, lapack_driver="gesvd")[0]
+    directions = svd(table.T @ left, full_matrices=False, lapack_driver="gesvd")[0]
     return table @ directions, directions
-
-
-def _singular_vectors(tall: np.ndarray) -> np.ndarray:
-    """Return the left singular vectors, several times quicker than by `svd`."""
-    tall = tall.astype(np.float64)
-    values, vectors = np.linalg.eigh(tall.T @ tall)
-    vectors /= np.sqrt(np.maximum(values, 1e-15 * values[-1]))
-    return (tall @ vectors[:, ::-1]).astype(np.float32)
 
 
 def _subtract_product(table: np.ndarray, scores: np.ndarray, spectra: np.ndarray) -> None:

@@ -12,10 +12,9 @@ from os import PathLike
 from typing import Self
 
 import numpy as np
-import psutil
 
 from napari_spi.data.measurement import Measurement
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, check_memory
 from napari_spi.hardware.calibration import Reference, dark_level, white_level
 from napari_spi.hardware.checks import CheckedMeasurer
 from napari_spi.hardware.rig import Rig, Stopped
@@ -198,11 +197,7 @@ class Acquisition:
 
     def _require_memory(self) -> None:
         needed = _COPIES * 4 * 2 * self.total * self.plan.repeats * self.rig.bands
-        if needed > (memory := psutil.virtual_memory().total):
-            raise SpiError(
-                f"Opening this run would need {needed / 1e9:.0f} GB of memory, but the computer "
-                f"has {memory / 1e9:.0f} GB; lower the size, the rate or the repeats."
-            )
+        check_memory(needed, "lower the size, the rate or the repeats")
 
     def _wait_while_paused(self) -> None:
         if self.paused.is_set():

@@ -3,14 +3,12 @@
 import numpy as np
 from scipy import fft
 
-from napari_spi.methods.variation import mixed
+from napari_spi.methods.variation import OPPONENT, mixed
 
 Shape = tuple[int, int]
 
-# Brightness, red − blue and green − magenta, and the power of each in photographs.
-_OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]], np.float32)
-_OPPONENTS /= np.linalg.norm(_OPPONENTS, axis=1, keepdims=True)
-_OPPONENT_POWER = (3, 0.2, 0.03)
+_OPPONENTS = OPPONENT.astype(np.float32)
+_OPPONENT_POWER = (3, 0.2, 0.03)  # of each in photographs
 _DECAY, _KNEE = 2.5, 2  # power falls as frequency^−decay above this many half cycles
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_spi.methods.builtin.learned.evidence import FACTS, Evidence
 from napari_spi.methods.builtin.learned.layers import convolve, fold, rectified, unfold
-from napari_spi.methods.variation import mixed
 from napari_spi.patterns.operators import converted, library_of
+from napari_spi.methods.variation import OPPONENT, mixed
 
 Weights = Mapping[str, Any]  # "<layer>.weight" and "<layer>.bias", as arrays or as tensors
 
@@ -34,8 +34,8 @@ LAYERS: dict[str, tuple[tuple[int, ...], float]] = {
     **{f"rounds.{n}.{name}": spec for n in range(_ROUNDS) for name, spec in _ROUND_LAYERS.items()},
 }
 
-# Brightness and two colour differences, as red, green and blue. Grey images are brightness alone.
-_FROM_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [0.5, -1, 0.5]]).T
+# The weights take brightness as the mean of the colours. Grey images are brightness alone.
+_FROM_OPPONENT = OPPONENT.T * np.sqrt([3, 2, 1.5])
 _TO_OPPONENT = np.linalg.inv(_FROM_OPPONENT)
 _TYPICAL_ERROR = 0.03
 _MISFIT_GAIN, _CHANGE_GAIN = 8, 0.25  # bring inputs and outputs to about unit size

@@ -1,20 +1,29 @@
 """Scenes and a score that the benchmarks and the tests share."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from skimage.transform import resize
 
 import napari_spi as spi
+from napari_spi.metrics import reference
 
 REAL_CUBES = ("indian_pines", "rock", "corn_kernel")
 LINE_OBJECT = np.s_[20:24, 37:41]
 
+psnr = partial(reference.psnr, data_range=1)
 
-def psnr(picture, truth):
-    """In dB, for a range of 0 to 1."""
-    return float(-10 * np.log10(np.mean((np.reshape(picture, truth.shape) - truth) ** 2)))
+
+def beads(size):
+    """Sparse bright spots on black, with a peak of 1."""
+    points = np.zeros((size, size))
+    rng = np.random.default_rng(1)
+    points.flat[rng.choice(size**2, size**2 // 270)] = rng.uniform(0.5, 1, size**2 // 270)
+    spots = gaussian_filter(points, 0.8)
+    return spots / spots.max()
 
 
 def real_cube(name, size=64):

@@ -58,7 +58,3 @@ def traced(
     signal += top * noise * np.random.default_rng(seed).standard_normal(len(time))
     pulses = 3.3 * (running & (place % 1 < 0.25))
     return spi.Trace([signal, pulses] if sync else signal, np.arange(len(time)) * 1e-6)
-
-
-def psnr(picture, truth):
-    return float(-10 * np.log10(np.mean((picture - truth) ** 2) + 1e-30))
