@@ -152,10 +152,10 @@ def _variants(typed: Iterable[str]) -> list[Variant]:
 def _source(name: str, importing: dict[str, Any]) -> Source | None:
     if not names_a_file(name):
         return None
-    thing = read(name)
-    if isinstance(thing, Picture):
-        return thing
-    measurement = to_measurement(thing, settings := ImportSettings(**importing))
+    content = read(name)
+    if isinstance(content, Picture):
+        return content
+    measurement = to_measurement(content, settings := ImportSettings(**importing))
     for doubt in second_opinion(measurement, settings):
         click.echo(f"{name}: {doubt}", err=True)
     return measurement

@@ -31,7 +31,7 @@ class Measurement:
         What one pixel of a perfect white reads above dark, per band. For Bayer-coded patterns it
         holds three values: the gains of red, green and blue.
     corrections
-        A sentence for each thing done to the readings on their way to signals.
+        A sentence for each content done to the readings on their way to signals.
     metadata
         Device settings and provenance, as JSON values.
     reference

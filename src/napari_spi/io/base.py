@@ -10,7 +10,7 @@ from napari_spi.data.pictures import Picture
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.patterns.patterns import Patterns
 
-Thing = Trace | Readings | Patterns | Measurement | Picture
+Content = Trace | Readings | Patterns | Measurement | Picture
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Format:
         Given a path and its first bytes, whether this format should read it. The bytes are empty
         for a folder and for a path that does not exist.
     write
-        Saves a thing under one of `suffixes`, all or nothing, or raises `SpiError`.
+        Saves content under one of `suffixes`, all or nothing, or raises `SpiError`.
     last_resort
         True for a loose format, which is asked only after all others have declined.
     ours
@@ -31,7 +31,7 @@ class Format:
     """
 
     claims: Callable[[Path, bytes], bool]
-    read: Callable[[Path], Thing]
+    read: Callable[[Path], Content]
     write: Callable[[Path, Any], None] | None = None
     suffixes: tuple[str, ...] = ()
     last_resort: bool = False

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io import formats
-from napari_spi.io.base import Format, Thing
+from napari_spi.io.base import Content, Format
 
 _HEAD_BYTES = 2**16
 
@@ -41,7 +41,7 @@ def is_ours(path: str | PathLike[str]) -> bool:
         return False
 
 
-def read(path: str | PathLike[str]) -> Thing:
+def read(path: str | PathLike[str]) -> Content:
     """Return the Trace, Readings, Patterns, Measurement, Reconstruction or Cube at `path`."""
     path = Path(path)
     with file_errors(f"read {path.name}", SpiError):
@@ -56,8 +56,8 @@ def read(path: str | PathLike[str]) -> Thing:
         raise SpiError("It holds no format that napari-spi knows, nor text in UTF-8.")
 
 
-def save(path: str | PathLike[str], thing: Thing, *, overwrite: bool = False) -> None:
-    """Write `thing` in the format that the extension names, all or nothing."""
+def save(path: str | PathLike[str], content: Content, *, overwrite: bool = False) -> None:
+    """Write `content` in the format that the extension names, all or nothing."""
     path = Path(path)
     writers = {suffix: entry.write for entry in all_formats() for suffix in entry.suffixes}
     with file_errors(f"save {path.name}", SpiError):
@@ -65,7 +65,7 @@ def save(path: str | PathLike[str], thing: Thing, *, overwrite: bool = False) ->
             raise SpiError(f"The extension must be one of {', '.join(sorted(writers))}.")
         if path.exists() and not overwrite:
             raise SpiError("It exists already; choose another name, or ask to overwrite it.")
-        write(path, thing)
+        write(path, content)
 
 
 def _head(path: Path) -> bytes:

@@ -11,10 +11,10 @@ from napari_spi.errors import SpiError
 _RECONSTRUCTION_FIELDS = ("method", "options", "seconds", "offset_known")
 
 
-def checked_picture(thing: Any, file_kind: str) -> Picture:
-    if not isinstance(thing, Picture):
-        raise SpiError(f"{file_kind} holds a picture, not a {type(thing).__name__}; use .spi.")
-    return thing
+def checked_picture(content: Any, file_kind: str) -> Picture:
+    if not isinstance(content, Picture):
+        raise SpiError(f"{file_kind} holds a picture, not a {type(content).__name__}; use .spi.")
+    return content
 
 
 def describe(picture: Picture) -> str:

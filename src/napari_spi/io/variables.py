@@ -9,7 +9,7 @@ from napari_spi.data.layout import is_binary
 from napari_spi.data.pictures import Cube, Picture, kind_of
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.io.stacks import measurement_from, recognise
 from napari_spi.io.text.meaning import as_readings
 
@@ -22,7 +22,7 @@ _READINGS = r"y|b|.*(data|reading|signal|meas|bucket|spectra|intensit).*"
 _LEAST_VALUES = 5  # Smaller arrays are settings.
 
 
-def interpret_arrays(variables: Arrays) -> Thing:
+def interpret_arrays(variables: Arrays) -> Content:
     numeric = {name: array for name, array in variables.items() if array.dtype.kind in "biuf"}
     wavelengths = _pop_vector(numeric, _WAVELENGTHS)
     time = _pop_vector(numeric, _TIME)
@@ -99,7 +99,7 @@ def _as_stacks(matrix: np.ndarray) -> list[np.ndarray]:
     return [rows.reshape(-1, side, side) for rows, side in sides if side**2 == rows.shape[1]]
 
 
-def _alone(array: np.ndarray, wavelengths: np.ndarray | None, labels: list[list[str]]) -> Thing:
+def _alone(array: np.ndarray, wavelengths: np.ndarray | None, labels: list[list[str]]) -> Content:
     if array.ndim > 3:
         raise SpiError(f"An array of shape {array.shape} is neither readings nor a picture.")
     if wavelengths is not None:

@@ -9,7 +9,7 @@ from qtpy.QtCore import QTimer
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.plugin import layers
 from napari_spi.plugin.slider import show_wavelengths
 
@@ -17,7 +17,7 @@ _LAYOUT_MS = 100
 _NEXT_WIDGET = {Trace: "Import a capture", Readings: "Import a capture", Measurement: "Reconstruct"}
 
 
-def arrive(things: Mapping[str, Thing]) -> list[layers.LayerData]:
+def arrive(things: Mapping[str, Content]) -> list[layers.LayerData]:
     """Return the layers of named things for napari to add, after which their widget opens."""
     if (viewer := napari.current_viewer()) is not None:
         show_wavelengths(viewer)
@@ -43,7 +43,7 @@ def open_widget(viewer: Any, name: str) -> Any:
     return widget
 
 
-def _lead_on(things: list[Thing], had_slider: bool) -> None:
+def _lead_on(things: list[Content], had_slider: bool) -> None:
     if (viewer := napari.current_viewer()) is None:
         return
     if not had_slider:

@@ -15,7 +15,7 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Cube, Picture
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.patterns.patterns import Patterns
 
 KEY = "spi"
@@ -28,7 +28,7 @@ _MOST_VALUES = 2**20  # to look at for a contrast range, or to show of a pattern
 _RAW_SHAPE = (64, 64)
 
 
-def layer_data(thing: Thing, name: str) -> LayerData:
+def layer_data(thing: Content, name: str) -> LayerData:
     """Return `thing` as a reader or sample hands it to napari."""
     settings: dict[str, Any] = {"name": name, "metadata": {KEY: thing}, "rgb": False}
     if isinstance(thing, Picture):
@@ -54,7 +54,7 @@ def layer_data(thing: Thing, name: str) -> LayerData:
     return data, settings, "image"
 
 
-def show(viewer: Any, thing: Thing, name: str, layer: Image | None = None) -> Image:
+def show(viewer: Any, thing: Content, name: str, layer: Image | None = None) -> Image:
     """Show `thing`, and return its layer.
 
     Pass the layer that an earlier call returned to update it in place. If the user has deleted

@@ -10,7 +10,7 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import Format, Thing
+from napari_spi.io.base import Content, Format
 from napari_spi.io.damage import parsing
 from napari_spi.io.matlab import load_matlab
 from napari_spi.io.variables import Arrays, interpret_arrays
@@ -36,7 +36,7 @@ def _ours(path: Path, head: bytes) -> bool:
     return len(shape) == 1 or (len(shape) == 2 and max(shape) >= 4 * min(shape))
 
 
-def _read(path: Path) -> Thing:
+def _read(path: Path) -> Content:
     with path.open("rb") as file:
         head = file.read(len(_NPY))
     with parsing():
@@ -73,13 +73,13 @@ def load_npz(path: Path) -> Arrays:
     return arrays
 
 
-def _write(path: Path, thing: Any) -> None:
-    if isinstance(thing, Patterns):
-        array = thing.to_array()
-    elif isinstance(thing, Picture):
-        array = np.asarray(thing.data, np.float32)
+def _write(path: Path, content: Any) -> None:
+    if isinstance(content, Patterns):
+        array = content.to_array()
+    elif isinstance(content, Picture):
+        array = np.asarray(content.data, np.float32)
     else:
-        array = thing.signals if isinstance(thing, Measurement) else thing.data
+        array = content.signals if isinstance(content, Measurement) else content.data
     with atomic_path(path) as partial, partial.open("wb") as file:
         np.save(file, array, allow_pickle=False)
 

@@ -130,8 +130,8 @@ def _map(path: Path, header: Header) -> np.ndarray:
     return data.transpose(np.argsort(axes)).astype(dtype.newbyteorder("="), copy=False)
 
 
-def _write(path: Path, thing: Any) -> None:
-    picture = checked_picture(thing, "ENVI")
+def _write(path: Path, content: Any) -> None:
+    picture = checked_picture(content, "ENVI")
     data_file = _free_data_file(path)
     # The data is replaced first, so the header must prove beforehand that it can follow.
     check_replaceable(path)

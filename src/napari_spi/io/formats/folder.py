@@ -37,19 +37,19 @@ def _read(path: Path) -> Readings | Patterns:
     if not (found := numbered_series(path)):
         raise SpiError("The folder holds no series of numbered files, such as 1.txt and 2.txt.")
     files = in_order(found)
-    things = _alike(files)
-    first = next(things)
+    contents = _alike(files)
+    first = next(contents)
     if isinstance(first, Picture):
-        return _patterns(chain([first], things))
+        return _patterns(chain([first], contents))
     if isinstance(first, Trace):
-        means = np.array([trace.data.mean(axis=1) for trace in chain([first], things)])
+        means = np.array([trace.data.mean(axis=1) for trace in chain([first], contents)])
         return Readings(_narrow(means), metadata={"columns": list(first.channels)})
     check_memory(2 * len(files) * first.data.nbytes)
     rows = [first.data.ravel()]
-    for thing in things:
-        rows.append(thing.data.ravel())
+    for content in contents:
+        rows.append(content.data.ravel())
         if first.wavelengths is not None:
-            shared_axis([first.wavelengths, thing.wavelengths], "spectra")
+            shared_axis([first.wavelengths, content.wavelengths], "spectra")
     return Readings(_narrow(np.stack(rows)), first.wavelengths)
 
 
@@ -65,21 +65,21 @@ def _alike(files: list[Path]) -> Iterator[Any]:
     """Read each file in turn; all must hold what the first does."""
     expected = None
     for file in files:
-        thing = dispatch.read(file)
-        content = _content(thing, file)
-        if content != (expected := expected or content):
-            raise SpiError(f"{file.name} holds {content}, but {files[0].name} holds {expected}.")
-        yield thing
+        content = dispatch.read(file)
+        held = _description(content, file)
+        if held != (expected := expected or held):
+            raise SpiError(f"{file.name} holds {held}, but {files[0].name} holds {expected}.")
+        yield content
 
 
-def _content(thing: Any, file: Path) -> str:
-    if isinstance(thing, Trace):
-        return f"a trace of {len(thing.channels)} channel(s)"
-    if isinstance(thing, Picture) and thing.kind == "grey":
-        return "an image of {}×{}".format(*thing.data.shape)
-    if isinstance(thing, Readings) and (thing.data.ndim == 1 or len(thing) == 1):
-        return f"{thing.data.size} value(s)" + (
-            "" if thing.wavelengths is None else " of a spectrum"
+def _description(content: Any, file: Path) -> str:
+    if isinstance(content, Trace):
+        return f"a trace of {len(content.channels)} channel(s)"
+    if isinstance(content, Picture) and content.kind == "grey":
+        return "an image of {}×{}".format(*content.data.shape)
+    if isinstance(content, Readings) and (content.data.ndim == 1 or len(content) == 1):
+        return f"{content.data.size} value(s)" + (
+            "" if content.wavelengths is None else " of a spectrum"
         )
     raise SpiError(f"{file.name} is not one reading, spectrum, trace or grey pattern image.")
 

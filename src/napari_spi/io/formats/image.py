@@ -31,11 +31,11 @@ def _read(path: Path) -> Picture:
     return Picture(data[..., 0] if is_grey else data)
 
 
-def _write(path: Path, thing: Any) -> None:
+def _write(path: Path, content: Any) -> None:
     """Write 8 bits, stretched; a cube becomes its mean over the bands that are not masked."""
     from PIL import Image, PngImagePlugin
 
-    picture = checked_picture(thing, "PNG")
+    picture = checked_picture(content, "PNG")
     data = _band_mean(picture.data) if picture.kind == "cube" else picture.data.astype(np.float64)
     if not (shown := data[np.isfinite(data)]).size:
         raise SpiError("Every pixel is masked, so there is nothing to show.")

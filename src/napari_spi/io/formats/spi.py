@@ -13,7 +13,7 @@ from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import Format, Thing
+from napari_spi.io.base import Content, Format
 from napari_spi.io.damage import parsing
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
@@ -44,20 +44,20 @@ def _claims(path: Path, head: bytes) -> bool:
     return path.suffix.lower() == ".spi" and head.startswith(_SIGNATURE)
 
 
-def _write(path: Path, thing: Thing) -> None:
+def _write(path: Path, content: Content) -> None:
     import h5py
 
-    if type(thing) not in _TYPES.values():
-        raise SpiError(f"A .spi file cannot hold a {type(thing).__name__}.")
+    if type(content) not in _TYPES.values():
+        raise SpiError(f"A .spi file cannot hold a {type(content).__name__}.")
     with atomic_path(path) as partial, h5py.File(partial, "w") as file:
         file.attrs.update(format="napari-spi", version=VERSION)
-        _write_group(file, thing, {})
+        _write_group(file, content, {})
 
 
-def _write_group(group: Any, thing: Any, written: dict[int, Any]) -> None:
-    group.attrs["type"] = type(thing).__name__
-    for field in fields(thing):
-        name, value = field.name, getattr(thing, field.name)
+def _write_group(group: Any, content: Any, written: dict[int, Any]) -> None:
+    group.attrs["type"] = type(content).__name__
+    for field in fields(content):
+        name, value = field.name, getattr(content, field.name)
         if id(value) in written:
             group[name] = written[id(value)]
         elif isinstance(value, np.ndarray):
@@ -85,7 +85,7 @@ def _plain(value: Any) -> Any:
     raise SpiError(f"The metadata holds a {type(value).__name__}, which a file cannot store.")
 
 
-def _read(path: Path) -> Thing:
+def _read(path: Path) -> Content:
     import h5py
 
     with parsing(), h5py.File(path, "r") as file:

@@ -53,17 +53,17 @@ def _long_row(text: Text) -> Readings | None:
     return None
 
 
-def _write(path: Path, thing: Any) -> None:
-    if isinstance(thing, Trace):
-        header = ("Time (s)", *map(name_in_volts, thing.channels))
-        write_columns(path, header, thing.time, thing.data.T)
+def _write(path: Path, content: Any) -> None:
+    if isinstance(content, Trace):
+        header = ("Time (s)", *map(name_in_volts, content.channels))
+        write_columns(path, header, content.time, content.data.T)
         return
-    if isinstance(thing, Measurement):
-        thing = Readings(thing.signals, thing.wavelengths)
-    if not isinstance(thing, Readings):
+    if isinstance(content, Measurement):
+        content = Readings(content.signals, content.wavelengths)
+    if not isinstance(content, Readings):
         raise SpiError("A CSV file holds a trace, readings or signals; use .tif or .spi.")
-    table = thing.data.reshape(len(thing), -1)
-    write_columns(path, ("Index", *_column_names(thing)), np.arange(len(table)), table)
+    table = content.data.reshape(len(content), -1)
+    write_columns(path, ("Index", *_column_names(content)), np.arange(len(table)), table)
 
 
 def _column_names(readings: Readings) -> list[str]:

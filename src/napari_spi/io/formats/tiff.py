@@ -52,10 +52,10 @@ def _check_whole(file: Any, size: int) -> None:
         raise SpiError(DAMAGED)
 
 
-def _write(path: Path, thing: Any) -> None:
+def _write(path: Path, content: Any) -> None:
     import tifffile
 
-    picture = checked_picture(thing, "TIFF")
+    picture = checked_picture(content, "TIFF")
     with atomic_path(path) as partial:
         tifffile.imwrite(
             partial,

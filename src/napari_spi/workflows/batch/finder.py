@@ -63,8 +63,8 @@ class Finder:
 
 
 def _is_one_exposure(path: Path) -> bool:
-    thing = read(path)
-    return isinstance(thing, Readings) and len(thing) == 1
+    content = read(path)
+    return isinstance(content, Readings) and len(content) == 1
 
 
 def _is_known_file(path: Path) -> bool:

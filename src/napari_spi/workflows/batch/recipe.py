@@ -49,10 +49,10 @@ class Recipe:
         """The white target, reconstructed like the captures."""
         if not self.output.white_target:
             return None
-        thing = read(typed_path(self.output.white_target))
-        if isinstance(thing, Picture):
-            return thing
-        return reconstruct(to_measurement(thing, self.importing), self.method, **self.options)
+        content = read(typed_path(self.output.white_target))
+        if isinstance(content, Picture):
+            return content
+        return reconstruct(to_measurement(content, self.importing), self.method, **self.options)
 
     def apply(self, measurement: Measurement) -> Reconstruction:
         result = reconstruct(measurement, self.method, **self.options)

@@ -52,10 +52,10 @@ def run_batch(
 
 
 def _process(recipe: Recipe, cwd: Path, job: Job) -> _Made | None:
-    thing = read(source := cwd / job.source)  # a worker may stand in another folder
-    if job.optional and isinstance(thing, Picture | Patterns):
+    content = read(source := cwd / job.source)  # a worker may stand in another folder
+    if job.optional and isinstance(content, Picture | Patterns):
         return None
-    measurement = to_measurement(thing, recipe.importing)
+    measurement = to_measurement(content, recipe.importing)
     result, doubts = recipe.apply(measurement), second_opinion(measurement, recipe.importing)
     origin = {"source": source.name, _DIGEST: recipe.digest(source)}
     return replace(result, metadata=result.metadata | origin), (*measurement.corrections, *doubts)

@@ -8,7 +8,7 @@ from napari_spi.calibration.cutting import NEGATED, Cut, channel_index, find_cut
 from napari_spi.calibration.traces.run import is_inverted
 from napari_spi.data.raw import Readings, Trace, over_bands
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.workflows.importing.settings import ImportSettings
 
 # The settings that `to_capture` looks at.
@@ -31,20 +31,24 @@ class Capture:
     cut: Cut | None = None
 
 
-def to_capture(thing: Thing, settings: ImportSettings) -> Capture:
+def to_capture(content: Content, settings: ImportSettings) -> Capture:
     """Pick the detector's channel or column, and cut it into exposures if it is a trace."""
-    if not isinstance(thing, Trace | Readings):
-        kind = type(thing).__name__.lower()
+    if not isinstance(content, Trace | Readings):
+        kind = type(content).__name__.lower()
         raise SpiError(f"This holds a {kind} rather than the readings of a detector.")
-    if isinstance(thing, Readings):
-        if not settings.sync_channel and settings.exposures in (None, len(thing)):
-            return _from_table(thing, settings)
-        if thing.wavelengths is not None or len(thing) < 3 * (settings.exposures or 0):
-            raise SpiError(f"There are {len(thing)} readings, not {settings.exposures} exposures.")
-        samples = thing.data.reshape(len(thing), -1).T  # a trace saved without its times
-        thing = Trace(samples, np.arange(float(len(thing))), column_names(thing), thing.metadata)
+    if isinstance(content, Readings):
+        if not settings.sync_channel and settings.exposures in (None, len(content)):
+            return _from_table(content, settings)
+        if content.wavelengths is not None or len(content) < 3 * (settings.exposures or 0):
+            raise SpiError(
+                f"There are {len(content)} readings, not {settings.exposures} exposures."
+            )
+        samples = content.data.reshape(len(content), -1).T  # a trace saved without its times
+        content = Trace(
+            samples, np.arange(float(len(content))), column_names(content), content.metadata
+        )
     channels = settings.channel, settings.sync_channel
-    cut = find_cut(thing, settings.exposures, *channels, settings.markers, settings.inverted)
+    cut = find_cut(content, settings.exposures, *channels, settings.markers, settings.inverted)
     reference = cut.levels_of(settings.reference_channel) if settings.reference_channel else None
     return Capture(cut.readings, reference, cut)
 

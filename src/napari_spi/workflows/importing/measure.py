@@ -13,7 +13,7 @@ from napari_spi.data.orientation import oriented, oriented_as
 from napari_spi.data.raw import Readings, Trace, over_bands
 from napari_spi.data.selection import is_time_series
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
 from napari_spi.options import typed_path
 from napari_spi.workflows.importing import references
@@ -25,13 +25,15 @@ from napari_spi.workflows.importing.shown import layout_for
 _DECODING = ("dark", "correct_drift", "correct_faults", "full_scale", "time_series", "only_run")
 
 
-def to_measurement(thing: Thing | Capture, settings: ImportSettings | None = None) -> Measurement:
+def to_measurement(
+    content: Content | Capture, settings: ImportSettings | None = None
+) -> Measurement:
     """Return the measurement in whatever `read` returned."""
     settings = settings or ImportSettings()
-    if isinstance(thing, Measurement):
-        measurement = _revised(thing, settings)
+    if isinstance(content, Measurement):
+        measurement = _revised(content, settings)
     else:
-        capture = thing if isinstance(thing, Capture) else to_capture(thing, settings)
+        capture = content if isinstance(content, Capture) else to_capture(content, settings)
         capture = _runs_in_a_row(capture, settings.runs)
         layout = layout_for(capture.readings, settings)
         if settings.correct_faults:
@@ -151,14 +153,14 @@ def _white(measurement: Measurement, settings: ImportSettings) -> np.ndarray:
 
 
 def _white_from_file(
-    thing: Thing, measurement: Measurement, settings: ImportSettings
+    content: Content, measurement: Measurement, settings: ImportSettings
 ) -> np.ndarray:
     patterns, layout = measurement.patterns, measurement.layout
     like = measurement.readings or Readings(measurement.signals, measurement.wavelengths)
-    if isinstance(thing, Trace | Readings):
-        if patterns.bayer and thing.data.size == 3:  # the all-on readings of the three colours
-            return thing.data.ravel() / np.abs(thing.data).max()
-        values = references.exposures_in(thing, like, settings, "white")
+    if isinstance(content, Trace | Readings):
+        if patterns.bayer and content.data.size == 3:  # the all-on readings of the three colours
+            return content.data.ravel() / np.abs(content.data).max()
+        values = references.exposures_in(content, like, settings, "white")
         if not _shows_patterns(values.sum(axis=1)):
             if patterns.bayer:
                 raise SpiError("White balance needs a whole capture of a target, or three values.")
@@ -176,7 +178,7 @@ def _white_from_file(
                 exposure_ratio=settings.exposure_ratio / lit,
             )
     own = replace(settings, white=None, dark=settings.white_dark or settings.dark)
-    target = to_measurement(thing, replace(own, time_series=False, only_run=None))
+    target = to_measurement(content, replace(own, time_series=False, only_run=None))
     references.check_wavelengths(target.wavelengths, measurement.wavelengths, "white")
     pixels = target.patterns.pixels / patterns.pixels  # larger pixels gather more light
     return references.white_level(target) * settings.exposure_ratio * pixels

@@ -11,7 +11,7 @@ from napari_spi.calibration.cutting import channel_index
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace, same_wavelengths
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
 from napari_spi.methods.run import reconstruct
 from napari_spi.options import typed_number, typed_path
@@ -26,27 +26,31 @@ def dark_reading(source: str, like: Readings, settings: ImportSettings) -> np.nd
     return exposures_in(read(typed_path(source)), like, settings, "dark").mean(axis=0)
 
 
-def exposures_in(thing: Thing, like: Readings, settings: ImportSettings, role: str) -> np.ndarray:
+def exposures_in(
+    content: Content, like: Readings, settings: ImportSettings, role: str
+) -> np.ndarray:
     """Return the values (count, bands) of a dark or white file from the detector of `like`."""
-    if isinstance(thing, Trace):
-        channel = channel_index(thing.channels, settings.channel or like.metadata.get("channel", 0))
-        return thing.data[channel, :, None].astype(np.float64) * _sign(like)
-    if not isinstance(thing, Readings):
-        raise SpiError(f"The {role} file holds a {type(thing).__name__.lower()}, not readings.")
+    if isinstance(content, Trace):
+        channel = channel_index(
+            content.channels, settings.channel or like.metadata.get("channel", 0)
+        )
+        return content.data[channel, :, None].astype(np.float64) * _sign(like)
+    if not isinstance(content, Readings):
+        raise SpiError(f"The {role} file holds a {type(content).__name__.lower()}, not readings.")
     bands = like.data[0].size
-    if thing.data[0].size not in (1, bands):
+    if content.data[0].size not in (1, bands):
         columns = ImportSettings(
             channel=settings.channel, reference_channel=settings.reference_channel, inverted=False
         )
-        thing = to_capture(thing, columns).readings
-    table = thing.data.reshape(len(thing), -1)
+        content = to_capture(content, columns).readings
+    table = content.data.reshape(len(content), -1)
     if table.shape == (bands, 1):  # one spectrum, written down a column
         table = table.T
     if table.shape[1] != bands:
         raise SpiError(
             f"The {role} file has {table.shape[1]} band(s), but the capture has {bands}."
         )
-    check_wavelengths(thing.wavelengths, like.wavelengths, role)
+    check_wavelengths(content.wavelengths, like.wavelengths, role)
     return table.astype(np.float64) * _sign(like)
 
 

@@ -55,18 +55,18 @@ def _named(settings: ImportSettings) -> Patterns:
 
 
 def _from_file(path: str, settings: ImportSettings) -> Patterns:
-    thing = read(typed_path(path))
-    if isinstance(thing, Trace):  # a first column that rises passes for time
-        thing = Readings(np.column_stack([thing.time, *thing.data]))
-    if isinstance(thing, Readings):
-        return _from_table(thing.data.reshape(len(thing), -1), settings)
-    if isinstance(thing, Measurement):
-        thing = (thing.layout or thing).patterns
-    elif isinstance(thing, Picture):
-        if thing.data.ndim == 2:
-            return _from_table(thing.data, settings)
-        thing = recognise(thing.data)[0]
-    return replace(thing, bayer=settings.mosaic or thing.bayer)
+    content = read(typed_path(path))
+    if isinstance(content, Trace):  # a first column that rises passes for time
+        content = Readings(np.column_stack([content.time, *content.data]))
+    if isinstance(content, Readings):
+        return _from_table(content.data.reshape(len(content), -1), settings)
+    if isinstance(content, Measurement):
+        content = (content.layout or content).patterns
+    elif isinstance(content, Picture):
+        if content.data.ndim == 2:
+            return _from_table(content.data, settings)
+        content = recognise(content.data)[0]
+    return replace(content, bayer=settings.mosaic or content.bayer)
 
 
 def _from_table(table: np.ndarray, settings: ImportSettings) -> Patterns:

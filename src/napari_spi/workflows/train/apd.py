@@ -33,12 +33,12 @@ def train(job: Job, settings: ApdTraining) -> Training:
 
 
 def _scene(path: Path) -> Picture:
-    thing = read(path)
-    if isinstance(thing, Measurement) and thing.patterns.rate >= 1:
-        return reconstruct(thing, "pinv")
-    if not isinstance(thing, Picture):
+    content = read(path)
+    if isinstance(content, Measurement) and content.patterns.rate >= 1:
+        return reconstruct(content, "pinv")
+    if not isinstance(content, Picture):
         raise SpiError(f"{path.name} holds neither a picture nor a fully sampled measurement.")
-    return thing
+    return content
 
 
 TRAINER = Trainer(

@@ -121,13 +121,13 @@ def _check_output(output: Path) -> None:
         output.unlink()
 
 
-def patterns_of(thing: object) -> Patterns:
+def patterns_of(content: object) -> Patterns:
     """Return the patterns themselves, or those of a measurement."""
-    if isinstance(thing, Measurement):
-        return thing.patterns
-    if not isinstance(thing, Patterns):
-        raise SpiError(f"Training needs patterns or a measurement, not {type(thing).__name__}.")
-    return thing
+    if isinstance(content, Measurement):
+        return content.patterns
+    if not isinstance(content, Patterns):
+        raise SpiError(f"Training needs patterns or a measurement, not {type(content).__name__}.")
+    return content
 
 
 def trainer_names() -> list[str]:

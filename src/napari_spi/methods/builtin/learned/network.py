@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_spi.methods.builtin.learned.evidence import FACTS, Evidence
 from napari_spi.methods.builtin.learned.layers import convolve, fold, rectified, unfold
-from napari_spi.patterns.operators import converted, library_of
 from napari_spi.methods.variation import OPPONENT, mixed
+from napari_spi.patterns.operators import converted, library_of
 
 Weights = Mapping[str, Any]  # "<layer>.weight" and "<layer>.bias", as arrays or as tensors
 

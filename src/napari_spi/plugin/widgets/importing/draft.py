@@ -9,7 +9,7 @@ import numpy as np
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.plugin.widgets.importing.gallery import PLACES
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, Capture, to_capture
@@ -31,7 +31,7 @@ class Draft:
         Why there is no `measurement`, if there is none.
     """
 
-    def __init__(self, thing: Thing, name: str) -> None:
+    def __init__(self, thing: Content, name: str) -> None:
         self.thing, self.name = thing, name
         self.fixed: set[str] = set()
         self.filled: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QToolButton, QWidget
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.options import describe
 from napari_spi.plugin.parts.form import SettingsForm
 from napari_spi.plugin.parts.panel import labelled, sentence, side_by_side
@@ -58,7 +58,7 @@ class ImportForm(SettingsForm[ImportSettings]):
         self._region_row = labelled("White region", controls)
         self.fold.rows.addWidget(self._region_row)
 
-    def reset(self, thing: Thing | None) -> None:
+    def reset(self, thing: Content | None) -> None:
         """Go back to the defaults for a new capture."""
         self._ready_made = isinstance(thing, Measurement)
         self.fill(_DEFAULTS)

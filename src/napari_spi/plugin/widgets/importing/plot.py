@@ -5,7 +5,7 @@ import numpy as np
 from napari_spi.calibration.cutting import Cut
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace
-from napari_spi.io.base import Thing
+from napari_spi.io.base import Content
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.plugin.parts.plot import COLOURS, Plot
 from napari_spi.workflows.importing.capture import Capture
@@ -38,7 +38,7 @@ class CapturePlot(Plot):
         self.disableAutoRange()
         self.getViewBox().sigXRangeChanged.connect(self._redraw)
 
-    def show_capture(self, thing: Thing, capture: Capture | None) -> None:
+    def show_capture(self, thing: Content, capture: Capture | None) -> None:
         """Show `thing`, or what has been made of it. The view stays unless that has changed."""
         if isinstance(thing, Measurement):
             thing = thing.readings or Readings(thing.signals)
