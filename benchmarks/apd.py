@@ -12,13 +12,12 @@ from skimage import data
 
 import napari_spi as spi
 from napari_spi.data.pictures import Picture
-from napari_spi.workflows.compare.cases import list_cases
 from napari_spi.workflows.compare.engine import in_order, run_cases
-from napari_spi.workflows.compare.report import open_store, write_report
-from napari_spi.workflows.compare.study import Grid, Variant
+from napari_spi.workflows.compare.figures import open_store, write_report
+from napari_spi.workflows.compare.presets import PRESETS
+from napari_spi.workflows.compare.study import Grid, Variant, list_cases
 from napari_spi.workflows.compare.tables import group_by, mean_score
-from napari_spi.workflows.studies.apd import STUDY
-from napari_spi.workflows.train.base import Job, get_trainer
+from napari_spi.workflows.train.trainers import Job, get_trainer
 
 PAGE = data.page() / 255  # the left half is for training, the right half for testing
 
@@ -66,7 +65,7 @@ def show(rows):
 def main(folder, *grids):
     folder = Path(folder)
     store, model = open_store(folder), folder / "text-model"
-    study = replace(STUDY, grids=[*STUDY.grids, finetuning_grid(model)])
+    study = replace(PRESETS["apd"], grids=[*PRESETS["apd"].grids, finetuning_grid(model)])
     cases = list_cases(study.only(grids=grids))
     prepare(cases, model)
     rows = in_order(list(run_cases(cases, store=store)), cases)

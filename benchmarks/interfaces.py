@@ -139,7 +139,7 @@ def reader_calls(large):
         else:
             (path.parent if path.suffix else path).mkdir(exist_ok=True)
             readers.READ[name][0](path, scale)
-        timed.add(find_format(path).read.__module__)
+        timed.add(find_format(path).read)
         whole = isinstance(spi.read(path), spi.Measurement)
         yield (
             name,
@@ -149,7 +149,8 @@ def reader_calls(large):
         )
         shutil.rmtree(path.parent)
     if not large:
-        print("No sample file for:", *{one.read.__module__ for one in all_formats()} - timed)
+        missing = {one.read for one in all_formats()} - timed
+        print("No sample file for:", *(f"{read.__module__}.{read.__name__}" for read in missing))
 
 
 def writer_calls(large):

@@ -1,10 +1,11 @@
-"""Options declared once, from which validation, widgets and command-line flags all derive."""
+"""Options declared once, from which validation, parsing, widgets and flags all derive."""
 
 import dataclasses
 import math
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -13,6 +14,8 @@ from types import NoneType
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 from napari_spi.errors import SpiError
+
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def option(
@@ -136,3 +139,44 @@ def typed_path(text: str) -> Path:
     """Return the path in an option, without the quotes that Windows' "Copy as path" adds."""
     # `Path.expanduser` would raise for a name that merely starts with a tilde.
     return Path(os.path.expanduser(text.strip().strip('"')))  # noqa: PTH111
+
+
+def parse_value(option: Option, text: str) -> Any:
+    """Return the checked value that `text` stands for; "none" leaves an option unset."""
+    text = text.strip()
+    words: dict[str, Any] = dict.fromkeys(("none", option.unset) if option.optional else ())
+    words |= _TRUTHS if option.type is bool else {str(c).lower(): c for c in option.choices}
+    value = words.get(text.lower(), text)
+    if option.type in (int, float) and isinstance(value, str):
+        with suppress(ValueError):  # the check below names the cause
+            number = typed_number(text, option.name)
+            value = int(number) if option.type is int and number.is_integer() else number
+    return option.checked(value)
+
+
+def parse_values(option: Option, text: str) -> list[Any]:
+    """Return the values of a list such as "0.05,0.1", "0.05 0.1" or "0,05; 0,1"."""
+    parts = [part.strip(",") for part in re.split(r"[;\s]+", text) if part.strip(",")]
+    with_comma = [part for part in parts if "," in part]
+    decimal = ";" in text or (len(parts) > 1 and all(part[:2] == "0," for part in with_comma))
+    if option.type is not float or "." in text or not decimal:
+        if "." not in text and (re.search(r",0\d", text) or (with_comma and len(parts) > 1)):
+            raise SpiError(f"The commas in {text!r} are ambiguous; separate values by semicolons.")
+        parts = [piece for part in parts for piece in part.split(",") if piece]
+    if not parts:
+        raise SpiError(f"Give at least one value of {option.name}.")
+    return [parse_value(option, part) for part in parts]
+
+
+def split_assignment(text: str, options: Iterable[Option]) -> tuple[Option, str]:
+    """Return the option that "name=value" names, and the text of its value."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SpiError(f"Write an option as name=value, not {text!r}.")
+    return find_option(name.strip().replace("-", "_"), options), value
+
+
+def parse_assignments(texts: Iterable[str], options: Iterable[Option]) -> dict[str, Any]:
+    options = list(options)
+    pairs = (split_assignment(text, options) for text in texts)
+    return {option.name: parse_value(option, value) for option, value in pairs}

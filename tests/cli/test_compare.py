@@ -1,6 +1,4 @@
 import csv
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +8,9 @@ import napari_spi as spi
 from napari_spi.cli import main
 from napari_spi.methods.registry import method_names
 from napari_spi.scenes.photographs import photograph
-from napari_spi.workflows import studies
-from napari_spi.workflows.compare.cases import list_cases
 from napari_spi.workflows.compare.engine import compare
-from napari_spi.workflows.compare.study import Grid, Study, Variant
+from napari_spi.workflows.compare.presets import PRESETS
+from napari_spi.workflows.compare.study import Grid, Study, Variant, list_cases
 
 
 @pytest.fixture(autouse=True)
@@ -70,16 +67,15 @@ def test_a_raw_capture_gets_advice():
 def test_a_preset_can_be_listed_and_narrowed(monkeypatch):
     variants = [Variant("plain", "pinv"), Variant("smooth", "tv")]
     study = Study("Tiny.", [Grid("rates", ["camera", "text"], variants, {"rate": [0.1, 0.2]})])
-    monkeypatch.setattr(studies, "study_names", lambda: ["tiny"])
-    monkeypatch.setitem(sys.modules, f"{studies.__name__}.tiny", SimpleNamespace(STUDY=study))
+    monkeypatch.setitem(PRESETS, "tiny", study)
     assert "Tiny. 8 cases" in run("--preset tiny --list").stdout
     assert "Tiny. 1 cases" in run("--preset tiny chart -m smooth --rate 0.5 --list").stdout
     assert "-o FOLDER" in run("--preset tiny").stderr
 
 
-@pytest.mark.parametrize("name", studies.study_names())
+@pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_is_a_valid_study(name):
-    assert list_cases(studies.get_study(name))
+    assert list_cases(PRESETS[name])
 
 
 def test_a_strangers_results_are_not_overwritten(tmp_path):

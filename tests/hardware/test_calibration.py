@@ -4,7 +4,7 @@ import pytest
 import napari_spi as spi
 from napari_spi.data.pictures import Picture
 from napari_spi.hardware import calibration
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan
 from tests.hardware.rigs import cube, quick_rig

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.hardware.bench import Bench
+from napari_spi.hardware.simulated import Bench
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan
 from tests.hardware.rigs import cube, error, grey, quick_rig, quick_settings, record

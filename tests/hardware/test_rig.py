@@ -13,8 +13,7 @@ import napari_spi as spi
 from napari_spi.data.pictures import Picture
 from napari_spi.hardware import registry
 from napari_spi.hardware.base import Detector, Modulator
-from napari_spi.hardware.frames import TEST_PATTERNS, alignment_frame
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import TEST_PATTERNS, Placement, alignment_frame
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings
 from tests.hardware.rigs import error, grey, quick_rig, quick_settings, record, with_device

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from napari_spi.calibration.traces.levels import Channel
-from napari_spi.hardware import base, bench, markers, rig, simulated, timings
+from napari_spi.hardware import base, rig, simulated, timings
 from napari_spi.hardware.base import Glitch, Modulator
 from tests.hardware.rigs import error, grey, quick_settings, record, with_device
 
@@ -27,7 +27,7 @@ def record_on_screen(monkeypatch, tmp_path):
     clock = Clock()
     stand_in = SimpleNamespace(**vars(time) | {"perf_counter": lambda: clock.now})
     stand_in.sleep = clock.sleep
-    for module in (base, bench, rig, simulated, timings):
+    for module in (base, rig, simulated, timings):
         monkeypatch.setattr(module, "time", stand_in)
 
     def run(seed, refresh_ms=1000 / 60, stalled_frame=None, **timing):
@@ -73,14 +73,14 @@ def test_a_frame_that_comes_late_is_measured_again(record_on_screen):
 @pytest.mark.parametrize("ppm", [-150, 0, 150])
 def test_the_markers_absorb_the_drift_between_two_clocks(ppm):
     rng = np.random.default_rng(0)
-    shown = markers.with_markers(np.zeros(markers.MOST_FRAMES_WITHOUT_SYNC - markers.MARKERS))
+    shown = timings.with_markers(np.zeros(timings.MOST_FRAMES_WITHOUT_SYNC - timings.MARKERS))
     shown[8:-9] = truth = np.append([1, 0], rng.uniform(0.4, 0.6, len(shown) - 19))
     frame = (np.arange(50_000) - 333.3) // (20 * (1 + ppm / 1e6))
     signal = Channel(np.pad(shown, 1)[np.clip(frame + 1, 0, len(shown) + 1).astype(int)])
 
     def cut(period):
-        edges = markers.frame_edges(signal, len(shown), period)
-        return markers.without_markers(signal.slices(edges, np.array([0.2, 0.8]))[:, 0])
+        edges = timings.frame_edges(signal, len(shown), period)
+        return timings.without_markers(signal.slices(edges, np.array([0.2, 0.8]))[:, 0])
 
     assert np.allclose(cut(20), truth)
     with pytest.raises(Glitch, match="markers"):

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import napari_spi as spi
-from napari_spi.methods.builtin.gan.discriminator import Discriminator
 from napari_spi.methods.builtin.gan.edges import edge_penalty
-from napari_spi.methods.networks.device import Randomness
+from napari_spi.methods.builtin.gan.solver import Discriminator
+from napari_spi.methods.networks.runtime import Randomness
 from napari_spi.methods.run import Run
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.scenes.photographs import photograph

@@ -8,9 +8,9 @@ from safetensors.torch import load_file, save_file
 
 import napari_spi as spi
 from napari_spi.methods.builtin.learned.evidence import mirror
+from napari_spi.methods.builtin.learned.network import BUILT_IN
 from napari_spi.methods.builtin.learned.solver import TV_STEPS
-from napari_spi.methods.builtin.learned.weights import BUILT_IN
-from napari_spi.methods.networks import device
+from napari_spi.methods.networks import runtime
 from napari_spi.metrics.reference import psnr
 from napari_spi.metrics.signals import signal_fit
 from napari_spi.scenes.catalogue import make_scene
@@ -119,7 +119,7 @@ def test_a_bar_target_gains_no_bars(width, rate):
 
 @pytest.mark.parametrize("bayer", [None, 2])
 def test_the_tensors_of_training_give_the_same_picture(bayer, monkeypatch):
-    monkeypatch.setattr(device, "choose_device", lambda name: torch.device("cpu"))
+    monkeypatch.setattr(runtime, "choose_device", lambda name: torch.device("cpu"))
     scene = make_scene("colour-photograph", (20, 28), bayer is not None).data
     measurement = spi.simulate(scene, spi.Patterns.fourier((20, 28), 0.3, bayer=bayer), snr_db=15)
     arrays, tensors = (spi.reconstruct(measurement, device=d, views=2) for d in ("cpu", "auto"))

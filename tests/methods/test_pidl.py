@@ -6,7 +6,7 @@ import pytest
 
 import napari_spi as spi
 from napari_spi.data.pictures import Picture
-from napari_spi.methods.builtin.pidl import training
+from napari_spi.methods.builtin.pidl import solver
 from napari_spi.methods.run import Run
 from napari_spi.scenes.photographs import photograph
 
@@ -19,8 +19,8 @@ BRIEF = {"minutes": 0.001}
 def cache(tmp_path, monkeypatch):
     """A cache of the test's own, and steps so small that `minutes` of 1 means 2000 of them."""
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: tmp_path)
-    monkeypatch.setattr(training, "_PIXELS_PER_STEP", 2**11)
-    monkeypatch.setattr(training, "_PIXELS_PER_MINUTE", 2000 * 2**11)
+    monkeypatch.setattr(solver, "_PIXELS_PER_STEP", 2**11)
+    monkeypatch.setattr(solver, "_PIXELS_PER_MINUTE", 2000 * 2**11)
     return tmp_path / "pidl"
 
 

@@ -17,9 +17,8 @@ from napari_spi.workflows import parallel
 from napari_spi.workflows.batch.plan import plan
 from napari_spi.workflows.batch.recipe import Recipe
 from napari_spi.workflows.batch.run import run_batch
-from napari_spi.workflows.compare.cases import list_cases
 from napari_spi.workflows.compare.engine import in_order, run_cases
-from napari_spi.workflows.compare.study import Grid, Study, Variant
+from napari_spi.workflows.compare.study import Grid, Study, Variant, list_cases
 from napari_spi.workflows.parallel import Cluster, local_cluster
 
 RECIPE = Recipe("tv", {"weight": 0.01})

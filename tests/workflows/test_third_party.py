@@ -12,9 +12,8 @@ import pytest
 import napari_spi as spi
 from napari_spi.plugin.widgets.compare import CompareWidget
 from napari_spi.workflows.batch.recipe import Recipe
-from napari_spi.workflows.compare.cases import list_cases
 from napari_spi.workflows.compare.engine import compare
-from napari_spi.workflows.compare.study import Grid, Study, Variant
+from napari_spi.workflows.compare.study import Grid, Study, Variant, list_cases
 
 PAGE = Path(__file__).parents[2] / "docs" / "add-a-method.md"
 

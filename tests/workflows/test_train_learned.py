@@ -9,16 +9,18 @@ from safetensors.torch import load_file
 
 import napari_spi as spi
 from napari_spi.cli import main
-from napari_spi.methods.builtin.learned.weights import BUILT_IN
-from napari_spi.workflows.train.base import Job
-from napari_spi.workflows.train.learned import TRAINER, examples, loop
-from napari_spi.workflows.train.learned.optimiser import _orthogonal
+from napari_spi.methods.builtin.learned.network import BUILT_IN
+from napari_spi.workflows.train import examples, learned
+from napari_spi.workflows.train.learned import _orthogonal
+from napari_spi.workflows.train.trainers import Job, get_trainer
+
+TRAINER = get_trainer("learned")
 
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
     monkeypatch.setattr(examples, "_GROUPS", 1)
-    monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 2)
+    monkeypatch.setattr(learned, "CHECKPOINT_EVERY", 2)
 
 
 def same(first, second):
@@ -44,7 +46,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
 
 def test_the_command_adapts_the_weights_to_a_folder(tmp_path, monkeypatch):
     """A network that has seen only a fine grating recovers it better than before."""
-    monkeypatch.setattr(loop, "_WARM_UP_STEPS", 1)
+    monkeypatch.setattr(learned, "_WARM_UP_STEPS", 1)
     grating = (np.indices((64, 64)).sum(axis=0) // 6 % 2 * 255).astype(np.uint8)
     (tmp_path / "my scenes").mkdir()
     Image.fromarray(grating).save(tmp_path / "my scenes" / "grating.png")

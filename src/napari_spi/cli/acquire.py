@@ -14,18 +14,17 @@ from napari_spi.cli.flags import Flag, SectionedCommand, flag, given
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware import calibration
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement
 from napari_spi.hardware.registry import ROLES, SIMULATED, Role, device_class, devices
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.io import dispatch
-from napari_spi.options import describe
+from napari_spi.options import describe, parse_assignments
 from napari_spi.scenes.catalogue import SCENES
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
 from napari_spi.workflows.acquire.rig_file import load_rig
 from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile
-from napari_spi.workflows.typed import parse_assignments
 
 _PATH = click.Path(dir_okay=False, path_type=Path)
 _SECTIONS = {Plan: "Patterns", Timing: "Timing", Placement: "Placement"}

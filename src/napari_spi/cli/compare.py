@@ -9,26 +9,33 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from napari_spi.cli.flags import flag, given
-from napari_spi.cli.method_flags import MethodsCommand
+from napari_spi.cli.flags import MethodsCommand, flag, given
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, check_known
 from napari_spi.io.dispatch import read
 from napari_spi.methods.registry import method_names
-from napari_spi.options import describe, find_option
+from napari_spi.options import (
+    describe,
+    find_option,
+    parse_assignments,
+    parse_values,
+    split_assignment,
+)
 from napari_spi.workflows.compare.advice import advise
-from napari_spi.workflows.compare.cases import Case, list_cases
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
-from napari_spi.workflows.compare.report import open_store, write_report
+from napari_spi.workflows.compare.figures import open_store, write_report
+from napari_spi.workflows.compare.presets import PRESETS
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names, names_a_file
 from napari_spi.workflows.compare.study import (
     DEFAULT_METHODS,
     SETTING_NAMES,
+    Case,
     Grid,
     Source,
     Study,
     Variant,
+    list_cases,
 )
 from napari_spi.workflows.compare.tables import (
     SCORE_TITLES,
@@ -39,8 +46,6 @@ from napari_spi.workflows.compare.tables import (
 )
 from napari_spi.workflows.importing import ImportSettings, second_opinion, to_measurement
 from napari_spi.workflows.parallel import Cluster
-from napari_spi.workflows.studies import get_study, study_names
-from napari_spi.workflows.typed import parse_assignments, parse_values, split_assignment
 
 _SCENE, _IMPORT, _CLUSTER = map(describe, (SceneSettings, ImportSettings, Cluster))
 
@@ -64,7 +69,7 @@ _SCENE, _IMPORT, _CLUSTER = map(describe, (SceneSettings, ImportSettings, Cluste
     "Several sweeps run every combination.",
 )
 @click.option("--set", "fixed", multiple=True, metavar="NAME=VALUE", help="Fix any such value.")
-@click.option("--preset", metavar="NAME", help=f"A paper's study: {', '.join(study_names())}.")
+@click.option("--preset", metavar="NAME", help=f"A paper's study: {', '.join(PRESETS)}.")
 @click.option("--grid", "grids", multiple=True, metavar="NAME", help="A preset's grid to keep.")
 @click.option("--list", "only_list", is_flag=True, help="Describe the study without running it.")
 @click.option(
@@ -128,7 +133,8 @@ def _study(ctx: click.Context) -> Study:
     if any(isinstance(source, Measurement) for source in scenes.values()):
         fixed = {name: value for name, value in fixed.items() if name not in importing}
     if values["preset"]:
-        study = get_study(values["preset"]).only(variants=values["methods"], scenes=scenes)
+        check_known("preset", values["preset"], PRESETS)
+        study = PRESETS[values["preset"]].only(variants=values["methods"], scenes=scenes)
     elif scenes:
         variants = _variants(values["methods"] or DEFAULT_METHODS)
         study = Study("", [Grid("compare", scenes, variants)])

@@ -1,14 +1,18 @@
-"""Command-line flags derived from declared options, and help in sections."""
+"""Command-line flags derived from declared options, those of every method included."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from napari_spi.options import Option
-from napari_spi.workflows.typed import parse_value
+from napari_spi.errors import SpiError
+from napari_spi.methods.base import Method, Options
+from napari_spi.methods.registry import get_method, method_names, options_of
+from napari_spi.options import Option, describe, parse_value
 
 _LONGEST_METAVAR = 20
 _GOES_WITHOUT_SAYING = ("off", "none", "not given", "default")
@@ -75,3 +79,82 @@ def given(ctx: click.Context, options: Iterable[Option]) -> dict[str, Any]:
         for option in options
         if ctx.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
     }
+
+
+class MethodsCommand(SectionedCommand):
+    """Ends its help with the methods."""
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Methods"):
+            formatter.write_dl([(method.name, method.summary) for method in _methods()])
+
+
+class MethodFlagsCommand(MethodsCommand):
+    """Gains the methods' flags when one may have been typed, since they take loading them all."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        known = {name for one in self.params for name in (*one.opts, *one.secondary_opts)}
+        if any(word.startswith("-") and word.partition("=")[0] not in known for word in args):
+            self.params += _method_flags({"--help", *known})
+        return super().parse_args(ctx, args)
+
+
+def given_options(ctx: click.Context, method: str) -> dict[str, Any]:
+    """Return the options that were typed as flags, now that their method is known."""
+    own, values = {option.name: option for option in options_of(method)}, {}
+    for name, text in ctx.meta.get(__name__, {}).items():
+        if name not in own:
+            owners = [one.name for one in _methods() if hasattr(one.options, name)]
+            raise SpiError(
+                f"The method {method} has no option {_dashed(name)}; "
+                f"it belongs to {', '.join(owners)}."
+            )
+        values[name] = parse_value(own[name], text)
+    return values
+
+
+def _methods() -> Iterator[Method]:
+    for name in method_names():
+        with suppress(SpiError):  # a broken package fails only when its method is chosen
+            yield get_method(name)
+
+
+def _method_flags(taken: Collection[str]) -> list[Flag]:
+    """Return the flags, the widely shared first. Those that are `taken` are left to `--set`."""
+    declared: dict[str, dict[str, Option]] = defaultdict(dict)
+    for method in _methods():
+        for option in describe(method.options):
+            if _dashed(option.name) not in taken:
+                declared[option.name][method.name] = option
+    return [*map(_flag, sorted(declared.values(), key=len, reverse=True))]
+
+
+def _flag(by_method: dict[str, Option]) -> Flag:
+    (method, first), *others = by_method.items()
+    section, note, text = f"Options of {method}", f"default: {default_text(first)}", first.help
+    if hasattr(Options, first.name):
+        section = "Options of every method"
+    elif others:
+        section, note, text = "Options of several methods", "", _shared_help(by_method)
+    choices = dict.fromkeys(choice for one in by_method.values() for choice in one.choices)
+    switch = all(one.type is bool for one in by_method.values())
+    merged = replace(first, help=text, choices=tuple(choices))
+    return bare_flag(merged, section, note, switch=switch, callback=_keep, expose_value=False)
+
+
+def _shared_help(by_method: dict[str, Option]) -> str:
+    """Return each meaning of one name, with the methods that give it and their defaults."""
+    defaults = defaultdict(list)
+    for method, option in by_method.items():
+        defaults[option.help].append(f"{method}: {default_text(option)}")
+    return "  ".join(f"{text} [{'; '.join(listed)}]" for text, listed in defaults.items())
+
+
+def _keep(ctx: click.Context, flag: click.Parameter, value: Any) -> None:
+    """Keep a value as typed, since methods may declare one name differently."""
+    if value is not None:
+        ctx.meta.setdefault(__name__, {})[flag.name] = str(value)
+
+
+def _dashed(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -7,7 +7,7 @@ import click
 from tqdm import tqdm
 
 from napari_spi.cli.flags import SectionedCommand, flag, given
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement
 from napari_spi.options import describe
 from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
 from napari_spi.workflows.acquire.plan import PatternChoice

@@ -10,18 +10,15 @@ from typing import Any
 
 import click
 
-from napari_spi.cli.flags import flag, given
-from napari_spi.cli.method_flags import MethodFlagsCommand, given_options
+from napari_spi.cli.flags import MethodFlagsCommand, flag, given, given_options
 from napari_spi.errors import SpiError
-from napari_spi.methods.registry import DEFAULT_METHOD
-from napari_spi.options import describe
-from napari_spi.workflows.batch.finder import Finder
-from napari_spi.workflows.batch.plan import plan
+from napari_spi.methods.registry import DEFAULT_METHOD, options_of
+from napari_spi.options import describe, parse_assignments
+from napari_spi.workflows.batch.plan import Finder, plan
 from napari_spi.workflows.batch.recipe import QuantitySettings, Recipe
 from napari_spi.workflows.batch.run import Outcome, run_batch
 from napari_spi.workflows.importing import ImportSettings
 from napari_spi.workflows.parallel import Cluster
-from napari_spi.workflows.typed import options_of, parse_assignments
 
 _MORE = "More about raw captures"
 _CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantitySettings))

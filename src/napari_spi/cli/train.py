@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from napari_spi.cli.flags import flag, given
 from napari_spi.options import describe
-from napari_spi.workflows.train.base import (
+from napari_spi.workflows.train.trainers import (
     Job,
     Progress,
     Trainer,

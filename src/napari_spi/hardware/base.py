@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
-from napari_spi.hardware.placement import Area
+from napari_spi.hardware.frames import Area
 from napari_spi.options import Settings
 
 _POLL_S = 0.0005

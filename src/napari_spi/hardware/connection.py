@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement
 from napari_spi.hardware.rig import Busy, Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Detector, Modulator
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement
 from napari_spi.hardware.registry import SIMULATED
 from napari_spi.options import Settings, option
 

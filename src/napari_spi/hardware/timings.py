@@ -11,14 +11,19 @@ import numpy as np
 from napari_spi.calibration.traces.levels import Channel, settled_levels
 from napari_spi.data.raw import Trace
 from napari_spi.errors import SpiError
-from napari_spi.hardware import markers
 from napari_spi.hardware.base import Glitch, Recorder
-from napari_spi.hardware.rig import Rig
-from napari_spi.hardware.threads import NoAnswer
+from napari_spi.hardware.rig import NoAnswer, Rig
 
 _BATCH_S = 0.4  # a kill loses the batch under way
 _LISTEN_S = 0.005  # for the detector to begin waiting before the first pulse
 _FEWEST_SAMPLES = 16
+
+# White and black frames around a recorded sequence tell where in the trace it lies.
+_LEAD = np.array([1, 0, 1, 0, 1, 0, 1, 0], bool)
+_TAIL = np.array([0, 1, 0, 1, 0, 1, 0, 1, 0], bool)
+MARKERS = len(_LEAD) + len(_TAIL)
+# Two clocks that differ by 200 ppm drift apart by less than half a frame over this many.
+MOST_FRAMES_WITHOUT_SYNC = 2048
 
 
 class Sequencer(ABC):
@@ -44,25 +49,25 @@ class Sequencer(ABC):
     def measure(self, frames: np.ndarray, repeats: int = 1) -> np.ndarray:
         """Return `repeats` readings of each frame in a row, as (count·repeats, bands)."""
         started, self.traces = time.perf_counter(), []
-        shown = np.arange(len(frames)).repeat(repeats)
+        indices = np.arange(len(frames)).repeat(repeats)
         parts = []
-        for first in range(0, len(shown), self._capacity):
+        for first in range(0, len(indices), self._capacity):
             self.rig.raise_if_stopped()
-            parts.append(self._measure(frames, shown[first : first + self._capacity]))
-        self._pace_s = (time.perf_counter() - started) / len(shown)
+            parts.append(self._measure(frames, indices[first : first + self._capacity]))
+        self._pace_s = (time.perf_counter() - started) / len(indices)
         return np.concatenate(parts)
 
     @abstractmethod
-    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
-        """Return one reading of each of `frames[shown]`, where `shown` ascends."""
+    def _measure(self, frames: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """Return one reading of each of `frames[indices]`, where `indices` ascends."""
 
 
 class _Stepped(Sequencer):
-    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    def _measure(self, frames: np.ndarray, indices: np.ndarray) -> np.ndarray:
         rig, readings, current = self.rig, [], None
         settle_s, discard = rig.settle_s, rig.discard
-        rig.load(frames[shown[0] : shown[-1] + 1])
-        for index in (shown - shown[0]).tolist():
+        rig.load(frames[indices[0] : indices[-1] + 1])
+        for index in (indices - indices[0]).tolist():
             if changed := index != current:
                 rig.show(current := index)
             rig.wait(settle_s * changed)
@@ -80,8 +85,8 @@ class _Triggered(Sequencer):
             )
         super().__init__(rig)
 
-    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
-        rig, count = self.rig, len(shown)
+    def _measure(self, frames: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        rig, count = self.rig, len(indices)
         readings: list[np.ndarray] = []
         given_up = threading.Event()
 
@@ -89,7 +94,7 @@ class _Triggered(Sequencer):
             while len(readings) < count and not given_up.is_set():
                 readings.append(rig.take())
 
-        rig.load(frames[shown])
+        rig.load(frames[indices])
         rig.arm()
         collecting = rig.detector_thread.submit(collect)
         try:
@@ -137,8 +142,8 @@ class _Traced(Sequencer):
             )
         fitting = min(self._capacity, int(0.95 * self._window_s / self._period_s) - 2)
         if not self._recorder.has_sync:
-            fitting = min(fitting, markers.MOST_FRAMES_WITHOUT_SYNC)
-        self._capacity = fitting - markers.MARKERS
+            fitting = min(fitting, MOST_FRAMES_WITHOUT_SYNC)
+        self._capacity = fitting - MARKERS
         if self._capacity < 2:
             raise SpiError(
                 f"A record lasts only {self._window_s:.3g} s after its trigger, too short for "
@@ -149,9 +154,9 @@ class _Traced(Sequencer):
     def batch_exposures(self) -> int:
         return self._capacity
 
-    def _measure(self, frames: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    def _measure(self, frames: np.ndarray, indices: np.ndarray) -> np.ndarray:
         rig, recorder = self.rig, self._recorder
-        sequence = markers.with_markers(frames[shown])
+        sequence = with_markers(frames[indices])
         rig.blank()
         rig.wait(rig.settle_s)
         rig.load(sequence)
@@ -159,7 +164,7 @@ class _Traced(Sequencer):
         rig.modulator_thread.call(rig.display.play, self._period_s, extra_s=self._window_s)
         trace = rig.detector_thread.call(recorder.fetch_record, extra_s=2 * self._window_s)
         cut = self._cut_at_pulses if recorder.has_sync else self._cut_between_markers
-        readings = markers.without_markers(cut(trace, len(sequence)))
+        readings = without_markers(cut(trace, len(sequence)))
         self.traces.append(trace)
         rig.latest = readings[-1:]
         return readings[:, None]
@@ -174,7 +179,7 @@ class _Traced(Sequencer):
 
     def _cut_between_markers(self, trace: Trace, count: int) -> np.ndarray:
         signal, interval = Channel(trace.data[0]), np.ptp(trace.time) / (len(trace.time) - 1)
-        edges = markers.frame_edges(signal, count, self._period_s / interval)
+        edges = frame_edges(signal, count, self._period_s / interval)
         if self.rig.modulator.refresh_ms:  # its flicker is light, and no ripple to remove
             return signal.cores(edges)
         return settled_levels(signal, edges)[0]
@@ -190,3 +195,38 @@ _SEQUENCERS: dict[str, Callable[[Rig], Sequencer]] = {
 def sequencer_for(rig: Rig) -> Sequencer:
     """Return the sequencer for the rig's timing, or say why its devices cannot do that."""
     return _SEQUENCERS[rig.timing.timing](rig)
+
+
+def with_markers(frames: np.ndarray) -> np.ndarray:
+    all_on = np.ones_like(frames[0])
+    lead, tail = (np.multiply.outer(marks, all_on) for marks in (_LEAD, _TAIL))
+    return np.concatenate([lead, frames, tail])
+
+
+def without_markers(levels: np.ndarray) -> np.ndarray:
+    """Return the levels between the markers, if those read clearly white and black."""
+    lead, between, tail = np.split(levels, [len(_LEAD), -len(_TAIL)])
+    white, black = np.append(lead[_LEAD], tail[_TAIL]), np.append(lead[~_LEAD], tail[~_TAIL])
+    if not white.min() - black.max() > (white.mean() - black.mean()) / 2 > 0:
+        raise Glitch(
+            "The black and white markers are not where they belong in the trace: "
+            "a frame was dropped, or no light arrives."
+        )
+    return between
+
+
+def frame_edges(signal: Channel, count: int, period: float) -> np.ndarray:
+    """Return the edges of `count` frames, markers included, of about `period` samples each."""
+
+    def match(marks: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        levels = signal.means(starts[:, None] + period * np.arange(len(marks) + 1))
+        return levels @ (marks - marks.mean())
+
+    before_tail = count - len(_TAIL)
+    starts = np.arange(0, max(len(signal) - count * period, 0) + period, period / 4)
+    together = match(_LEAD, starts) + match(_TAIL, starts + before_tail * period)
+    # Each end is then placed on its own, since the modulator's clock is not the recorder's.
+    leads = starts[together.argmax()] + period * np.linspace(-0.5, 0.5, 65)
+    tails = leads + before_tail * period
+    lead, tail = leads[match(_LEAD, leads).argmax()], tails[match(_TAIL, tails).argmax()]
+    return lead + (tail - lead) / before_tail * np.arange(count + 1)

@@ -18,7 +18,8 @@ _HEAD_BYTES = 2**16
 @cache
 def all_formats() -> tuple[Format, ...]:
     modules = (f"{formats.__name__}.{module.name}" for module in iter_modules(formats.__path__))
-    found = (import_module(module).FORMAT for module in modules)
+    values = (value for module in modules for value in vars(import_module(module)).values())
+    found = (value for value in values if isinstance(value, Format))
     return tuple(sorted(found, key=lambda entry: entry.last_resort))
 
 

@@ -11,7 +11,7 @@ from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.io.stacks import measurement_from, recognise
-from napari_spi.io.text.meaning import as_readings
+from napari_spi.io.text.columns import as_readings
 
 Arrays = dict[str, np.ndarray]
 

@@ -8,6 +8,7 @@ from typing import Any
 from napari_spi.errors import SpiError, check_known
 from napari_spi.methods import builtin
 from napari_spi.methods.base import Method
+from napari_spi.options import Option, describe
 
 DEFAULT_METHOD = "learned"
 ENTRY_POINT_GROUP = "napari_spi.methods"
@@ -33,6 +34,10 @@ def get_method(name: str | None = None) -> Method:
     if not isinstance(method, Method):
         raise SpiError(f"The entry point {others[name].value} of {name!r} is not a Method.")
     return method
+
+
+def options_of(method: str) -> tuple[Option, ...]:
+    return describe(get_method(method).options)
 
 
 def _other_methods() -> dict[str, Any]:

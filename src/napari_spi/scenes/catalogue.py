@@ -1,17 +1,32 @@
-"""The built-in scenes, by name."""
+"""The built-in scenes by name: photographs, test targets and a near-infrared cube."""
 
-from napari_spi.data.pictures import Picture
+import numpy as np
+
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.patterns.patterns import MAX_SIDE, Size
-from napari_spi.scenes.infrared import infrared_cube
 from napari_spi.scenes.photographs import photograph
 from napari_spi.scenes.resize import fit_scene
-from napari_spi.scenes.targets import resolution_chart, text_target
 
 SCENES = ("photograph", "chart", "text", "colour-photograph", "infrared")
 
 _PHOTOGRAPHS = {"photograph": "camera", "colour-photograph": "astronaut"}
-_TARGETS = {"chart": resolution_chart, "text": text_target}
+SIDE = 1024  # of the test targets, which are then reduced
+
+BANDS = 512
+MAX_PIXELS = 512 * 512  # half a GiB
+
+# Reflectance at 880 and at 1600 nm, and absorption lines as (centre in nm, σ in nm, depth).
+# They resemble their namesakes, but are no reference spectra.
+MATERIALS = {
+    "card": (0.30, 0.26, [(1490, 50, 0.25)]),
+    "white tile": (1.00, 1.00, []),
+    "water": (0.75, 0.55, [(970, 25, 0.25), (1195, 35, 0.40), (1450, 50, 0.92)]),
+    "polyethylene": (0.80, 0.72, [(930, 10, 0.12), (1212, 14, 0.60), (1410, 22, 0.40)]),
+    "polystyrene": (0.55, 0.66, [(1143, 9, 0.55), (1205, 12, 0.25), (1412, 16, 0.25)]),
+    "talc": (0.62, 0.85, [(948, 3, 0.20), (1391, 3, 0.65)]),
+}
+_SUBPIXELS = 4
 
 
 def make_scene(name: str, size: Size, colour: bool = False) -> Picture:
@@ -29,7 +44,74 @@ def make_scene(name: str, size: Size, colour: bool = False) -> Picture:
                 "The infrared scene is a cube, which needs patterns with no Bayer cells."
             )
         return infrared_cube(shape)
-    if name in _TARGETS:
-        return Picture(fit_scene(_TARGETS[name](), shape, colour=colour, kind="grey"))
+    if draw := {"chart": resolution_chart, "text": text_target}.get(name):
+        return Picture(fit_scene(draw(), shape, colour=colour, kind="grey"))
     square = photograph(_PHOTOGRAPHS[name], max(shape), colour=colour)
     return Picture(fit_scene(square, shape, colour=colour))
+
+
+def resolution_chart() -> np.ndarray:
+    """Return groups of three bars that narrow, a Siemens star and a grey wedge."""
+    chart = np.zeros((SIDE, SIDE), np.float32)
+    left = 48
+    for width in (64, 48, 32, 16):
+        for offset in (0, 2 * width, 4 * width):
+            chart[32 : 32 + 4 * width, left + offset : left + offset + width] = 1
+        left += 5 * width + 48
+    top = 352
+    for width in (48, 32, 16):
+        for offset in (0, 2 * width, 4 * width):
+            chart[top + offset : top + offset + width, 48 : 48 + 6 * width] = 1
+        top += 5 * width + 64
+    y, x = np.ogrid[-560 : SIDE - 560, -700 : SIDE - 700]
+    chart[(x**2 + y**2 < 280**2) & (np.sin(10 * np.arctan2(y, x)) > 0)] = 1
+    chart[896:992, 400:976] = np.repeat(np.linspace(1 / 6, 1, 6), 96)
+    return chart
+
+
+def text_target() -> np.ndarray:
+    """Return three lines of bright letters, each smaller than the last."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    page = Image.new("L", (SIDE, SIDE))
+    draw = ImageDraw.Draw(page)
+    for line, height, middle in (("ONE", 400, 230), ("PIXEL", 300, 580), ("camera", 240, 840)):
+        font = ImageFont.load_default(height)
+        draw.text((SIDE / 2, middle), line, 255, font, anchor="mm", stroke_width=height // 40)
+    return np.asarray(page, np.float32) / 255
+
+
+def infrared_cube(shape: tuple[int, int]) -> Cube:
+    """Return reflectances in 512 bands from 880 to 1600 nm. The white tile is at the top left."""
+    if shape[0] * shape[1] > MAX_PIXELS:
+        raise SpiError(f"The infrared scene goes up to 512×512, not {shape[0]}×{shape[1]}.")
+    wavelengths = np.linspace(880, 1600, BANDS)
+    spectra = np.array([_spectrum(wavelengths, *entry) for entry in MATERIALS.values()], np.float32)
+    return Cube(np.tensordot(spectra.T, _shares(shape), 1), wavelengths)
+
+
+def _spectrum(
+    wavelengths: np.ndarray, first: float, last: float, lines: list[tuple[int, int, float]]
+) -> np.ndarray:
+    spectrum = np.linspace(first, last, len(wavelengths))
+    for centre, sigma, depth in lines:
+        spectrum *= 1 - depth * np.exp(-0.5 * ((wavelengths - centre) / sigma) ** 2)
+    return spectrum
+
+
+def _shares(shape: tuple[int, int]) -> np.ndarray:
+    """Return how much of each material's spectrum each pixel holds, (materials, rows, cols)."""
+    y, x = np.meshgrid(*(np.linspace(0, 1, side * _SUBPIXELS) for side in shape), indexing="ij")
+    drop, ring = np.hypot(y - 0.28, x - 0.68), np.hypot(y - 0.72, x - 0.27)
+    pieces = [
+        (abs(y - 0.22) < 0.15) & (abs(x - 0.22) < 0.15),
+        drop < 0.2,
+        (ring > 0.08) & (ring < 0.2),
+        (y < 0.92) & (abs(x - 0.74) < 0.55 * (y - 0.56)),
+        abs(y - 0.53) + abs(x - 0.51) < 0.08,
+    ]
+    shares = np.array([~np.any(pieces, axis=0), *pieces], np.float32)
+    shares[0] *= 0.85 + 0.3 * x  # the card is lit from one side
+    shares[2] *= 1 - 6 * drop**2  # and the drop is domed
+    blocks = shares.reshape(len(shares), shape[0], _SUBPIXELS, shape[1], _SUBPIXELS)
+    return blocks.mean(axis=(2, 4))

@@ -1,6 +1,6 @@
 import pytest
 
-from napari_spi.hardware.bench import Bench
+from napari_spi.hardware.simulated import Bench
 from tests.hardware.drivers.fake_dmd import FakeAlp, light_of
 
 

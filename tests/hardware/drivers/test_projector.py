@@ -14,8 +14,7 @@ from qtpy.QtGui import QImage
 
 import napari_spi as spi
 from napari_spi.hardware.base import Detector
-from napari_spi.hardware.frames import alignment_frame
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement, alignment_frame
 from napari_spi.hardware.rig import Rig
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.workflows.acquire.acquisition import Acquisition

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.hardware.frames import alignment_frame
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement, alignment_frame
 from napari_spi.hardware.rig import Rig
 from tests.hardware.rigs import error, grey, quick_settings, record
 

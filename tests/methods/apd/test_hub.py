@@ -6,8 +6,7 @@ import pytest
 from huggingface_hub import constants
 
 import napari_spi as spi
-from napari_spi.methods.builtin.apd.files import WEIGHTS
-from napari_spi.methods.builtin.apd.hub import locate
+from napari_spi.methods.builtin.apd.hub import WEIGHTS, locate
 from tests.tiny_model import save_tiny_model
 
 BY_HAND = "hf download lab/model --local-dir FOLDER"

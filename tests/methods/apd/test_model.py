@@ -9,11 +9,10 @@ import torch
 from diffusers import UNet2DModel
 
 import napari_spi as spi
-from napari_spi.methods.builtin.apd.files import WEIGHTS, ModelFiles
+from napari_spi.methods.builtin.apd.hub import WEIGHTS, ModelFiles
 from napari_spi.methods.builtin.apd.model import Model
-from napari_spi.methods.builtin.apd.speed import WindowedAttention
-from napari_spi.methods.builtin.apd.winograd import WinogradConvolution
-from napari_spi.methods.networks.device import Randomness
+from napari_spi.methods.builtin.apd.speed import WindowedAttention, WinogradConvolution
+from napari_spi.methods.networks.runtime import Randomness
 from tests.tiny_model import save_tiny_model
 
 

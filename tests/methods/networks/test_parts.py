@@ -4,9 +4,8 @@ import pytest
 import torch
 
 import napari_spi as spi
-from napari_spi.methods.networks import device
-from napari_spi.methods.networks.device import Randomness, choose_device
-from napari_spi.methods.networks.fitting import Adam, standardised
+from napari_spi.methods.networks import runtime
+from napari_spi.methods.networks.runtime import Adam, Randomness, choose_device, standardised
 from napari_spi.methods.networks.unet import UNet
 
 
@@ -36,13 +35,13 @@ def test_weights_follow_the_seed_alone_in_any_thread():
 )
 def test_a_gpu_is_taken_when_present(monkeypatch, present, chosen):
     for gpu in ("cuda", "mps"):
-        monkeypatch.setitem(device._GPUS, gpu, lambda gpu=gpu: gpu in present)
+        monkeypatch.setitem(runtime._GPUS, gpu, lambda gpu=gpu: gpu in present)
     assert choose_device("auto").type == chosen
     assert choose_device("cpu").type == "cpu"
 
 
 def test_a_missing_gpu_is_named(monkeypatch):
-    monkeypatch.setitem(device._GPUS, "cuda", lambda: False)
+    monkeypatch.setitem(runtime._GPUS, "cuda", lambda: False)
     with pytest.raises(spi.SpiError, match="no cuda device"):
         choose_device("cuda")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.io import dispatch, journal
 from napari_spi.workflows.acquire import acquisition as loop

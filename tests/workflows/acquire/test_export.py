@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import napari_spi as spi
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import Placement
 from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
 from tests.hardware.rigs import grey
 

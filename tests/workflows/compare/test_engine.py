@@ -9,9 +9,8 @@ import napari_spi as spi
 from napari_spi.methods.builtin import dgi
 from napari_spi.scenes.photographs import photograph
 from napari_spi.workflows.compare import engine
-from napari_spi.workflows.compare.cases import list_cases
 from napari_spi.workflows.compare.engine import compare, run_cases
-from napari_spi.workflows.compare.study import Grid, Study, Variant
+from napari_spi.workflows.compare.study import Grid, Study, Variant, list_cases
 from napari_spi.workflows.compare.tables import curves, means_table
 
 PINV, TV = Variant("pinv", "pinv"), Variant("smooth", "tv", {"weight": 0.1})

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Modulator
-from napari_spi.hardware.placement import Area
+from napari_spi.hardware.frames import Area
 from napari_spi.options import Settings, option
 
 _IDLE = 1201

@@ -10,8 +10,7 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import Content, Format
-from napari_spi.io.damage import parsing
+from napari_spi.io.base import Content, Format, parsing
 from napari_spi.io.matlab import load_matlab
 from napari_spi.io.variables import Arrays, interpret_arrays
 from napari_spi.patterns.patterns import Patterns

@@ -8,8 +8,7 @@ import numpy as np
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import Format
-from napari_spi.io.damage import parsing
+from napari_spi.io.base import Format, parsing
 from napari_spi.io.provenance import checked_picture, describe
 
 _STRETCH = (0.5, 99.5)  # percentiles that become black and white

@@ -10,9 +10,8 @@ import numpy as np
 
 from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Format
-from napari_spi.io.damage import parsing
-from napari_spi.io.text.cells import to_number
+from napari_spi.io.base import Format, parsing
+from napari_spi.io.text.dialect import to_number
 from napari_spi.io.text.lines import decode, lines_forwards, load_text
 from napari_spi.io.units import shared_axis, spectra
 

@@ -13,8 +13,7 @@ from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import Content, Format
-from napari_spi.io.damage import parsing
+from napari_spi.io.base import Content, Format, parsing
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 

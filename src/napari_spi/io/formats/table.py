@@ -12,11 +12,9 @@ from napari_spi.data.raw import Readings, Trace, band_count
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.tables import write_columns
-from napari_spi.io.text.cells import split
-from napari_spi.io.text.dialect import sniff
-from napari_spi.io.text.labels import name_in_volts
+from napari_spi.io.text.columns import interpret, name_in_volts
+from napari_spi.io.text.dialect import sniff, split
 from napari_spi.io.text.lines import Text, count_lines, decode, is_text, mapped_text
-from napari_spi.io.text.meaning import interpret
 from napari_spi.io.text.table import parse_table
 from napari_spi.io.text.vendors import counted_table, vendor_reader
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError, check_memory
-from napari_spi.io.base import Format
-from napari_spi.io.damage import DAMAGED, number, optional_library, parsing
-from napari_spi.io.text.meaning import as_readings
+from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing
+from napari_spi.io.text.columns import as_readings
 from napari_spi.io.units import shared_axis
 
 _LEAD_IN = 28

@@ -9,8 +9,7 @@ from napari_spi.data.layout import is_binary
 from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import Format
-from napari_spi.io.damage import DAMAGED, parsing
+from napari_spi.io.base import DAMAGED, Format, parsing
 from napari_spi.io.provenance import checked_picture, describe, restore
 from napari_spi.io.stacks import patterns_from_images
 from napari_spi.patterns.patterns import Patterns

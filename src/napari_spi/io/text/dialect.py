@@ -1,5 +1,6 @@
-"""How a text table is written: its delimiter, and which of its columns hold numbers."""
+"""How a text table is written: its delimiter, its numbers, and which columns hold them."""
 
+import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -8,15 +9,6 @@ from itertools import islice, pairwise
 import numpy as np
 
 from napari_spi.errors import SpiError
-from napari_spi.io.text.cells import (
-    BEGUN_NUMBER,
-    THOUSANDS,
-    has_value,
-    is_value,
-    split,
-    thousands_error,
-    to_number,
-)
 from napari_spi.io.text.lines import (
     SAMPLE_LINES,
     Text,
@@ -26,6 +18,16 @@ from napari_spi.io.text.lines import (
     sample_of,
 )
 
+NUMBER = r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+−]?\d+)?"
+BEGUN_NUMBER = re.compile(r"[-+]|[-+]?[\d.,]+[eE][-+]?")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# What programs write where a number should be. A row with one of these is data, never a header.
+_FAILED = r"[-+]?(?:nan|inf|infinity|∞|1\.#\w+)|n/?a|null|none|#n/[av]|#[a-z/\d]+[!?]|-+"
+_GROUPED = r"[-+]?\d{1,3}(?:[.,'’\u00a0\u202f]\d{3})+(?:[.,]\d+)?"
+
+is_number = re.compile(NUMBER).fullmatch
+_VALUE = re.compile(f"{NUMBER}|{_FAILED}|{_GROUPED}", re.IGNORECASE)
+
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _COMMA_PAIR = re.compile(r"([-+]?\d+)(?:,(\d+)([eE][-+]?\d+)?)?")
 _WITH_UNIT = re.compile(r"([-+]?\d+[.,]\d+ ?)?[kmuµμnp]?[VAW]")
@@ -33,6 +35,37 @@ _ACCOUNTED = re.compile(r"\(\d*[.,]\d+\)|\d*[.,]\d+-")
 _ALL_ONES = str.maketrans("0123456789", "1" * 10)
 _SCORED_CHARACTERS = 1000
 _CHECKED_COLUMNS = 100
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number, or stands where one should be."""
+    return _VALUE.fullmatch(cell) is not None
+
+
+def has_value(cells: list[str], column: int) -> bool:
+    return column < len(cells) and is_value(cells[column])
+
+
+def to_number(cell: str) -> float:
+    return float(cell.replace(",", ".").replace("−", "-"))
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """Return the cells of one line, without padding or quotes."""
+    if '"' not in line:
+        cells = line.split(None if delimiter == " " else delimiter)
+    else:
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise SpiError("A quotation mark in it is never closed.") from error
+    return list(map(str.strip, cells))
+
+
+def thousands_error(cell: str) -> SpiError:
+    return SpiError(
+        f"'{cell}' may be a decimal or thousands; save it without thousands separators."
+    )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 A library reads them, piece by piece. Only what it refuses is read line by line.
 """
 
+import io
 import math
 import os
 import re
@@ -10,12 +11,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from napari_spi.errors import SpiError
-from napari_spi.io.text.cells import (
+from napari_spi.io.text.dialect import (
     THOUSANDS,
+    Dialect,
     has_value,
     is_number,
     is_value,
@@ -23,7 +26,6 @@ from napari_spi.io.text.cells import (
     thousands_error,
     to_number,
 )
-from napari_spi.io.text.dialect import Dialect
 from napari_spi.io.text.lines import (
     Text,
     count_lines,
@@ -32,7 +34,6 @@ from napari_spi.io.text.lines import (
     sample_of,
     with_line_feeds,
 )
-from napari_spi.io.text.loaders import load_with_numpy, load_with_pandas
 
 _PANDAS_BYTES = 2**20  # NumPy reads a smaller table before pandas would have loaded,
 _PANDAS_COLUMNS = 2**12  # and a wider one more quickly.
@@ -43,6 +44,8 @@ _PLAIN_VALUES = 20  # After this many whole numbers, `1,234` is likelier to be o
 _LINE_ENDS = re.compile(rb"[\r\n]+")
 _EMPTY_ROW = re.compile(rb'\n[ \t,;|"]+(?=\n)')
 _COMMENT = re.compile(rb"\n[ \t]*[#%].*")
+
+_SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
 
 @dataclass
@@ -142,7 +145,7 @@ class _Reader:
         return comment[0] if has_value(cells, self.dialect.columns[0]) else b"\n"
 
     def _load(self, text: bytes, rows: int) -> np.ndarray | None:
-        load = load_with_pandas if self.use_pandas else load_with_numpy
+        load = _load_with_pandas if self.use_pandas else _load_with_numpy
         with suppress(ValueError):
             values = load(text, self.dialect, self.decimal)
             if len(values) == rows and np.isfinite(values).all():
@@ -193,3 +196,60 @@ def check_row(cells: list[str], columns: tuple[int, ...], line: int, finished: b
         raise SpiError(f"The value at {place} is {cell[:30]!r}, not a number{advice}.")
     if any(map(is_value, cells[columns[-1] + 1 :])):
         raise SpiError(f"Line {line} has more values than the {len(columns)} of the other rows.")
+
+
+def _load_with_numpy(piece: bytes, dialect: Dialect, decimal: str) -> np.ndarray:
+    """Return flawless rows quickly; any flaw is a ValueError, as in `_load_with_pandas`."""
+    delimiter, columns = dialect.delimiter, dialect.columns
+    if decimal == "," != delimiter:
+        piece = piece.translate(_SWAP_MARKS)
+    width = _width(piece, dialect)
+    lines = decode(with_line_feeds(piece)).split("\n")
+    table = np.loadtxt(
+        (line for line in lines),  # A generator lets other threads run between the lines.
+        delimiter=None if delimiter == " " else delimiter,
+        converters=dict.fromkeys(set(range(width)).difference(columns), is_value),
+        comments=None,
+        quotechar='"',
+        ndmin=2,
+    )
+    if table.shape[1] != width or table[:, columns[-1] + 1 :].any():
+        raise ValueError("a long row")
+    return table[:, columns]
+
+
+def _load_with_pandas(piece: bytes, dialect: Dialect, decimal: str) -> np.ndarray:
+    import pandas as pd
+
+    if b"\0" in piece:
+        raise ValueError("pandas would skip the rest of the cell")
+    delimiter, columns = dialect.delimiter, dialect.columns
+    width = _width(piece, dialect)
+    read = partial(
+        pd.read_csv,
+        sep=r"\s+" if delimiter == " " else delimiter,
+        decimal=decimal,
+        header=None,
+        skipinitialspace=b'"' in piece,
+        dtype=dict.fromkeys(range(width + 1), object) | dict.fromkeys(columns, np.float64),
+        encoding_errors="replace",
+    )
+    try:
+        frame = read(io.BytesIO(piece))
+    except pd.errors.ParserError:  # Some rows may end in a remark that the first one lacks.
+        frame = read(io.BytesIO(piece), names=range(width + 1))
+    if frame.shape[1] < width or not isinstance(frame.index, pd.RangeIndex):
+        raise ValueError("pandas split the first row in another way")
+    for beyond in frame.columns[columns[-1] + 1 :]:
+        if any(is_value(str(cell).strip()) for cell in frame[beyond].dropna().unique()):
+            raise ValueError("a long row")
+    return (frame if frame.shape[1] == len(columns) else frame[list(columns)]).to_numpy(np.float64)
+
+
+def _width(piece: bytes, dialect: Dialect) -> int:
+    """Return how many cells the first row has."""
+    first_row = next((line for _, line in lines_forwards(piece) if line.strip()), b"")
+    width = len(split(decode(first_row), dialect.delimiter))
+    if not first_row or width <= dialect.columns[-1]:
+        raise ValueError("a short row")
+    return width

@@ -9,11 +9,17 @@ import numpy as np
 
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
-from napari_spi.io.text.cells import is_number, is_value, split, to_number
-from napari_spi.io.text.dialect import Dialect
-from napari_spi.io.text.labels import Label, header_bands, header_cells, labels_of
+from napari_spi.io.text.columns import (
+    Label,
+    as_spectra,
+    as_trace,
+    header_bands,
+    header_cells,
+    interpret,
+    labels_of,
+)
+from napari_spi.io.text.dialect import Dialect, is_number, is_value, split, to_number
 from napari_spi.io.text.lines import Text, decode, lines_forwards, sample_of
-from napari_spi.io.text.meaning import as_spectra, as_trace, interpret
 from napari_spi.io.text.table import Table, parse_table
 
 _HEADER_BYTES = 2**12

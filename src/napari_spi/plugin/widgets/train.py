@@ -16,7 +16,7 @@ from napari_spi.plugin.parts.job import Job, Progress
 from napari_spi.plugin.parts.losses import LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel, sentence
 from napari_spi.plugin.parts.picker import LayerPicker
-from napari_spi.workflows.train import base
+from napari_spi.workflows.train import trainers
 
 
 class TrainWidget(Panel):
@@ -24,7 +24,7 @@ class TrainWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        choice = ComboBox(choices=base.trainer_names(), tooltip="The method to train for.")
+        choice = ComboBox(choices=trainers.trainer_names(), tooltip="The method to train for.")
         self.choice = self.add(choice, "Method")
         self._summary = self.add(sentence(""))
         patterns = LayerPicker(
@@ -43,8 +43,8 @@ class TrainWidget(Panel):
         for field in (self.folder, self.output):
             field.choose_btn.text = "…"
         self.forms = {
-            name: self.add(SettingsForm(base.get_trainer(name).settings))
-            for name in base.trainer_names()
+            name: self.add(SettingsForm(trainers.get_trainer(name).settings))
+            for name in trainers.trainer_names()
         }
         self.losses = self.add(LossPlots(self), fixed=True)
         self.job = self.add(Job(self, "Train", self.run), fixed=True)
@@ -52,8 +52,8 @@ class TrainWidget(Panel):
         self._adapt()
 
     @property
-    def trainer(self) -> base.Trainer:
-        return base.get_trainer(self.choice.value)
+    def trainer(self) -> trainers.Trainer:
+        return trainers.get_trainer(self.choice.value)
 
     def run(self) -> None:
         trainer, folder, output = self.trainer, _typed(self.folder), _typed(self.output)
@@ -63,8 +63,10 @@ class TrainWidget(Panel):
             picker for picker in self.pictures if trainer.pictures and picker.layer is not None
         ]
         pictures = tuple(picker.thing() for picker in chosen)
-        patterns = base.patterns_of(self.patterns.thing()) if "patterns" in trainer.needs else None
-        job = base.Job((folder,) if folder else (), output, patterns, pictures)
+        patterns = (
+            trainers.patterns_of(self.patterns.thing()) if "patterns" in trainer.needs else None
+        )
+        job = trainers.Job((folder,) if folder else (), output, patterns, pictures)
         steps = trainer.start(job, **self.forms[trainer.name].values())
 
         def report(path: Path) -> None:
@@ -96,7 +98,7 @@ def _typed(field: FileEdit) -> Path | None:
     return typed_path(text) if text.strip(' "') else None
 
 
-def _watch(steps: base.Training) -> Generator[Progress, None, Path]:
+def _watch(steps: trainers.Training) -> Generator[Progress, None, Path]:
     losses: list[float] = []
     yield Progress(None, "Preparing…")
     with closing(steps):

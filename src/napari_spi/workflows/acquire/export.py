@@ -10,8 +10,7 @@ import numpy as np
 
 from napari_spi.data.layout import Encoding, exposures_per_pattern
 from napari_spi.errors import SpiError
-from napari_spi.hardware.frames import pair_frames
-from napari_spi.hardware.placement import MAX_MODULATOR_SIDE, Area, Placement
+from napari_spi.hardware.frames import MAX_MODULATOR_SIDE, Area, Placement, pair_frames
 from napari_spi.io.atomic import partial_path
 from napari_spi.io.formats.pattern_list import NAME, list_text
 from napari_spi.options import Settings, option

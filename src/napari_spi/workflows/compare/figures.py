@@ -1,20 +1,38 @@
-"""Figures for a paper: scores against the swept value, and the pictures side by side."""
+"""A study's figures, arranged alike for a paper and for the viewer, and its report folder."""
 
 import math
+import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from io import BytesIO
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io.atomic import atomic_path
-from napari_spi.workflows.compare.engine import Row
-from napari_spi.workflows.compare.layout import Tile, axis_for, evenly, tile_lines
-from napari_spi.workflows.compare.tables import SCORE_TITLES, charts, curves, score_names, x_name
+from napari_spi.io.tables import write_csv
+from napari_spi.workflows.compare.engine import Row, display_image
+from napari_spi.workflows.compare.scenes import measure
+from napari_spi.workflows.compare.tables import (
+    SCORE_TITLES,
+    caption,
+    cell_text,
+    charts,
+    curves,
+    group_by,
+    means_table,
+    results_table,
+    score_names,
+    x_name,
+)
+
+Item = TypeVar("Item")
+
+MOST_LINES = 24
 
 FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
 
@@ -32,6 +50,80 @@ _STYLE: Any = {
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "svg.fonttype": "none",
 }
+
+_REPORT_FILES = ("results.csv", "means.csv", "*-curves.*", "*-pictures.*")
+
+
+class Tile(NamedTuple):
+    """An image from 0 to 1, or None where the case failed, with what to write beside it."""
+
+    image: np.ndarray | None
+    title: str
+    note: str
+
+
+class Axis(NamedTuple):
+    """Where each swept value lies; `ticks` names the places unless the values are numbers."""
+
+    places: dict[Any, float]
+    ticks: list[str]
+    logarithmic: bool
+
+    def place(self, points: dict[Any, float]) -> tuple[list[float], list[float]]:
+        """Return the x and y of a curve, from left to right."""
+        ordered = sorted(points, key=self.places.__getitem__)
+        return [self.places[x] for x in ordered], [points[x] for x in ordered]
+
+
+def tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
+    """Return a line of tiles per scene and swept values: any ground truth, then each variant.
+
+    The tiles of a line share one grey scale.
+    """
+    groups = group_by(
+        rows, lambda row: (row.case.scene, *(caption(row, n) for n in row.case.values))
+    )
+    finished = [name for name, group in groups.items() if any(row.scores for row in group)]
+    return {name: _tiles(groups[name]) for name in evenly(finished)}
+
+
+def evenly(items: Sequence[Item]) -> list[Item]:
+    """Return all of `items`, or an even choice of as many as a figure has room for."""
+    count = min(len(items), MOST_LINES)
+    return [items[index * len(items) // count] for index in range(count)]
+
+
+def axis_for(values: Iterable[Any]) -> Axis:
+    values = list(dict.fromkeys(values))
+    if values and all(type(value) in (int, float) for value in values):
+        return Axis({value: value for value in values}, [], 0 < 100 * min(values) <= max(values))
+    ticks = [cell_text("", value) for value in values]
+    return Axis({value: place for place, value in enumerate(values)}, ticks, False)
+
+
+def _tiles(rows: list[Row]) -> list[Tile]:
+    tiles = [Tile(row.image, row.case.label, _note(row)) for row in rows]
+    case = next(row.case for row in rows if row.scores)
+    if case.settings and not isinstance(case.source, Measurement):
+        truth = display_image(measure(case.source or case.scene, case.settings)[0])
+        tiles.insert(0, Tile(truth, "ground truth", ""))
+        low, high = truth.min(), truth.max()
+    else:
+        ranges = [np.percentile(row.image, [0.1, 99.9]) for row in rows if row.image is not None]
+        low, high = np.median(ranges, axis=0)
+    span = high - low or 1
+    return [
+        tile if tile.image is None else tile._replace(image=((tile.image - low) / span).clip(0, 1))
+        for tile in tiles
+    ]
+
+
+def _note(row: Row) -> str:
+    if row.error:
+        return "failed"
+    if "psnr" in row.scores:
+        return f"{row.scores['psnr']:.1f} dB"
+    return f"error {row.scores['expected']:.3g}"
 
 
 def save_curves(path: Path, rows: Sequence[Row]) -> None:
@@ -145,3 +237,31 @@ def _draw_tile(axes: Any, tile: Tile, x: float, y: float) -> None:
         down, across = np.divide(tile.image.shape[:2], 2 * max(tile.image.shape[:2]))
         extent = (x - across, x + across, y + down, y - down)
         axes.imshow(tile.image, "gray", vmin=0, vmax=1, interpolation="none", extent=extent)
+
+
+def open_store(folder: Path, *, overwrite: bool = False) -> Path:
+    """Return the subfolder of finished rows. Refuses to report over files that are not ours."""
+    if folder.suffix.lower() in (".csv", *FIGURE_SUFFIXES):
+        raise SpiError(f"A study writes several files, so name a folder instead of {folder.name}.")
+    store = folder / "rows"
+    taken = [path for pattern in _REPORT_FILES for path in folder.glob(pattern)]
+    if taken and not (store.is_dir() or overwrite):
+        raise SpiError(
+            f"The folder {folder} holds a {taken[0].name} that is from no study; "
+            "choose another folder, or give --overwrite."
+        )
+    with file_errors(f"use the folder {folder}"):
+        store.mkdir(parents=True, exist_ok=True)
+    return store
+
+
+def write_report(folder: Path, rows: Sequence[Row]) -> None:
+    """Write every row, the means over scenes, and each grid's figures."""
+    write_csv(folder / "results.csv", *results_table(rows))
+    write_csv(folder / "means.csv", *means_table(rows))
+    for name, members in group_by(rows, lambda row: row.case.grid).items():
+        if any(row.scores for row in members):
+            stem = re.sub(r"\W+", "-", name)
+            for suffix in ("pdf", "png"):
+                save_curves(folder / f"{stem}-curves.{suffix}", members)
+                save_pictures(folder / f"{stem}-pictures.{suffix}", members)

@@ -1,1 +1,1 @@
-"""Training. Each module here besides `base` defines one `TRAINER`, named like the module."""
+"""Trains and fine-tunes the priors."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from napari_spi.methods.base import Method
-from napari_spi.methods.networks.options import DeviceSettings, NetworkOptions
+from napari_spi.methods.networks import DeviceSettings, NetworkOptions
 from napari_spi.options import option
 
 PIXELS_PER_SIGNAL = 7.5  # of the finest grid that the model works on; more would be guesswork

@@ -6,9 +6,9 @@ be: smooth, alike in the three colours, and near edges.
 """
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
-from napari_spi.methods.builtin.apd.cosines import Shape, analyse, natural_power, regrid, synthesise
+from napari_spi.methods.variation import OPPONENT, mixed
 from napari_spi.patterns.operators import Operator
 
 _TYPICAL_VARIANCE = 0.05  # of a photograph from 0 to 1
@@ -20,6 +20,12 @@ _EDGE_FLOOR, _EDGE_POWER = 0.3, 0.8  # the error grows as (floor + slope / mean 
 _PASSED_NOISE = 0.2  # added noise fades where this share of the scene's power exceeds its own
 _SCATTERED = 0.55  # with scattered patterns, the plain pseudo-inverse has less of the contrast
 _NO_NOISE = 1e-4  # below this noise, the result fits the signals exactly
+
+Shape = tuple[int, int]
+
+_OPPONENTS = OPPONENT.astype(np.float32)
+_OPPONENT_POWER = (3, 0.2, 0.03)  # of each in photographs
+_DECAY, _KNEE = 2.5, 2  # power falls as frequency^−decay above this many half cycles
 
 
 class Physics:
@@ -128,3 +134,29 @@ def _slopes(images: np.ndarray) -> np.ndarray:
     """Return the squared gradient at each pixel, summed over the channels."""
     down, across = np.gradient(images, axis=(-2, -1))
     return np.sum(down**2 + across**2, axis=-3)
+
+
+def analyse(images: np.ndarray) -> np.ndarray:
+    """Return the orthonormal spectra of images (..., channels, rows, cols)."""
+    return fft.dctn(mixed(images, _OPPONENTS), axes=(-2, -1), norm="ortho")
+
+
+def synthesise(spectra: np.ndarray) -> np.ndarray:
+    return mixed(fft.idctn(spectra, axes=(-2, -1), norm="ortho"), _OPPONENTS.T)
+
+
+def natural_power(channels: int, shape: Shape) -> np.ndarray:
+    """Return the variance of each entry of a spectrum, for scenes of variance 1."""
+    down, across = (np.arange(side) * (max(shape) / side) for side in shape)
+    power = (down[:, None] ** 2 + across**2 + _KNEE**2) ** (-_DECAY / 2)
+    shares = _OPPONENT_POWER if channels == 3 else (1,)
+    return np.multiply.outer(shares, power / power.mean()).astype(np.float32)
+
+
+def regrid(images: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resample by dropping or appending frequencies, which leaves white noise white."""
+    rows, cols = images.shape[-2:]
+    if (rows, cols) == shape:
+        return images
+    spectra = fft.dctn(images, axes=(-2, -1), norm="forward")
+    return fft.idctn(spectra, s=shape, axes=(-2, -1), norm="forward")

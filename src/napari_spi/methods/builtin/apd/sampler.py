@@ -11,9 +11,8 @@ import numpy as np
 import torch
 
 from napari_spi.methods.builtin.apd import PIXELS_PER_SIGNAL, ApdOptions
-from napari_spi.methods.builtin.apd.cosines import Shape, regrid
 from napari_spi.methods.builtin.apd.model import Model
-from napari_spi.methods.builtin.apd.physics import Physics
+from napari_spi.methods.builtin.apd.physics import Physics, Shape, regrid
 
 # Noise levels on the finest grid, as multiples of `Physics.least_error`.
 _FIRST_LEVEL, _LAST_LEVEL = 2.9, 0.5

@@ -8,10 +8,9 @@ import numpy as np
 from napari_spi.errors import SpiError
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.apd import PIXELS_PER_SIGNAL, ApdOptions
-from napari_spi.methods.builtin.apd.files import ModelFiles
-from napari_spi.methods.builtin.apd.hub import locate
+from napari_spi.methods.builtin.apd.hub import ModelFiles, locate
 from napari_spi.methods.builtin.apd.physics import Physics
-from napari_spi.methods.networks.rough import tv_image
+from napari_spi.methods.networks import tv_image
 
 _LARGEST_GRID = 512  # a side; each step then takes tens of seconds on a CPU
 _FEWEST_STEPS = 4
@@ -30,7 +29,7 @@ def _diffuse(problem: Problem, options: ApdOptions, files: ModelFiles) -> Iterat
     # These take seconds to import, which a missing model should not wait for.
     from napari_spi.methods.builtin.apd.model import inference_model
     from napari_spi.methods.builtin.apd.sampler import Sampler
-    from napari_spi.methods.networks.device import choose_device
+    from napari_spi.methods.networks.runtime import choose_device
 
     model = inference_model(files, choose_device(options.device), options.fast)
     plan, rough = _steps_per_image(problem, options), cache(lambda: tv_image(problem))

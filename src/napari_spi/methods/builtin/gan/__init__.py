@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from napari_spi.methods.base import Method
-from napari_spi.methods.networks.options import NetworkOptions
+from napari_spi.methods.networks import NetworkOptions
 from napari_spi.options import option
 
 _PIXELS_PER_GENERATOR = 2**22

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from napari_spi.methods.base import Method
-from napari_spi.methods.networks.options import NetworkOptions
+from napari_spi.methods.networks import NetworkOptions
 from napari_spi.options import option
 
 

@@ -8,8 +8,14 @@ from torch import nn
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.dgi import ghost_image
 from napari_spi.methods.builtin.gidc import GidcOptions
-from napari_spi.methods.networks.device import Randomness, choose_device
-from napari_spi.methods.networks.fitting import Adam, check_size, fit, standardised
+from napari_spi.methods.networks.runtime import (
+    Adam,
+    Randomness,
+    check_size,
+    choose_device,
+    fit,
+    standardised,
+)
 from napari_spi.methods.networks.unet import UNet
 
 _WIDTHS = (16, 32, 64, 128, 256)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from napari_spi.methods.base import Method, Options
 from napari_spi.methods.builtin import tv
-from napari_spi.methods.networks.options import Device
+from napari_spi.methods.networks import Device
 from napari_spi.options import option
 
 

@@ -9,8 +9,7 @@ from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin import tv
 from napari_spi.methods.builtin.learned import LearnedOptions
 from napari_spi.methods.builtin.learned.evidence import Evidence, edges_per_signal, mirror
-from napari_spi.methods.builtin.learned.network import Weights, refine
-from napari_spi.methods.builtin.learned.weights import BUILT_IN, load_weights
+from napari_spi.methods.builtin.learned.network import BUILT_IN, Weights, load_weights, refine
 from napari_spi.methods.conditioning import ill_conditioned
 from napari_spi.methods.variation import scattered
 from napari_spi.options import typed_path
@@ -101,7 +100,7 @@ def _built_in() -> Weights:
 def _as_tensors(weights: Weights, name: str) -> Weights:
     import torch
 
-    from napari_spi.methods.networks.device import choose_device
+    from napari_spi.methods.networks.runtime import choose_device
 
     device = choose_device(name)
     return {key: torch.from_numpy(weight).to(device) for key, weight in weights.items()}

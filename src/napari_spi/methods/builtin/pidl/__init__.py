@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from napari_spi.methods.base import Method, Options
-from napari_spi.methods.networks.options import DeviceSettings
+from napari_spi.methods.networks import DeviceSettings
 from napari_spi.options import option
 
 

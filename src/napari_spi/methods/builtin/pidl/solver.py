@@ -1,26 +1,83 @@
-"""Applies the network for the problem's pattern set, training it first if there is none."""
+"""The network for one pattern set: trained once, cached in a file, applied and fine-tuned."""
 
-from collections.abc import Generator, Iterator
+import hashlib
+import math
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import platformdirs
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, file_errors
 from napari_spi.methods.base import Problem, Step
-from napari_spi.methods.builtin.pidl import PidlOptions
-from napari_spi.methods.builtin.pidl.network import Network
-from napari_spi.methods.builtin.pidl.training import cache_path, train
-from napari_spi.methods.networks.device import choose_device
-from napari_spi.methods.networks.fitting import Adam, fit
+from napari_spi.methods.builtin.pidl import PidlOptions, PidlTraining
+from napari_spi.methods.networks.runtime import Adam, Randomness, choose_device, fit, ramp
+from napari_spi.methods.networks.unet import UNet
+from napari_spi.methods.units import normalise
 from napari_spi.options import typed_path
-from napari_spi.scenes.training.folder import image_paths
+from napari_spi.patterns.patterns import Patterns
+from napari_spi.scenes.training import ScenePool, image_paths
+
+_WIDTHS = (12, 24, 48, 64, 96)
+_LARGEST_SIDE = 256
+_VERSION = 1  # of the network and its training; a new one leaves older files unused
 
 _STEPS_PER_PREVIEW = 25
 _TRAINING_SHARE = 0.97  # of the progress, when there is training to do
 _FINETUNED_LEVELS = 3
 _TRAINING_NOTE = "Training for these patterns, this once…"
+
+_PIXELS_PER_MINUTE = 20e6  # what two cores get through
+_PIXELS_PER_STEP = 2**16
+_PEAK_RATE = 3e-3
+_NOISY_SHARE, _SNR_DB = 0.25, (15, 40)  # how many examples get noise, and its range
+
+
+class Network(UNet):
+    """Corrects the first image of a `Problem`. Untrained, it changes nothing."""
+
+    def __init__(self, patterns: Patterns, seed: int = 0) -> None:
+        if max(patterns.shape) > _LARGEST_SIDE:
+            raise SpiError(
+                f"The method pidl takes images of up to {_LARGEST_SIDE} pixels a side, "
+                f"not {patterns.shape[0]}×{patterns.shape[1]}; use the method tv."
+            )
+        channels = patterns.operator.image_shape[0]
+        with Randomness(seed):
+            super().__init__(channels, channels, _WIDTHS, up_kernel=2)
+            self.start_blank()
+        self.patterns = patterns
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        centred = (images - 0.5).contiguous(memory_format=torch.channels_last)
+        return images + super().forward(centred)
+
+    def save(self, path: Path) -> None:
+        weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
+        with file_errors(f"write {path}", SafetensorError):
+            save_file(weights, path, {"pidl": fingerprint(self.patterns)})
+
+    def load(self, path: Path) -> None:
+        try:
+            with safe_open(path, "pt") as file:
+                if (file.metadata() or {}).get("pidl") != fingerprint(self.patterns):
+                    raise SpiError(
+                        f"{path} is not a pidl network for these patterns; "
+                        "leave weights empty to train one."
+                    )
+                self.load_state_dict({name: file.get_tensor(name) for name in self.state_dict()})
+        except (OSError, SafetensorError) as error:
+            raise SpiError(f"The network {path} cannot be read: {error}") from error
+
+
+def fingerprint(patterns: Patterns) -> str:
+    """Return a digest of what the patterns show, whatever their name or type of number."""
+    return patterns.digest(str(_VERSION))
 
 
 def solve(problem: Problem, options: PidlOptions) -> Iterator[Step]:
@@ -80,3 +137,56 @@ def _finetune(network: Network, problem: Problem, options: PidlOptions) -> Itera
             yield replace(step, progress=1)
             return
         yield step
+
+
+def cache_path(patterns: Patterns, images: Sequence[Path], settings: PidlTraining) -> Path:
+    """Return the file for this pattern set, these pictures as they are now, and this budget."""
+    folder = platformdirs.user_cache_path("napari-spi") / "pidl"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SpiError(
+            f"Cannot make the cache folder {folder} ({error.strerror}); "
+            "train pidl into a file instead, and give that as weights."
+        ) from error
+    pictures = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in images]
+    recipe = (fingerprint(patterns), pictures, settings.minutes, settings.seed)
+    name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
+    return folder / f"{name}.safetensors"
+
+
+def train(
+    network: Network, images: Sequence[Path], settings: PidlTraining, output: Path
+) -> Iterator[tuple[float, float]]:
+    """Yield the part done and the mean squared error after each step; then save to `output`."""
+    patterns = network.patterns
+    device, rng = choose_device(settings.device), np.random.default_rng(settings.seed)
+    pool = ScenePool(max(patterns.shape), images, image_share=1, seed=settings.seed)
+    count = max(2, _PIXELS_PER_STEP // patterns.pixels)
+    steps = math.ceil(settings.minutes * _PIXELS_PER_MINUTE / (count * patterns.pixels))
+    optimiser = Adam(network.to(device).parameters())
+    for step in range(steps):
+        scenes = pool.draw(rng, count, patterns.shape, colour=patterns.bayer is not None)
+        start, truth, scale = (
+            torch.tensor(part, dtype=torch.float32, device=device)
+            for part in _examples(scenes, patterns, rng)
+        )
+        with torch.enable_grad():
+            errors = (network.train()(start) * scale - truth).square().mean(dim=(1, 2, 3))
+            # The logarithm makes this the mean PSNR, so that no busy scene outweighs the rest.
+            loss = (errors + 1e-3).log().mean()
+            optimiser.descend(loss, _PEAK_RATE * ramp(step, steps, rising=20))
+        yield (step + 1) / steps, errors.mean().item()
+    network.save(output)
+
+
+def _examples(
+    scenes: np.ndarray, patterns: Patterns, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the first images, the scenes less their offsets, and the scales between the two."""
+    signals = patterns.operator.forward(scenes).astype(np.float64)
+    size = np.sqrt(np.mean((signals * ~patterns.all_on) ** 2, axis=1, keepdims=True))
+    noisy = rng.random(size.shape) < _NOISY_SHARE
+    sigma = noisy * size * 10 ** (-rng.uniform(*_SNR_DB, size.shape) / 20)
+    units, _, start = normalise(patterns, signals + sigma * rng.standard_normal(signals.shape))
+    return start, scenes - units.offset.reshape(-1, 1, 1, 1), units.scale.reshape(-1, 1, 1, 1)

@@ -6,8 +6,7 @@ from magicgui.widgets import ComboBox
 
 from napari_spi.hardware import calibration
 from napari_spi.hardware.calibration import Reference
-from napari_spi.hardware.frames import TEST_PATTERNS
-from napari_spi.hardware.placement import Placement
+from napari_spi.hardware.frames import TEST_PATTERNS, Placement
 from napari_spi.hardware.settings import Timing
 from napari_spi.plugin.parts.form import SettingsForm
 from napari_spi.plugin.parts.panel import sentence, side_by_side

@@ -10,7 +10,7 @@ from napari_spi.plugin.parts.form import narrow
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.workflows.compare.advice import Outlook
 from napari_spi.workflows.compare.engine import Row
-from napari_spi.workflows.compare.layout import axis_for
+from napari_spi.workflows.compare.figures import axis_for
 from napari_spi.workflows.compare.tables import SCORE_TITLES, charts, curves, score_names, x_name
 
 _OUTLOOK = "Would more patterns help?"

@@ -6,10 +6,9 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QComboBox, QLineEdit, QVBoxLayout, QWidget
 
-from napari_spi.options import Option
+from napari_spi.options import Option, parse_values
 from napari_spi.plugin.parts.form import narrow
 from napari_spi.plugin.parts.panel import labelled
-from napari_spi.workflows.typed import parse_values
 
 _NOTHING = "nothing"
 _SUGGESTED = {

@@ -22,10 +22,9 @@ from napari_spi.plugin.widgets.compare.table import RowTable
 from napari_spi.plugin.widgets.reconstruct.watch import python_call, reconstruct_line
 from napari_spi.workflows.compare import figures
 from napari_spi.workflows.compare.advice import Advice, advise
-from napari_spi.workflows.compare.cases import Case, list_cases
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
 from napari_spi.workflows.compare.scenes import SceneSettings
-from napari_spi.workflows.compare.study import Study
+from napari_spi.workflows.compare.study import Case, Study, list_cases
 from napari_spi.workflows.compare.tables import Table, means_table, results_table
 
 _FIGURE_TYPES = "Figures (*.pdf *.svg *.png)"

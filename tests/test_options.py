@@ -1,9 +1,8 @@
 import pytest
 
 from napari_spi.errors import SpiError
-from napari_spi.options import describe
+from napari_spi.options import describe, parse_assignments, parse_values
 from napari_spi.workflows.compare.scenes import SceneSettings
-from napari_spi.workflows.typed import parse_assignments, parse_values
 
 OPTIONS = {option.name: option for option in describe(SceneSettings)}
 

@@ -1,17 +1,22 @@
-"""What a trainer is. The `train` command and the Train widget both derive from these entries."""
+"""The trainers, from which the `train` command and the Train widget both derive."""
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, check_known, file_errors
+from napari_spi.io.dispatch import read
+from napari_spi.methods.builtin.apd import ApdTraining
+from napari_spi.methods.builtin.pidl import PidlTraining
+from napari_spi.methods.networks import Device
+from napari_spi.methods.run import reconstruct
+from napari_spi.options import Settings, option
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.scenes.training.folder import image_paths
+from napari_spi.scenes.training import image_paths
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ Training = Generator[Progress, None, Path]
 
 @dataclass(frozen=True)
 class Trainer:
-    """A registry entry. The module that defines one must import torch only inside `train`.
+    """A registry entry. Only `train` may import torch.
 
     Attributes
     ----------
@@ -130,12 +135,112 @@ def patterns_of(content: object) -> Patterns:
     return content
 
 
+def _train_apd(job: Job, settings: ApdTraining) -> Training:
+    from safetensors import SafetensorError
+
+    from napari_spi.methods.builtin.apd import hub, model
+    from napari_spi.methods.networks.runtime import choose_device
+
+    assert job.output is not None
+    images = model.training_images([*job.pictures, *map(_scene, job.images())])
+    found = yield from hub.locate(settings.model, Progress)
+    prior = model.Model(found, choose_device(settings.device))
+    for step, loss in enumerate(model.finetune(prior, images, settings), start=1):
+        yield Progress(step / settings.steps, loss)
+    with (
+        file_errors(f"write {job.output}", SafetensorError),
+        TemporaryDirectory(dir=job.output.parent, prefix=".") as partial,
+    ):
+        prior.save(Path(partial, "model"))
+        return Path(partial, "model").rename(job.output)
+
+
+def _scene(path: Path) -> Picture:
+    content = read(path)
+    if isinstance(content, Measurement) and content.patterns.rate >= 1:
+        return reconstruct(content, "pinv")
+    if not isinstance(content, Picture):
+        raise SpiError(f"{path.name} holds neither a picture nor a fully sampled measurement.")
+    return content
+
+
+_APD = Trainer(
+    "apd",
+    "Fine-tune the diffusion model on one or two fully sampled scenes of a new kind of sample.",
+    ApdTraining,
+    _train_apd,
+    option="model",
+    needs=("output",),
+    folder=True,
+    pictures=True,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedTraining(Settings):
+    steps: int = option(
+        2000, "Number of steps; each takes about 0.17 s on one core.", low=1, high=10**8, main=True
+    )
+    image_share: float = option(
+        0.5,
+        "Share of the scenes that is cropped from your images; the rest is generated.",
+        low=0,
+        high=1,
+        main=True,
+    )
+    fresh: bool = option(False, "Start from random weights instead of trained ones.")
+    weights: str | None = option(None, "The weights to start from.", unset="built in")
+    checkpoint: str | None = option(
+        None, "A file that keeps the state of the run. If it exists, the run resumes.", unset="none"
+    )
+    learning_rate: float = option(0.001, "The largest learning rate.", low=1e-6, high=0.1)
+    seed: int = option(
+        0, "Fixes the scenes, the patterns and fresh weights.", low=0, high=2**31 - 1
+    )
+    device: Device = option("auto", "Where to compute; auto takes a CUDA or Apple GPU if present.")
+
+
+def _train_learned(job: Job, settings: LearnedTraining) -> Training:
+    from napari_spi.workflows.train import learned
+
+    return learned.train(job, settings)
+
+
+_LEARNED = Trainer(
+    "learned",
+    "Train the learned prior further, adapt it to your own images, or rebuild it from a seed.",
+    LearnedTraining,
+    _train_learned,
+    needs=("output",),
+)
+
+
+def _train_pidl(job: Job, settings: PidlTraining) -> Training:
+    from napari_spi.methods.builtin.pidl import solver
+
+    assert job.patterns is not None
+    images = job.images()
+    output = job.output or solver.cache_path(job.patterns, images, settings)
+    untrained = solver.Network(job.patterns, settings.seed)
+    for fraction, loss in solver.train(untrained, images, settings, output):
+        yield Progress(fraction, loss)
+    return output
+
+
+_PIDL = Trainer(
+    "pidl",
+    "Train a network for one pattern set, on generated scenes or your own pictures.",
+    PidlTraining,
+    _train_pidl,
+    needs=("patterns",),
+)
+_TRAINERS = {trainer.name: trainer for trainer in (_APD, _LEARNED, _PIDL)}
+
+
 def trainer_names() -> list[str]:
-    """Return the name of every trainer, without importing any."""
-    modules = iter_modules([str(Path(__file__).parent)])
-    return [module.name for module in modules if module.name != "base"]
+    return list(_TRAINERS)
 
 
 def get_trainer(name: str) -> Trainer:
-    check_known("trainer", name, trainer_names())
-    return import_module(f"{__package__}.{name}").TRAINER
+    check_known("trainer", name, _TRAINERS)
+    return _TRAINERS[name]

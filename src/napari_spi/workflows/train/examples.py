@@ -17,8 +17,8 @@ from napari_spi.methods.variation import scattered
 from napari_spi.patterns.bayer import PHASES, Bayer
 from napari_spi.patterns.orders import DEFAULT_ORDER
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.scenes.training.generated import beads, log_uniform
-from napari_spi.scenes.training.pool import ScenePool
+from napari_spi.scenes.drawings import beads, log_uniform
+from napari_spi.scenes.training import ScenePool
 
 LARGEST_SIDE = 64
 _GROUPS, _PIXELS_PER_GROUP = 3, 4096  # a group shares its patterns
