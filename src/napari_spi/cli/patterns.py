@@ -10,9 +10,9 @@ from napari_spi.cli.flags import SectionedCommand, flag, given
 from napari_spi.hardware.frames import Placement
 from napari_spi.options import describe
 from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
-from napari_spi.workflows.acquire.plan import PatternChoice
+from napari_spi.workflows.acquire.plan import ModulatorPatterns
 
-_SECTIONS = {PatternChoice: "Patterns", ExportSettings: "Images", Placement: "Placement"}
+_SECTIONS = {ModulatorPatterns: "Patterns", ExportSettings: "Images", Placement: "Placement"}
 
 
 @click.command("patterns", cls=SectionedCommand)
@@ -22,7 +22,7 @@ _SECTIONS = {PatternChoice: "Patterns", ExportSettings: "Images", Placement: "Pl
 @click.pass_context
 def command(ctx: click.Context, output: Path, **_: Any) -> None:
     """Write patterns as numbered images at a modulator's resolution, with their list."""
-    choice = PatternChoice(**given(ctx, describe(PatternChoice)))
+    choice = ModulatorPatterns(**given(ctx, describe(ModulatorPatterns)))
     settings = ExportSettings(**given(ctx, describe(ExportSettings)))
     placement = Placement(**given(ctx, describe(Placement)))
     patterns = choice.patterns()

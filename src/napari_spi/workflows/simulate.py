@@ -7,24 +7,18 @@ import numpy as np
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Cube, Picture
-from napari_spi.options import Settings, option
-from napari_spi.patterns.bayer import Cell
-from napari_spi.patterns.orders import Order
-from napari_spi.patterns.patterns import MAX_SIDE, Patterns
+from napari_spi.options import option
+from napari_spi.patterns.patterns import Patterns
 from napari_spi.scenes.resize import fit_scene
 from napari_spi.scenes.simulation import simulate
+from napari_spi.workflows.choice import PatternChoice
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimulateSettings(Settings):
-    size: int = option(64, "Side of the image, in pixels.", low=2, high=MAX_SIDE, main=True)
+class SimulateSettings(PatternChoice):
     family: Literal["hadamard", "fourier", "random"] = option(
         "hadamard", "The kind of patterns.", main=True
     )
-    order: Order | None = option(
-        None, "The order of Hadamard patterns.", main=True, unset="default"
-    )
-    rate: float = option(0.1, "Patterns per pixel: 0.1 is 10 %.", low=0, high=1, main=True)
     snr_db: float | None = option(
         None,
         "Signal-to-noise ratio of Gaussian noise, in dB.",
@@ -33,20 +27,16 @@ class SimulateSettings(Settings):
         main=True,
         unset="no noise",
     )
-    bayer: Cell | None = option(
-        None, "Cell size of a colour mosaic over the patterns, in pixels.", main=True, unset="grey"
-    )
     photons: float | None = option(
         None, "Photons in one exposure of the whole scene.", low=0, high=1e15, unset="no noise"
     )
-    seed: int = option(0, "Seed of the noise and of random patterns.", low=0, high=2**31 - 1)
 
     def patterns(self) -> Patterns:
         if self.family == "random":
             return Patterns.random(self.size, self.rate, seed=self.seed, bayer=self.bayer)
         if self.family == "fourier":
             return Patterns.fourier(self.size, self.rate, bayer=self.bayer)
-        return Patterns.hadamard(self.size, self.rate, self.order, bayer=self.bayer, seed=self.seed)
+        return super().patterns()
 
 
 def simulate_scene(picture: Picture, settings: SimulateSettings) -> tuple[Picture, Measurement]:

@@ -31,7 +31,7 @@ _VALUE = re.compile(f"{NUMBER}|{_FAILED}|{_GROUPED}", re.IGNORECASE)
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _COMMA_PAIR = re.compile(r"([-+]?\d+)(?:,(\d+)([eE][-+]?\d+)?)?")
 _WITH_UNIT = re.compile(r"([-+]?\d+[.,]\d+ ?)?[kmuµμnp]?[VAW]")
-_ACCOUNTED = re.compile(r"\(\d*[.,]\d+\)|\d*[.,]\d+-")
+_ACCOUNTING_NEGATIVE = re.compile(r"\(\d*[.,]\d+\)|\d*[.,]\d+-")
 _ALL_ONES = str.maketrans("0123456789", "1" * 10)
 _SCORED_CHARACTERS = 1000
 _CHECKED_COLUMNS = 100
@@ -184,5 +184,5 @@ def _check_texts(texts: list[str], count: int) -> None:
         raise SpiError("The unit changes from row to row; save every value in one unit.")
     if 2 * (len(found) - len(bare)) > count > 1:
         raise SpiError(f"Values such as '{found[0][0]}' carry a unit; move it to the header.")
-    if negative := next(filter(_ACCOUNTED.fullmatch, texts), None):
+    if negative := next(filter(_ACCOUNTING_NEGATIVE.fullmatch, texts), None):
         raise SpiError(f"'{negative}' is not a number; put a minus sign before a negative one.")

@@ -7,43 +7,26 @@ from typing import Literal
 from napari_spi.hardware.checks import PROBE_EXPOSURES
 from napari_spi.hardware.registry import ROLES, device_class
 from napari_spi.hardware.settings import RigSettings
-from napari_spi.options import Settings, option
-from napari_spi.patterns.bayer import Cell
-from napari_spi.patterns.orders import Order
-from napari_spi.patterns.patterns import Patterns, pattern_count
+from napari_spi.options import option
+from napari_spi.workflows.choice import PatternChoice
 
 Side = Literal[2, 4, 8, 16, 32, 64, 128, 256, 512, 1024]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PatternChoice(Settings):
+class ModulatorPatterns(PatternChoice):
+    """Hadamard patterns, which a binary modulator can show."""
+
     size: Side = option(64, "Side of the image, in pixels.", main=True)
-    order: Order | None = option(
-        None, "Order of the Hadamard patterns.", main=True, unset="default"
-    )
-    rate: float = option(0.1, "Patterns per pixel: 0.1 is 10 %.", low=0, high=1, main=True)
-    bayer: Cell | None = option(
-        None, "For colour: the cell size of the mosaic, in pixels.", main=True, unset="grey"
-    )
     columns: Side | None = option(None, "Width of an image that is not square.", unset="square")
-    seed: int = option(0, "Seed of the random order.", low=0, high=2**31 - 1)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.size, self.columns or self.size
 
-    @property
-    def count(self) -> int:
-        return pattern_count(self.rate, self.shape)
-
-    def patterns(self) -> Patterns:
-        return Patterns.hadamard(
-            self.shape, self.rate, self.order, bayer=self.bayer, seed=self.seed
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
-class Plan(PatternChoice):
+class Plan(ModulatorPatterns):
     repeats: int = option(1, "Readings to average for each frame.", low=1, high=1000, main=True)
 
 

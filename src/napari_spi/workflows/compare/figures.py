@@ -84,10 +84,10 @@ def tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
         rows, lambda row: (row.case.scene, *(caption(row, n) for n in row.case.values))
     )
     finished = [name for name, group in groups.items() if any(row.scores for row in group)]
-    return {name: _tiles(groups[name]) for name in evenly(finished)}
+    return {name: _tiles(groups[name]) for name in _subsample(finished)}
 
 
-def evenly(items: Sequence[Item]) -> list[Item]:
+def _subsample(items: Sequence[Item]) -> list[Item]:
     """Return all of `items`, or an even choice of as many as a figure has room for."""
     count = min(len(items), MOST_LINES)
     return [items[index * len(items) // count] for index in range(count)]
@@ -168,7 +168,7 @@ def _write(target: Any, kind: str, rows: Sequence[Row], draw: Draw, dpi: int = _
 def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
     scores = [name for name in score_names(rows) if name in _PLOTTED]
     groups = charts(rows)
-    titles = evenly(list(groups))
+    titles = _subsample(list(groups))
     figure.set(size_inches=(7.1, 0.4 + 2.2 * len(titles)), layout_engine="constrained")
     panels = figure.subplots(len(titles), len(scores), squeeze=False)
     for title, line in zip(titles, panels, strict=True):

@@ -65,8 +65,8 @@ class Physics:
     def step(self, denoised: np.ndarray, level: float, grid: Shape) -> np.ndarray:
         """Return `denoised`, which had noise of σ = `level` and lived on `grid`, made to fit."""
         power, ceiling = self._power.copy(), (_ERROR_PER_NOISE * level) ** 2
-        seen = power[:, : grid[0], : grid[1]]
-        seen *= ceiling / (seen + ceiling)
+        resolved = power[:, : grid[0], : grid[1]]
+        resolved *= ceiling / (resolved + ceiling)
         blur = _EDGE_BLUR * np.divide(denoised.shape[1:], grid)
         edges = np.sqrt(ndimage.gaussian_filter(_slopes(denoised), blur)) + 1e-6
         weight = (edges / edges.mean() + _EDGE_FLOOR) ** _EDGE_POWER
@@ -83,8 +83,8 @@ class Physics:
         power = self._power[0, : grid[0], : grid[1]] / channels
         spectra[:, :rows, :cols] *= np.sqrt(level**2 / (_PASSED_NOISE * power + level**2))
         noise = synthesise(spectra)
-        felt = regrid(noise if channels == 3 else noise.mean(axis=0, keepdims=True), (rows, cols))
-        measured = self._operator.pinv(self._operator.forward(felt), (self._noise / level) ** 2)
+        image = regrid(noise if channels == 3 else noise.mean(axis=0, keepdims=True), (rows, cols))
+        measured = self._operator.pinv(self._operator.forward(image), (self._noise / level) ** 2)
         return noise - regrid(measured, grid)
 
     def _trial(self) -> tuple[np.ndarray, np.ndarray]:
@@ -110,18 +110,18 @@ class Physics:
         relative_ridge = self._noise**2 / float(power.mean())
         residual = signals - operator.forward(images)
         direction = operator.solve_gram(residual, relative_ridge * operator.gain)
-        size = first_size = _dot(residual, direction)
+        norm = first_norm = _dot(residual, direction)
         for _ in range(iterations):
-            if (size <= _TOLERANCE * first_size).all():
+            if (norm <= _TOLERANCE * first_norm).all():
                 break
             change = weight * synthesise(power * analyse(weight * operator.adjoint(direction)))
-            effect = operator.forward(change) + ridge * direction
-            length = size / (_dot(direction, effect) + 1e-30)
-            images = images + length[..., None, None] * change
-            residual = residual - length * effect
-            eased = operator.solve_gram(residual, relative_ridge * operator.gain)
-            size, previous = _dot(residual, eased), size
-            direction = eased + size / (previous + 1e-30) * direction
+            product = operator.forward(change) + ridge * direction
+            step = norm / (_dot(direction, product) + 1e-30)
+            images = images + step[..., None, None] * change
+            residual = residual - step * product
+            preconditioned = operator.solve_gram(residual, relative_ridge * operator.gain)
+            norm, previous = _dot(residual, preconditioned), norm
+            direction = preconditioned + norm / (previous + 1e-30) * direction
         # Without noise, the result fits exactly wherever the iterations stopped.
         return operator.project(images, signals, (self._noise / _NO_NOISE) ** 2)
 
