@@ -33,6 +33,8 @@ def option(
 
     Parameters
     ----------
+    default
+        The value unless another is given.
     help
         One sentence, with the unit. It becomes the tooltip and the flag's help.
     low, high
@@ -41,6 +43,15 @@ def option(
         Whether a widget shows it without unfolding.
     unset
         What None means, in a word or two.
+
+    Returns
+    -------
+    dataclasses.Field
+
+    Examples
+    --------
+    >>> option(0.1, "Wait, in s.", low=0).default
+    0.1
     """
     described = {"help": help, "low": low, "high": high, "main": main, "unset": unset}
     return dataclasses.field(default=default, metadata=described)
@@ -104,7 +115,20 @@ def _described(settings: Any) -> tuple[Option, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Base of frozen, keyword-only dataclasses whose fields are declared with `option`."""
+    """Base of frozen, keyword-only dataclasses whose fields are declared with `option`.
+
+    Parameters
+    ----------
+    **values : any of the fields, each checked against its type and range
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True, kw_only=True)
+    ... class Lamp(Settings):
+    ...     power: float = option(1.0, "Power, in mW.", low=0, high=5)
+    >>> Lamp(power=2)
+    Lamp(power=2.0)
+    """
 
     def __post_init__(self) -> None:
         for entry in describe(type(self)):

@@ -71,6 +71,10 @@ class Device:
 class Modulator(Device):
     """Shows frames. The least that a subclass gives is `shape` and `display`.
 
+    Parameters
+    ----------
+    options : an instance of the class's `Options`
+
     Attributes
     ----------
     shape
@@ -83,6 +87,13 @@ class Modulator(Device):
         The period over which it multiplexes colours, or 0.
     capacity
         The most frames that `load` takes.
+
+    Examples
+    --------
+    >>> class Panel(Modulator):
+    ...     shape = (600, 800)
+    ...     def display(self, image):
+    ...         print(image.shape)
     """
 
     shape: tuple[int, int]
@@ -115,6 +126,10 @@ class Modulator(Device):
 class Detector(Device):
     """Measures light. The least that a subclass gives is `read`.
 
+    Parameters
+    ----------
+    options : an instance of the class's `Options`
+
     Attributes
     ----------
     wavelengths
@@ -127,6 +142,14 @@ class Detector(Device):
         How many readings after a change of light may still hold the old light.
     takes_triggers
         Whether it has `arm` and `disarm`.
+
+    Examples
+    --------
+    >>> class Meter(Detector):
+    ...     def read(self):
+    ...         return 0.5
+    >>> Meter(Settings()).read()
+    0.5
     """
 
     wavelengths: np.ndarray | None = None
@@ -153,10 +176,20 @@ class Detector(Device):
 class Recorder(Detector):
     """A detector that can also record a trace, as an oscilloscope does.
 
+    Parameters
+    ----------
+    options : an instance of the class's `Options`
+
     Attributes
     ----------
     has_sync
         Whether its traces hold the modulator's pulses as a second channel.
+
+    Examples
+    --------
+    >>> from napari_spi.hardware.drivers.scope import Scope
+    >>> issubclass(Scope, Recorder)
+    True
     """
 
     has_sync = False

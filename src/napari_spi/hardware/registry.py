@@ -33,7 +33,20 @@ def devices(role: Role) -> dict[str, str | type]:
 
 
 def register(name: str, kind: type[Modulator | Detector]) -> None:
-    """Offer a device until Python ends, for a script that has no package with an entry point."""
+    """Offer a device until Python ends, for a script that has no package with an entry point.
+
+    Parameters
+    ----------
+    name : what `RigSettings` and the Acquire widget call it
+    kind : a subclass of `Modulator` or `Detector`
+
+    Examples
+    --------
+    >>> class Meter(Detector): ...
+    >>> register("meter", Meter)
+    >>> "meter" in devices("detector")
+    True
+    """
     devices("modulator" if issubclass(kind, Modulator) else "detector")[name] = kind
 
 

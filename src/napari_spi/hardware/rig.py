@@ -103,7 +103,10 @@ class Busy(SpiError):
 class Rig:
     """Opens both devices. Closing it, or leaving its `with` block, blanks and frees them.
 
-    `scene` is what a simulated detector looks at, instead of the one that the settings name.
+    Parameters
+    ----------
+    settings : the devices and their timing; simulated ones by default
+    scene : what a simulated detector looks at, instead of the one that the settings name
 
     Attributes
     ----------
@@ -111,6 +114,12 @@ class Rig:
         Set it from any thread to end a measurement with `Stopped`.
     latest
         The newest reading, (bands,), for display.
+
+    Examples
+    --------
+    >>> with Rig() as rig:
+    ...     rig.read().shape
+    (1,)
     """
 
     def __init__(self, settings: RigSettings | None = None, scene: Picture | None = None) -> None:

@@ -13,6 +13,18 @@ from napari_spi.options import Settings, option
 
 @dataclass(frozen=True, kw_only=True)
 class Timing(Settings):
+    """How each frame is read.
+
+    Parameters
+    ----------
+    timing, exposure_ms, settle_ms, discard, readout_ms, timeout_s, check : see each field's help
+
+    Examples
+    --------
+    >>> Timing(exposure_ms=20, settle_ms=5).seconds(Modulator, Detector)
+    0.025
+    """
+
     timing: Literal["step", "trigger", "trace"] = option(
         "step",
         "step: show, settle, read. trigger: the modulator's pulses trigger the detector. "
@@ -68,7 +80,18 @@ class Timing(Settings):
 class RigSettings:
     """The two devices by name with their options, and how they are used.
 
-    `scene` names what a simulated detector looks at.
+    Parameters
+    ----------
+    modulator, detector : names of built-in or registered devices
+    modulator_options, detector_options : values of each device's `Options`, by name
+    scene : the name of what a simulated detector looks at
+    timing, placement : when frames are read, and where they sit on the modulator
+
+    Examples
+    --------
+    >>> settings = RigSettings(detector="ocean", timing=Timing(exposure_ms=50))
+    >>> RigSettings.from_values(settings.to_values()) == settings
+    True
     """
 
     modulator: str = SIMULATED

@@ -43,7 +43,22 @@ def is_ours(path: str | PathLike[str]) -> bool:
 
 
 def read(path: str | PathLike[str]) -> Content:
-    """Return the Trace, Readings, Patterns, Measurement, Reconstruction or Cube at `path`."""
+    """Read a file of any known format, which is told from its content.
+
+    Parameters
+    ----------
+    path : a file, or a folder with one file per exposure
+
+    Returns
+    -------
+    Trace, Readings, Patterns, Measurement, Reconstruction or Cube, in s, V and nm
+
+    Examples
+    --------
+    >>> np.savetxt("run.txt", [5.0, 3.0, 4.0])
+    >>> spi.read("run.txt").data
+    array([5., 3., 4.])
+    """
     path = Path(path)
     with file_errors(f"read {path.name}", SpiError):
         if entry := find_format(path):
@@ -58,7 +73,20 @@ def read(path: str | PathLike[str]) -> Content:
 
 
 def save(path: str | PathLike[str], content: Content, *, overwrite: bool = False) -> None:
-    """Write `content` in the format that the extension names, all or nothing."""
+    """Write `content` in the format that the extension names, all or nothing.
+
+    Parameters
+    ----------
+    path : a .spi file, which holds anything, or .tif, .hdr, .npy, .png or .csv
+    content : anything that `read` returns
+    overwrite : whether to replace a file that exists
+
+    Examples
+    --------
+    >>> spi.save("patterns.spi", spi.Patterns.hadamard(8, rate=0.5))
+    >>> len(spi.read("patterns.spi"))
+    32
+    """
     path = Path(path)
     writers = {suffix: entry.write for entry in all_formats() for suffix in entry.suffixes}
     with file_errors(f"save {path.name}", SpiError):

@@ -22,7 +22,21 @@ Scored = Picture | ArrayLike
 
 
 def rmse(picture: Scored, reference: Scored) -> float:
-    """Return the root mean squared difference, in the pictures' own unit."""
+    """Return the root mean squared difference.
+
+    Parameters
+    ----------
+    picture, reference : (rows, cols[, 3]) or (bands, rows, cols), in one unit
+
+    Returns
+    -------
+    float, in that unit
+
+    Examples
+    --------
+    >>> rmse([[1, 5]], [[4, 2]])
+    3.0
+    """
     total, count = 0.0, 0
     for ours, theirs in _blocks(picture, reference):
         with np.errstate(invalid="ignore"):
@@ -35,14 +49,44 @@ def rmse(picture: Scored, reference: Scored) -> float:
 
 
 def psnr(picture: Scored, reference: Scored, *, data_range: float) -> float:
-    """Return the peak signal-to-noise ratio 20·log₁₀(data_range / RMSE), in dB."""
+    """Return the peak signal-to-noise ratio 20·log₁₀(data_range / RMSE).
+
+    Parameters
+    ----------
+    picture, reference : (rows, cols[, 3]) or (bands, rows, cols), in one unit
+    data_range : the span of possible values, in that unit
+
+    Returns
+    -------
+    float, in dB; infinite for equal pictures
+
+    Examples
+    --------
+    >>> psnr([[1, 1]], [[0, 2]], data_range=10)
+    20.0
+    """
     _check_range(data_range)
     error = rmse(picture, reference)
     return 20 * math.log10(data_range / error) if error else math.inf
 
 
 def ssim(picture: Scored, reference: Scored, *, data_range: float) -> float:
-    """Return scikit-image's structural similarity, averaged over colours or bands."""
+    """Return scikit-image's structural similarity, averaged over colours or bands.
+
+    Parameters
+    ----------
+    picture, reference : (rows, cols[, 3]) or (bands, rows, cols), in one unit
+    data_range : the span of possible values, in that unit
+
+    Returns
+    -------
+    float, from −1 to 1: the mean over all 7×7 windows
+
+    Examples
+    --------
+    >>> round(ssim(np.eye(8), np.eye(8), data_range=1), 3)
+    1.0
+    """
     _check_range(data_range)
     total, count = 0.0, 0
     for block in _zeroed_blocks(picture, reference):
@@ -52,7 +96,21 @@ def ssim(picture: Scored, reference: Scored, *, data_range: float) -> float:
 
 
 def spectral_angle(picture: Scored, reference: Scored) -> float:
-    """Return the mean of `spectral_angle_map`, in degrees."""
+    """Return the mean angle between the two spectra or colours of each pixel.
+
+    Parameters
+    ----------
+    picture, reference : (bands, rows, cols) or (rows, cols, 3), at any scale
+
+    Returns
+    -------
+    float, in degrees
+
+    Examples
+    --------
+    >>> round(spectral_angle([[[1, 1, 0]]], [[[1, 0, 0]]]))
+    45
+    """
     return mean_angle(spectral_angle_map(picture, reference))
 
 
@@ -81,7 +139,21 @@ def spectral_angle_map(picture: Scored, reference: Scored) -> np.ndarray:
 
 
 def difference(picture: Scored, reference: Scored) -> np.ndarray:
-    """Return picture − reference, as float32."""
+    """Return picture − reference.
+
+    Parameters
+    ----------
+    picture, reference : (rows, cols[, 3]) or (bands, rows, cols), in one unit
+
+    Returns
+    -------
+    float32 array of that shape and unit
+
+    Examples
+    --------
+    >>> difference([[1, 5]], [[4, 2]]).tolist()
+    [[-3.0, 3.0]]
+    """
     ours, theirs = matched(picture, reference)
     return np.subtract(ours.data, theirs.data, dtype=np.float32)
 

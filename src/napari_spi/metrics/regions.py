@@ -13,7 +13,22 @@ _LEAST_PROMINENCE = 0.2  # of the profile's range; smaller wiggles are noise, no
 
 
 def contrast_to_noise(picture: Scored, first: ArrayLike, second: ArrayLike) -> np.ndarray:
-    """Return |μ₁ − μ₂| / √(σ₁² + σ₂²) of two boolean regions, for each band or colour."""
+    """Return |μ₁ − μ₂| / √(σ₁² + σ₂²) of two regions.
+
+    Parameters
+    ----------
+    picture : (rows, cols[, 3]) or (bands, rows, cols)
+    first, second : boolean masks (rows, cols)
+
+    Returns
+    -------
+    array with one ratio for each band or colour
+
+    Examples
+    --------
+    >>> contrast_to_noise([[1, 3, 7, 7]], [[1, 1, 0, 0]], [[0, 0, 1, 1]])
+    array([5.])
+    """
     stack = as_picture(picture).planes
     (one, one_variance), (other, other_variance) = (
         _means_and_variances(stack, region) for region in (first, second)
@@ -26,10 +41,22 @@ def contrast_to_noise(picture: Scored, first: ArrayLike, second: ArrayLike) -> n
 def line_profile(
     image: ArrayLike, start: ArrayLike, end: ArrayLike, width: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return distances from `start` to `end`, each (row, col), and a grey image's values there.
+    """Sample a grey image about once per pixel along a line, as far as that lies inside it.
 
-    They lie about a pixel apart, and only inside the image. Values are averaged over `width`
-    pixels across the line.
+    Parameters
+    ----------
+    image : (rows, cols)
+    start, end : (row, col) of the line's ends, in pixels
+    width : pixels to average across the line
+
+    Returns
+    -------
+    distances, values : (points,) each, in pixels from `start` and in the image's unit
+
+    Examples
+    --------
+    >>> line_profile([[4, 6, 8]], (0, 0), (0, 2))
+    (array([0., 1., 2.]), array([4., 6., 8.]))
     """
     from skimage.measure import profile_line
 
@@ -51,6 +78,19 @@ def modulation(profile: ArrayLike) -> float:
 
     High is the mean of its peaks and low that of its troughs; the ends do not count, so bars that
     have blurred into one hump score 0.
+
+    Parameters
+    ----------
+    profile : (points,), in any unit whose zero is no light
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> modulation([1, 3, 1, 3, 1])
+    0.5
     """
     from scipy.signal import find_peaks
 

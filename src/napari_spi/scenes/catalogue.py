@@ -30,9 +30,22 @@ _SUBPIXELS = 4
 
 
 def make_scene(name: str, size: Size, colour: bool = False) -> Picture:
-    """Return one of `SCENES`, from 0 to 1, with a side or (rows, cols) of `size`.
+    """Return a built-in scene, with values from 0 to 1.
 
-    "infrared" is a cube. The others are (rows, cols, 3) if `colour` is set, and otherwise grey.
+    Parameters
+    ----------
+    name : "photograph", "chart", "text", "colour-photograph" or "infrared"
+    size : the side or (rows, cols), in pixels
+    colour : whether to give red, green and blue; not for "infrared"
+
+    Returns
+    -------
+    Picture (rows, cols[, 3]), or for "infrared" a Cube (512, rows, cols) from 880 to 1600 nm
+
+    Examples
+    --------
+    >>> make_scene("infrared", 8).data.shape
+    (512, 8, 8)
     """
     check_known("scene", name, SCENES)
     shape = size if isinstance(size, tuple) else (size, size)

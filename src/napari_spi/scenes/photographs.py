@@ -10,7 +10,23 @@ HELD_OUT = ("coins", "moon", "brick", "immunohistochemistry", "retina", "cell", 
 
 
 def photograph(name: str, size: int, *, colour: bool = False) -> np.ndarray:
-    """Return the centre of a scikit-image picture as `size`×`size`, from 0 to 1."""
+    """Return the central square of a scikit-image picture, resized.
+
+    Parameters
+    ----------
+    name : a picture in `skimage.data`, such as one of `SIX_PICTURES`
+    size : the side, in pixels
+    colour : whether to give red, green and blue
+
+    Returns
+    -------
+    float32 array (size, size[, 3]), from 0 to 1
+
+    Examples
+    --------
+    >>> photograph("coffee", 32, colour=True).shape
+    (32, 32, 3)
+    """
     from skimage import data
 
     picture = getattr(data, name)()

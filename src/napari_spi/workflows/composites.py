@@ -34,7 +34,23 @@ class CompositeSettings(Settings):
 
 
 def composite(cube: Picture, settings: CompositeSettings) -> Picture:
-    """Return (rows, cols, 3) from 0 to 1, with a "description" in its metadata."""
+    """Return a cube in true or false colour.
+
+    Parameters
+    ----------
+    cube : (bands, rows, cols)
+    settings : true colour, or the wavelengths in nm to show as red, green and blue
+
+    Returns
+    -------
+    Picture (rows, cols, 3) from 0 to 1, with a "description" in its metadata
+
+    Examples
+    --------
+    >>> cube = spi.Cube(np.ones((3, 4, 4)), [900, 1200, 1500])
+    >>> composite(cube, CompositeSettings()).metadata["description"]
+    'Red, green and blue show 1500, 1200, 900 nm.'
+    """
     positions, chosen = band_positions(cube), (settings.red, settings.green, settings.blue)
     lit = np.flatnonzero([np.isfinite(band).any() for band in cube.data])
     if not len(lit):

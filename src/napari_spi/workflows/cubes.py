@@ -40,7 +40,23 @@ class PixelChoice(Settings):
 
 
 def split_bands(cube: Picture, choice: BandChoice) -> list[Picture]:
-    """Return copies of the chosen bands by ascending wavelength, each with a "caption"."""
+    """Return copies of the chosen bands, by ascending wavelength.
+
+    Parameters
+    ----------
+    cube : (bands, rows, cols)
+    choice : the range and spacing of the bands, in nm
+
+    Returns
+    -------
+    list of Picture (rows, cols), each with a "caption" in its metadata
+
+    Examples
+    --------
+    >>> cube = spi.Cube(np.ones((2, 4, 4)), [950, 900])
+    >>> [band.metadata["caption"] for band in split_bands(cube, BandChoice())]
+    ['900.0 nm', '950.0 nm']
+    """
     positions, pictures = band_positions(cube), []
     for band in _chosen_bands(positions, choice):
         known = cube.wavelengths is not None
@@ -51,7 +67,21 @@ def split_bands(cube: Picture, choice: BandChoice) -> list[Picture]:
 
 
 def stack_bands(bands: Mapping[str, Picture]) -> Cube:
-    """Stack named grey pictures, by wavelength if each has one or a name such as "950 nm"."""
+    """Stack named grey pictures, by wavelength if each has one or a name such as "950 nm".
+
+    Parameters
+    ----------
+    bands : two or more pictures (rows, cols), by name
+
+    Returns
+    -------
+    Cube (bands, rows, cols), with any wavelengths in nm
+
+    Examples
+    --------
+    >>> stack_bands({"950 nm": Picture(np.eye(2)), "900 nm": Picture(np.eye(2))}).wavelengths
+    array([900., 950.])
+    """
     if len(bands) < 2:
         raise SpiError("Select two or more grey image layers to stack.")
     first_name, first = next(iter(bands.items()))
@@ -73,7 +103,22 @@ def stack_bands(bands: Mapping[str, Picture]) -> Cube:
 
 
 def montage(cube: Picture, choice: BandChoice) -> Picture:
-    """Tile the chosen bands, with NaN between. The metadata lists "captions" and "corners"."""
+    """Tile the chosen bands, with NaN between them.
+
+    Parameters
+    ----------
+    cube : (bands, rows, cols)
+    choice : the range and spacing of the bands, in nm
+
+    Returns
+    -------
+    Picture in the cube's unit; its metadata lists "captions" and the (row, col) of "corners"
+
+    Examples
+    --------
+    >>> montage(spi.Cube(np.ones((2, 20, 20))), BandChoice()).metadata["corners"]
+    [(4, 0), (4, 21)]
+    """
     bands, (rows, cols) = split_bands(cube, choice), cube.data.shape[1:]
     across = math.ceil(math.sqrt(len(bands)))
     above, beside = math.ceil(rows / 5), math.ceil(cols / 20)  # leaves room for the captions
@@ -88,7 +133,22 @@ def montage(cube: Picture, choice: BandChoice) -> Picture:
 
 
 def similarity_map(cube: Picture, pixel: PixelChoice) -> Picture:
-    """Return the angle in degrees between each pixel's spectrum and that of `pixel`."""
+    """Return the angle between each pixel's spectrum and that of `pixel`.
+
+    Parameters
+    ----------
+    cube : (bands, rows, cols)
+    pixel : the row and column of the reference spectrum
+
+    Returns
+    -------
+    Picture (rows, cols), in degrees
+
+    Examples
+    --------
+    >>> similarity_map(spi.Cube(np.eye(2)[:, None]), PixelChoice(column=0)).data.tolist()
+    [[0.0, 90.0]]
+    """
     where = f"row {pixel.row}, column {pixel.column}"
     spectrum = pixel_spectrum(cube, (pixel.row, pixel.column), where).values
     if not np.nan_to_num(spectrum).any():

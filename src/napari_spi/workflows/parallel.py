@@ -23,7 +23,17 @@ _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster(Settings):
-    """Where jobs run; by default, in this process."""
+    """Where jobs run; by default, in this process.
+
+    Parameters
+    ----------
+    workers, scheduler : a number of local processes, or a dask scheduler's address
+
+    Examples
+    --------
+    >>> list(run_jobs(abs, [-2], Cluster()))
+    [(-2, 2)]
+    """
 
     workers: int | None = option(
         None, "Run on this many local processes, of one core each.", low=1, high=256, unset="none"

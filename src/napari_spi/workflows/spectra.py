@@ -36,6 +36,23 @@ def band_positions(cube: Picture) -> np.ndarray:
 
 
 def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum:
+    """Return the spectrum of one pixel.
+
+    Parameters
+    ----------
+    cube : (bands, rows, cols)
+    pixel : (row, col), from 0 at the top left
+    name : for legends and column headings
+
+    Returns
+    -------
+    Spectrum, with `values` (bands,) in the cube's unit and `wavelengths` in nm
+
+    Examples
+    --------
+    >>> pixel_spectrum(spi.Cube(np.ones((2, 4, 4))), (1, 3), "tile").values
+    array([1., 1.])
+    """
     rows, cols = cube.data.shape[1:]
     if not (0 <= pixel[0] < rows and 0 <= pixel[1] < cols):
         raise SpiError(f"Row {pixel[0]}, column {pixel[1]} lies outside the {rows}×{cols} cube.")
@@ -44,7 +61,23 @@ def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum
 
 
 def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
-    """Return the mean and spread where `mask` is true, leaving out masked (NaN) values."""
+    """Return the mean spectrum where `mask` is true, leaving out masked (NaN) values.
+
+    Parameters
+    ----------
+    cube : (bands, rows, cols)
+    mask : booleans (rows, cols)
+    name : for legends and column headings
+
+    Returns
+    -------
+    Spectrum, with the mean `values` and standard deviation `spread`, (bands,) in the cube's unit
+
+    Examples
+    --------
+    >>> region_spectrum(spi.Cube(np.arange(8).reshape(2, 2, 2)), np.eye(2), "diagonal").values
+    array([1.5, 5.5])
+    """
     rows, cols = np.divmod(np.flatnonzero(mask), mask.shape[-1])  # far quicker than nonzero
     if not len(rows) or mask.shape != cube.data.shape[1:]:
         raise SpiError(f"The mask of {name} must have the shape of a band, and mark a pixel.")
@@ -64,7 +97,19 @@ def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
 
 
 def write_spectra(path: str | PathLike[str], spectra: Sequence[Spectrum]) -> None:
-    """Write a CSV file with a row per band. Each column of wavelengths serves those after it."""
+    """Write a CSV file with a row per band. Each column of wavelengths serves those after it.
+
+    Parameters
+    ----------
+    path : the file to write or replace
+    spectra : each becomes a column, and a region's standard deviation another
+
+    Examples
+    --------
+    >>> write_spectra("tile.csv", [Spectrum("tile", np.array([900, 950]), np.array([0.5, 0.6]))])
+    >>> spi.read("tile.csv").wavelengths
+    array([900., 950.])
+    """
     header: list[str] = []
     columns: list[np.ndarray] = []
     axis = None

@@ -27,6 +27,20 @@ class ModulatorPatterns(PatternChoice):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan(ModulatorPatterns):
+    """What a run measures. Each pattern is followed by its complement.
+
+    Parameters
+    ----------
+    size, columns : rows and columns of the image, in pixels; powers of two
+    rate, order, bayer, seed : as in `Patterns.hadamard`; the rate is patterns per pixel
+    repeats : readings to average for each frame
+
+    Examples
+    --------
+    >>> Plan(size=16, columns=32, rate=0.25).count
+    128
+    """
+
     repeats: int = option(1, "Readings to average for each frame.", low=1, high=1000, main=True)
 
 

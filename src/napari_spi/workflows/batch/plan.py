@@ -95,7 +95,21 @@ def plan(
 ) -> list[Job]:
     """Return a job for each input, and for each capture in or below an input folder.
 
-    `output` is a file if it has a known extension, and otherwise a folder for `suffix` files.
+    Parameters
+    ----------
+    inputs : captures, or folders of them
+    output : a file if it has a known extension, and otherwise a folder
+    suffix : the extension of the files in that folder; ".spi" by default
+    finder : what counts as a capture in a folder
+
+    Returns
+    -------
+    list of Job, each with its `source` and `target`
+
+    Examples
+    --------
+    >>> [job.target.name for job in plan([Path("a.csv"), Path("b.csv")], Path("out"), ".tif")]
+    ['a.tif', 'b.tif']
     """
     known, finder = output_suffixes(), finder or Finder()
     one_file = output.suffix.lower() in known and not output.is_dir()

@@ -44,7 +44,24 @@ def compare(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     **fixed: Any,
 ) -> list[Row]:
-    """Score each method on each scene, for every combination in `sweep`. See `Grid`."""
+    """Score each method on each scene, for every combination in `sweep`.
+
+    Parameters
+    ----------
+    scenes : names of built-in scenes, or pictures and measurements by name
+    methods : names, perhaps with options, as in "tv:weight=0.1"
+    sweep, **fixed : lists of values, and single values, of `SceneSettings` or a method's options
+
+    Returns
+    -------
+    list of Row, whose `scores` hold PSNR in dB, SSIM, RMSE in the scene's unit, and seconds
+
+    Examples
+    --------
+    >>> rows = spi.compare(["chart"], ["pinv"], {"rate": [0.1, 0.5]}, size=16)
+    >>> rows[0].scores["psnr"] < rows[1].scores["psnr"]
+    True
+    """
     variants = [Variant.parse(entry) if isinstance(entry, str) else entry for entry in methods]
     cases = list_cases(Study("", [Grid("compare", scenes, variants, sweep or {}, fixed)]))
     return in_order(list(run_cases(cases)), cases)

@@ -1,0 +1,61 @@
+"""The examples in the source's docstrings, and the docstrings of what the manual shows."""
+
+import doctest
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+import pytest
+
+import napari_spi as spi
+
+SOURCE = Path(spi.__file__).parent
+# Found as text, so that no module loads torch or Qt only to show that it has no example.
+WITH_EXAMPLES = sorted(
+    ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in SOURCE.rglob("*.py")
+    if re.search(rb"^ *>>> ", path.read_bytes(), re.MULTILINE)
+)
+IN_THE_MANUAL = {
+    "hardware.base": ["Detector", "Modulator", "Recorder"],
+    "hardware.registry": ["register"],
+    "hardware.rig": ["Rig"],
+    "hardware.settings": ["RigSettings", "Timing"],
+    "io.dispatch": ["read", "save"],
+    "metrics.reference": ["difference", "psnr", "rmse", "spectral_angle", "ssim"],
+    "metrics.regions": ["contrast_to_noise", "line_profile", "modulation"],
+    "options": ["Settings", "option"],
+    "scenes.catalogue": ["make_scene"],
+    "scenes.photographs": ["photograph"],
+    "workflows.acquire.plan": ["Plan"],
+    "workflows.batch.plan": ["plan"],
+    "workflows.compare.engine": ["compare"],
+    "workflows.composites": ["composite"],
+    "workflows.cubes": ["montage", "similarity_map", "split_bands", "stack_bands"],
+    "workflows.parallel": ["Cluster"],
+    "workflows.spectra": ["pixel_spectrum", "region_spectrum", "write_spectra"],
+}
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_the_examples_give_what_they_show(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"np": np, "spi": spi}
+    failed, attempted = doctest.testmod(import_module(module), verbose=False, extraglobs=names)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize(
+    "name", [f"{module}:{name}" for module, names in IN_THE_MANUAL.items() for name in names]
+)
+def test_what_the_manual_shows_is_documented(name):
+    documented = resolve_name(f"napari_spi.{name}")
+    text = inspect.cleandoc(documented.__doc__)
+    sections = set(re.findall(r"^(\w+)\n-+$", text, re.MULTILINE))
+    assert {"Parameters", "Examples"} <= sections and ">>> " in text
+    if not inspect.isclass(documented):
+        returns_nothing = inspect.signature(documented).return_annotation is None
+        assert returns_nothing or "Returns" in sections
