@@ -1,5 +1,6 @@
 """Finds the exposure and the settling time, and takes dark and white references."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,7 +61,8 @@ def find_settling(rig: Rig, like: Patterns) -> float:
         try:
             for settle_ms in _SETTLING_LADDER_MS:
                 rig.adjust(timing="step", settle_ms=settle_ms, check=True)
-                if _follows(rig, like):
+                with suppress(NotFollowing):
+                    probe(sequencer_for(rig), like)
                     found = 1.5 * settle_ms + 0.5
                     break
                 if settle_ms == 0:
@@ -136,14 +138,6 @@ def _room_to_grow(rig: Rig, shape: tuple[int, int]) -> float:
         return 0.25
     filled = ((white - black)[usable] / (full - black[usable])).max()
     return float(_TARGET / max(filled, _TARGET / 100))
-
-
-def _follows(rig: Rig, like: Patterns) -> bool:
-    try:
-        probe(sequencer_for(rig), like)
-    except NotFollowing:
-        return False
-    return True
 
 
 def _require_light(rig: Rig, shape: tuple[int, int]) -> None:

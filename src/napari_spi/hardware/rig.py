@@ -139,7 +139,7 @@ class Rig:
             self.modulator_thread = self._opened(self.modulator, stack)
             self.blank()
             self.detector_thread = self._opened(self.detector, stack)
-            stack.callback(self._quietly, self.blank)
+            stack.callback(_ignoring_errors, self.blank)
             self.adjust()
             self._closing = stack.pop_all()
         atexit.register(self.close)
@@ -167,7 +167,7 @@ class Rig:
                 yield
             finally:
                 if self.is_open:  # or else `close` does it
-                    self._quietly(self.blank)
+                    _ignoring_errors(self.blank)
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -300,15 +300,15 @@ class Rig:
         device.timeout_s = self.timing.timeout_s or device.timeout_s
         thread = DeviceThread(device)
         stack.callback(thread.end)
-        stack.callback(self._quietly, thread.call, device.close)
+        stack.callback(_ignoring_errors, thread.call, device.close)
         thread.call(device.open, extra_s=20)
         return thread
 
-    @staticmethod
-    def _quietly(function: Any, *arguments: Any) -> None:
-        """Tidy up without hiding the failure that led here."""
-        with suppress(SpiError):
-            function(*arguments)
+
+def _ignoring_errors(function: Callable, *arguments: Any) -> None:
+    """Tidy up without hiding the failure that led here."""
+    with suppress(SpiError):
+        function(*arguments)
 
 
 def _built(role: Role, settings: RigSettings) -> Any:

@@ -3,7 +3,6 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -185,16 +184,11 @@ class _Traced(Sequencer):
         return settled_levels(signal, edges)[0]
 
 
-_SEQUENCERS: dict[str, Callable[[Rig], Sequencer]] = {
-    "step": _Stepped,
-    "trigger": _Triggered,
-    "trace": _Traced,
-}
-
-
 def sequencer_for(rig: Rig) -> Sequencer:
     """Return the sequencer for the rig's timing, or say why its devices cannot do that."""
-    return _SEQUENCERS[rig.timing.timing](rig)
+    if rig.timing.timing == "step":
+        return _Stepped(rig)
+    return _Triggered(rig) if rig.timing.timing == "trigger" else _Traced(rig)
 
 
 def with_markers(frames: np.ndarray) -> np.ndarray:

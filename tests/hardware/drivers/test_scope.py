@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.hardware.drivers.scope_dialects import family_of
+from napari_spi.hardware.drivers.scope import family_of
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 from tests.hardware.drivers.fake_scope import DARK_VOLTS, IDENTITIES, WHITE_VOLTS, FakeScope

@@ -12,7 +12,7 @@ from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing
 from napari_spi.io.matlab import load_matlab
-from napari_spi.io.variables import Arrays, interpret_arrays
+from napari_spi.io.stacks import Arrays, interpret_arrays
 from napari_spi.patterns.patterns import Patterns
 
 _NPY, _ZIP, _MATLAB = b"\x93NUMPY", b"PK\3\4", b"MATLAB "

@@ -31,13 +31,13 @@ class Table(NamedTuple):
     def telling_columns(self) -> list[int]:
         """Return the columns worth room on a screen; files keep them all."""
 
-        def tells(column: int) -> bool:
+        def varies(column: int) -> bool:
             name, values = self.header[column], {line[column] for line in self.rows}
             if name in ("grid", "scene", "scenes", "data_range"):
                 return len(values) > 1
             return name != "cpu_seconds" and values != {""}
 
-        return [*filter(tells, range(len(self.header)))]
+        return [*filter(varies, range(len(self.header)))]
 
 
 def results_table(rows: Sequence[Row]) -> Table:

@@ -1,13 +1,15 @@
-"""The binary waveform files of Keysight, LeCroy, Rigol and Tektronix oscilloscopes."""
+"""The binary waveform files of Keysight, LeCroy, Rigol, Tektronix and National Instruments."""
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from napari_spi.data.raw import Trace
-from napari_spi.errors import SpiError
+from napari_spi.data.raw import Readings, Trace
+from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, take
+from napari_spi.io.text.columns import as_readings
 from napari_spi.io.units import shared_axis
 
 _ISF_CURVE = re.compile(rb":CURVE? #([1-9])", re.IGNORECASE)
@@ -24,6 +26,9 @@ _BIN_SIGNATURES = (b"AG01", b"AG03", b"AG10", b"RG01", b"RG03")
 _VOLTS, _PEAK_MAXIMA, _PEAK_MINIMA = 1, 2, 3  # buffer types
 _LABEL, _SEGMENT_TIME = slice(112, 128), 128  # in a waveform header
 _SHORTEST_HEADER = 128
+
+_TDMS_LEAD_IN = 28
+_TDMS_BIG_ENDIAN = 1 << 6
 
 
 def _claims_isf(path: Path, head: bytes) -> bool:
@@ -168,3 +173,50 @@ def _bin_time(header: bytes, points: int, rigol: bool) -> np.ndarray:
 
 
 BIN = Format(lambda path, head: head.startswith(_BIN_SIGNATURES), _read_bin)
+
+
+def _read_tdms(path: Path) -> Trace | Readings:
+    """National Instruments TDMS, through the optional npTDMS library."""
+    nptdms = optional_library("nptdms", "tdms")
+    _check_tdms_whole(path)
+    # Given a name, the library would trust an index file beside it, which may be stale.
+    with parsing(), path.open("rb") as raw, nptdms.TdmsFile.open(raw) as file:
+        channels = [channel for group in file.groups() for channel in group.channels()]
+        channels = [each for each in channels if len(each) and each.dtype.kind in "biuf"]
+        if not channels:
+            raise SpiError("It holds no channel of numbers.")
+        if len({len(channel) for channel in channels}) > 1:
+            lengths = ", ".join(f"{channel.name} has {len(channel)}" for channel in channels[:8])
+            raise SpiError(f"Its channels differ in length ({lengths}); save them one by one.")
+        check_memory(8 * sum(map(len, channels)))
+        data = np.stack([channel[:] for channel in channels])
+        times = [
+            _tdms_time(channel) for channel in channels if "wf_increment" in channel.properties
+        ]
+    names = [channel.name for channel in channels]
+    if len(set(names)) < len(names):
+        names = [f"{channel.group_name}/{channel.name}" for channel in channels]
+    if not times:
+        return as_readings(data.T, names)
+    return Trace(data, shared_axis(times, "channels"), tuple(names))
+
+
+def _tdms_time(channel: Any) -> np.ndarray:
+    start, step = channel.properties.get("wf_start_offset", 0), channel.properties["wf_increment"]
+    return start + np.arange(len(channel)) * float(step)
+
+
+def _check_tdms_whole(path: Path) -> None:
+    """Refuse a file whose last segment is unfinished, of which the library would read a part."""
+    size, end = path.stat().st_size, 0
+    with path.open("rb") as file:
+        while end < size:
+            file.seek(end)
+            lead_in = file.read(_TDMS_LEAD_IN)
+            order = ">" if number(lead_in, "<u4", 4) & _TDMS_BIG_ENDIAN else "<"
+            end += _TDMS_LEAD_IN + number(lead_in, f"{order}u8", 12)
+    if end > size:
+        raise SpiError(DAMAGED)
+
+
+TDMS = Format(lambda path, head: head.startswith(b"TDSm"), _read_tdms)
