@@ -53,7 +53,7 @@ contributions:
       python_name: napari_spi.plugin.widgets.spectra:SpectraWidget
     - id: napari-spi.reflectance
       title: "Reflectance and white balance"
-      python_name: napari_spi.plugin.widgets.reflectance:ReflectanceWidget
+      python_name: napari_spi.plugin.widgets.cubes:ReflectanceWidget
     - id: napari-spi.composite
       title: "Colour composite"
       python_name: napari_spi.plugin.widgets.cubes:CompositeWidget

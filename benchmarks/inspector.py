@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_spi as spi
 from napari_spi.plugin import layers
-from napari_spi.plugin.arrival import open_widget
+from napari_spi.plugin.docks import open_widget
 from napari_spi.scenes.catalogue import make_scene
 
 MOVES = 50

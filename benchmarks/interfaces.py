@@ -38,7 +38,7 @@ from napari_spi.metrics.signals import signal_fit
 from napari_spi.plugin import layers
 from napari_spi.plugin.files import write_layer
 from napari_spi.plugin.widgets import metrics
-from napari_spi.plugin.widgets.reconstruct.widget import ReconstructWidget
+from napari_spi.plugin.widgets.reconstruct import ReconstructWidget
 from napari_spi.workflows.compare.withheld import try_withheld
 from tests.tiny_model import save_tiny_model
 

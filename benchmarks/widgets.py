@@ -85,7 +85,7 @@ def prepare(viewer, widget, command, folder):
     if command == "train":
         widget.choice.value, widget.output.value = "pidl", f"{folder}/weights"
     elif not hasattr(widget, "fixed_method"):
-        layers.show(viewer, spi.reconstruct(layers.thing_of(signals), "tv"), "result")
+        layers.show(viewer, spi.reconstruct(layers.content_of(signals), "tv"), "result")
     if command == "spectra":
         return lambda: setattr(viewer.cursor, "position", (0, 20, 20))
     if command == "bands":

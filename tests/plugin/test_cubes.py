@@ -11,9 +11,9 @@ from napari_spi.plugin.widgets.cubes import (
     BandsWidget,
     CompositeWidget,
     MontageWidget,
+    ReflectanceWidget,
     SimilarityWidget,
 )
-from napari_spi.plugin.widgets.reflectance import ReflectanceWidget
 from napari_spi.plugin.widgets.spectra import SpectraWidget
 
 WAVELENGTHS = np.array([900.0, 1000.0, 990.0, 1250.5])
@@ -156,7 +156,7 @@ def test_a_cube_splits_into_bands_that_stack_again(viewer, cube, open_widget, qt
     np.testing.assert_array_equal(viewer.layers["cube 990.0 nm"].data, DATA[2])
     viewer.layers.selection = viewer.layers[1:]
     widget.stack_button.click()
-    stacked = layers.thing_of(viewer.layers["stacked bands"])
+    stacked = layers.content_of(viewer.layers["stacked bands"])
     np.testing.assert_array_equal(stacked.data, DATA[[0, 2, 1, 3]])
     np.testing.assert_array_equal(stacked.wavelengths, np.sort(WAVELENGTHS))
 

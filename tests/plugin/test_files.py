@@ -92,8 +92,8 @@ def test_a_measurement_is_saved_whole_and_not_as_its_picture(viewer, tmp_path):
     measurement, path = spi.simulate(np.eye(8), PATTERNS), str(tmp_path / "run.spi")
     layers.show(viewer, measurement, "run").save(path, plugin="napari-spi")
     (layer,) = viewer.open(path, plugin="napari-spi")
-    assert layers.thing_of(layer).patterns == PATTERNS
-    np.testing.assert_array_equal(layers.thing_of(layer).signals, measurement.signals)
+    assert layers.content_of(layer).patterns == PATTERNS
+    np.testing.assert_array_equal(layers.content_of(layer).signals, measurement.signals)
 
 
 def test_other_images_are_saved_and_read_as_without_the_plugin(viewer, tmp_path):
@@ -132,12 +132,12 @@ def test_text_that_is_no_capture_is_declined(tmp_path):
 )
 def test_a_layer_carries_its_thing_and_is_no_picture(viewer, thing):
     layer = layers.show(viewer, thing, "thing")
-    assert layers.thing_of(layer) is thing
+    assert layers.content_of(layer) is thing
     assert not layers.is_picture(layer)
 
 
 def test_a_picture_is_read_from_the_layers_present_data(viewer):
     layer = layers.show(viewer, CUBE, "cube")
     layer.data = CUBE.data[:2]
-    assert layers.thing_of(layer).data.shape == (2, 4, 3)
-    assert layers.thing_of(layer).wavelengths is None
+    assert layers.content_of(layer).data.shape == (2, 4, 3)
+    assert layers.content_of(layer).wavelengths is None

@@ -5,7 +5,7 @@ import pytest
 import napari_spi as spi
 from napari_spi.plugin import layers
 from napari_spi.plugin.widgets.importing import ImportWidget
-from napari_spi.plugin.widgets.reconstruct.widget import ReconstructWidget
+from napari_spi.plugin.widgets.reconstruct import ReconstructWidget
 from napari_spi.scenes.photographs import photograph
 from tests.captures import exposed, traced
 
@@ -49,7 +49,7 @@ def press_import(widget, viewer, settle):
         widget.import_button.click()
         settle()
         assert widget.status.text().startswith("Imported")
-        return layers.thing_of(viewer.layers.selection.active)
+        return layers.content_of(viewer.layers.selection.active)
 
     return press
 
@@ -174,7 +174,7 @@ def test_runs_of_spectra_become_one_layer_each(viewer, drop, edit, press_import)
     assert [layer.name for layer in viewer.layers[1:]] == ["capture run 1", "capture run 2"]
     edit(time_series=False)
     press_import()
-    second = layers.thing_of(viewer.layers["capture run 2"])
+    second = layers.content_of(viewer.layers["capture run 2"])
     np.testing.assert_allclose(picture(second)[0], 1.5 * SCENE, atol=1e-5)
 
 

@@ -1,6 +1,5 @@
 """The plugin as napari finds it: the manifest, the samples, and a real window."""
 
-import sys
 import threading
 
 import numpy as np
@@ -10,9 +9,8 @@ from npe2 import PluginManager, PluginManifest
 
 import napari_spi as spi
 from napari_spi.plugin import layers, samples
-from napari_spi.plugin.arrival import open_widget as open_dock
 from napari_spi.plugin.demo import start_demo
-from napari_spi.plugin.parts.panel import Panel
+from napari_spi.plugin.docks import open_widget as open_dock
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.workflows.samples import sample_path
 
@@ -76,7 +74,8 @@ def test_a_sample_uses_the_widget_that_the_menu_opened_and_starts_mid_spectrum(w
 def test_the_menu_brings_a_tab_to_the_front_and_hides_it_only_from_there(window, qtbot):
     def choose(command):
         get_app_model().commands.execute_command(f"napari-spi.{command}").result()
-        qtbot.wait(50)
+        for _ in range(3):  # one slow repaint may use up a whole wait
+            qtbot.wait(20)
         docks = window.window.dock_widgets.items()
         return [title.split()[2] for title, one in docks if not one.visibleRegion().isEmpty()]
 
@@ -90,15 +89,6 @@ def test_the_menu_brings_a_tab_to_the_front_and_hides_it_only_from_there(window,
     )
     qtbot.wait(50)
     assert docked(window) == ["2 · Reconstruct"]
-
-
-def test_a_docked_widget_loads_its_imports_with_no_click(window, qtbot, monkeypatch, tmp_path):
-    (tmp_path / "slow.py").write_text("import threading\nthread = threading.current_thread()")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(Panel, "slow_imports", ("slow",))
-    open_dock(window, "Reconstruct")
-    qtbot.waitUntil(lambda: hasattr(sys.modules.get("slow"), "thread"), timeout=60_000)
-    assert sys.modules.pop("slow").thread is not threading.main_thread()
 
 
 def test_removing_layers_the_dock_and_the_viewer_during_a_run_is_safe(window, qtbot, finish):

@@ -1,4 +1,3 @@
-import gc
 import sys
 import threading
 from contextlib import suppress
@@ -12,11 +11,10 @@ from qtpy.QtWidgets import QWidget
 from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.form import SettingsForm
+from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.losses import LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel
-from napari_spi.plugin.parts.picker import LayerPicker
 from napari_spi.plugin.parts.plot import Plot
 
 
@@ -135,7 +133,7 @@ def test_the_picker_follows_arrival_renaming_and_removal(panel, viewer):
     assert picker.layer is first
     viewer.layers.clear()
     with pytest.raises(SpiError, match="no suitable layer"):
-        picker.thing()
+        picker.content()
 
 
 def test_the_plot_follows_the_theme(panel, viewer):
@@ -160,21 +158,13 @@ def test_a_long_history_is_plotted_as_means():
     np.testing.assert_array_equal(means, steps - 0.5)
 
 
-def test_overlapping_jobs_leave_the_interpreter_as_it_was(panel, finish):
-    before, release = (sys.getswitchinterval(), list(sys.meta_path)), threading.Event()
-    first, second = panel.add(Job(panel)), panel.add(Job(panel))
-    first.start(release.wait)
-    second.start(first.cancelled.wait)
-    release.set()
-    finish(first)
-    first.cancelled.set()
-    finish(second)
-    assert (sys.getswitchinterval(), sys.meta_path) == before
-
-
-def test_all_memory_can_be_freed_again_after_a_job(panel, finish, qtbot):
-    qtbot.wait(1100)  # past the panel's own thaw
-    job = panel.add(Job(panel))
-    job.start(gc.freeze)
+def test_a_job_imports_what_its_widget_needs_on_its_own_thread(
+    panel, finish, monkeypatch, tmp_path
+):
+    (tmp_path / "slow.py").write_text("import threading\nthread = threading.current_thread()")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(Panel, "slow_imports", ("slow",))
+    job, threads = panel.add(Job(panel)), []
+    job.start(lambda: sys.modules.pop("slow").thread, threads.append)
     finish(job)
-    qtbot.waitUntil(lambda: gc.get_freeze_count() == 0)
+    assert [thread.name for thread in threads] == ["napari-spi job"]

@@ -86,7 +86,7 @@ def test_a_new_source_of_the_same_name_leaves_the_old_result(viewer, source, ope
     widget = open_widget(PinvWidget)
     finish(widget.job, click=True)
     viewer.layers.remove(source)
-    layers.show(viewer, layers.thing_of(source)[:9], "scene")
+    layers.show(viewer, layers.content_of(source)[:9], "scene")
     finish(widget.job, click=True)
     assert len(viewer.layers) == 3
 
@@ -108,9 +108,9 @@ def test_cancel_keeps_the_estimate_with_its_losses_and_extras(
     endless.form.set_values({"snapshot_every": 1})
     layer = start(endless, qtbot)
     with pytest.raises(spi.SpiError, match="still forming"):
-        layers.thing_of(layer)
+        layers.content_of(layer)
     cancel(endless, finish)
-    result = layers.thing_of(layer)
+    result = layers.content_of(layer)
     assert result.metadata["stopped_early"]
     plotted = endless.losses.plots["misfit"].curves["misfit"].yData
     np.testing.assert_allclose(10**plotted, result.history["misfit"])
@@ -153,13 +153,13 @@ def test_a_failed_run_leaves_the_layers_as_they_were(viewer, source, endless, qt
     endless.form.set_values({"fail_at": None})
     layer = start(endless, qtbot)
     cancel(endless, finish)
-    kept = layers.thing_of(layer)
+    kept = layers.content_of(layer)
     endless.form.set_values({"fail_at": 10})
     finish(endless.job, click=True)
-    assert layers.thing_of(layer).seconds == kept.seconds
+    assert layers.content_of(layer).seconds == kept.seconds
 
 
-def test_a_cube_previews_the_band_on_show(viewer, endless, qtbot, finish):
+def test_a_cube_previews_the_current_band(viewer, endless, qtbot, finish):
     scene = make_scene("infrared", 8)
     layers.show(viewer, spi.simulate(scene, spi.Patterns.hadamard(8)), "scene")
     layer = start(endless, qtbot)
@@ -174,7 +174,7 @@ def test_the_widget_speaks_of_the_chosen_measurement_only(viewer, source, open_w
     widget = open_widget(PinvWidget)
     finish(widget.job, click=True)
     assert widget.status.text().startswith("Done")
-    once = layers.thing_of(source)
+    once = layers.content_of(source)
     twice = spi.Measurement.from_readings(
         np.tile(once.signals, 2), once.patterns, "signed", runs=2, series=True
     )

@@ -12,7 +12,7 @@ def test_the_measurement_is_that_of_the_truth_beside_it(viewer, open_widget, fin
     finish(widget.job, click=True)
     patterns = spi.Patterns.hadamard(16, 0.25, "zigzag")
     expected = spi.simulate(viewer.layers["text 25 % truth"].data, patterns, snr_db=20, seed=3)
-    signals = layers.thing_of(viewer.layers["text 25 %"]).signals
+    signals = layers.content_of(viewer.layers["text 25 %"]).signals
     np.testing.assert_array_equal(signals, expected.signals)
     finish(widget.job, click=True)
     names = ["text 25 %", "text 25 % truth", "text 25 % [1]", "text 25 % [1] truth"]
@@ -22,7 +22,7 @@ def test_the_measurement_is_that_of_the_truth_beside_it(viewer, open_widget, fin
 def test_a_selected_colour_layer_is_measured_in_colour(viewer, open_widget, finish):
     viewer.add_image(np.broadcast_to(np.uint8([200, 100, 50, 255]), (90, 70, 4)), name="own")
     finish(open_widget(SimulateWidget).job, click=True)
-    assert layers.thing_of(viewer.layers["own 10 %"]).patterns.bayer.cell == 1
+    assert layers.content_of(viewer.layers["own 10 %"]).patterns.bayer.cell == 1
     np.testing.assert_allclose(viewer.layers["own 10 % truth"].data[9, 9], [200, 100, 50], 1e-4)
 
 

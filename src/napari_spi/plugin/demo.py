@@ -4,7 +4,7 @@ import napari
 from qtpy.QtWidgets import QApplication
 
 from napari_spi.plugin import layers
-from napari_spi.plugin.arrival import open_widget
+from napari_spi.plugin.docks import open_widget
 from napari_spi.workflows.samples import CAPTURES
 
 

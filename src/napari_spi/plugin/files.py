@@ -13,8 +13,8 @@ from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import is_ours, read, save
 from napari_spi.plugin import layers
-from napari_spi.plugin.arrival import arrive
-from napari_spi.plugin.parts.threads import wait_for
+from napari_spi.plugin.docks import open_layers
+from napari_spi.plugin.parts.job import wait_for
 
 Paths = str | list[str]
 
@@ -37,19 +37,19 @@ def find_reader(path: Paths) -> Callable[[Paths], list[Any]] | None:
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """Save what a layer carries. napari has already asked about overwriting."""
     metadata = attributes.get("metadata", {})
-    thing = metadata.get(layers.KEY)
-    if thing is None and "wavelengths" not in metadata and path.lower().endswith(_ALSO_NAPARIS):
+    content = metadata.get(layers.KEY)
+    if content is None and "wavelengths" not in metadata and path.lower().endswith(_ALSO_NAPARIS):
         # napari sends all of these here once we offer them; others' images stay as they were.
         from napari_builtins.io import napari_write_image
 
         return [path] if napari_write_image(path, data, attributes) else []
-    if thing is None or isinstance(thing, Picture):
+    if content is None or isinstance(content, Picture):
         rgb = bool(attributes.get("rgb"))
         data = np.asarray(data[0] if attributes.get("multiscale") else data)
         if rgb and data.ndim != 3:
             raise SpiError("A stack of colour pictures can be saved only as a TIFF.")
-        thing = layers.picture_from(data, metadata, rgb)
-    wait_for(lambda: save(path, thing, overwrite=True), f"Saving {Path(path).name}…")
+        content = layers.picture_from(data, metadata, rgb)
+    wait_for(lambda: save(path, content, overwrite=True), f"Saving {Path(path).name}…")
     return [path]
 
 
@@ -65,11 +65,11 @@ def _listed(path: Paths) -> list[Path]:
 def _read_layers(path: Paths) -> list[Any]:
     paths = _listed(path)
     try:
-        things = wait_for(lambda: [read(one) for one in paths], f"Reading {paths[0].name}…")
+        contents = wait_for(lambda: [read(one) for one in paths], f"Reading {paths[0].name}…")
     except SpiError as error:
         if not _in_window():
             raise
         show_error(str(error))  # napari would replace it with advice to try another plugin
         return _NO_LAYERS
-    named = zip(paths, things, strict=True)
-    return [layer for one, thing in named for layer in arrive({one.stem: thing})]
+    named = zip(paths, contents, strict=True)
+    return [layer for one, content in named for layer in open_layers({one.stem: content})]

@@ -1,15 +1,19 @@
-"""Things as napari layers, and back.
+"""Captures, patterns, measurements and pictures as napari layers, and back.
 
-Every layer of ours is an image whose metadata holds the thing itself under "spi". Pictures also
+Every layer of ours is an image whose metadata holds the object itself under "spi". Pictures also
 have "wavelengths" and "provenance". Any other image layer reads as a picture too.
 """
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from weakref import WeakSet, ref
 
 import numpy as np
 from napari.layers import Image
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication, QLineEdit
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Cube, Picture
@@ -17,6 +21,7 @@ from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.patterns.patterns import Patterns
+from napari_spi.workflows.spectra import band_word
 
 KEY = "spi"
 PREVIEW = "preview"  # set in the metadata of a picture that is still forming
@@ -26,41 +31,46 @@ LayerData = tuple[np.ndarray, dict[str, Any], str]
 _LONGEST_SIDE = 2048  # of the picture of a table; every graphics card takes it
 _MOST_VALUES = 2**20  # to look at for a contrast range, or to show of a pattern set
 _RAW_SHAPE = (64, 64)
+_TAG = "spi_tag"
+_SLIDER_EVENTS = {"point", "axis_labels", "inserted", "removed", "reordered", "visible", "data"}
+_watched: WeakSet[Any] = WeakSet()
 
 
-def layer_data(thing: Content, name: str) -> LayerData:
-    """Return `thing` as a reader or sample hands it to napari."""
-    settings: dict[str, Any] = {"name": name, "metadata": {KEY: thing}, "rgb": False}
-    if isinstance(thing, Picture):
-        data = thing.data
-        settings["metadata"] |= {"wavelengths": thing.wavelengths, "provenance": thing.provenance}
-        settings["rgb"] = thing.kind == "colour"
-        if thing.kind == "cube":
+def layer_data(content: Content, name: str) -> LayerData:
+    """Return `content` as a reader or sample hands it to napari."""
+    settings: dict[str, Any] = {"name": name, "metadata": {KEY: content}, "rgb": False}
+    if isinstance(content, Picture):
+        data = content.data
+        settings["metadata"] |= {
+            "wavelengths": content.wavelengths,
+            "provenance": content.provenance,
+        }
+        settings["rgb"] = content.kind == "colour"
+        if content.kind == "cube":
             settings["axis_labels"] = ("band", "y", "x")
-    elif isinstance(thing, Patterns):
-        data = thing[: max(1, _MOST_VALUES // thing.pixels)].to_array()
-        settings["rgb"] = thing.bayer is not None
+    elif isinstance(content, Patterns):
+        data = content[: max(1, _MOST_VALUES // content.pixels)].to_array()
+        settings["rgb"] = content.bayer is not None
     else:
-        if isinstance(thing, Measurement):
-            data, footprint = _as_image(thing.signals), thing.patterns.shape
+        if isinstance(content, Measurement):
+            data, footprint = _as_image(content.signals), content.patterns.shape
         else:
-            table = thing.data[0] if isinstance(thing, Trace) else thing.data
+            table = content.data[0] if isinstance(content, Trace) else content.data
             data, footprint = _as_image(table), _RAW_SHAPE
         # Stretched to the size of the picture to come, which would otherwise be a speck on it.
-        scale = np.divide(footprint, data.shape)
-        settings |= {"scale": scale, "translate": (scale - 1) / 2}
-    limits = contrast_limits(data, clip=1 if isinstance(thing, Measurement) else 0)
+        settings |= stretch(data.shape, footprint)
+    limits = contrast_limits(data, clip=1 if isinstance(content, Measurement) else 0)
     settings["contrast_limits"] = (0, max(limits[1], 0) or 1) if settings["rgb"] else limits
     return data, settings, "image"
 
 
-def show(viewer: Any, thing: Content, name: str, layer: Image | None = None) -> Image:
-    """Show `thing`, and return its layer.
+def show(viewer: Any, content: Content, name: str, layer: Image | None = None) -> Image:
+    """Show `content`, and return its layer.
 
     Pass the layer that an earlier call returned to update it in place. If the user has deleted
     that one, or it cannot hold this kind of data, a new one is added under `name`.
     """
-    return place(viewer, *layer_data(thing, name)[:2], layer)
+    return place(viewer, *layer_data(content, name)[:2], layer)
 
 
 def place(viewer: Any, data: np.ndarray, settings: dict[str, Any], layer: Image | None) -> Image:
@@ -84,6 +94,27 @@ def place(viewer: Any, data: np.ndarray, settings: dict[str, Any], layer: Image 
     return layer
 
 
+def tag(layer: Image, key: object) -> None:
+    """Mark a layer as the output for `key`, for `tagged` to find."""
+    layer.metadata[_TAG] = (key, layer.name)
+
+
+def tagged(viewer: Any, key: object) -> list[Image]:
+    """Return the outputs for `key`. A user keeps one from being replaced by renaming it."""
+    return [layer for layer in viewer.layers if layer.metadata.get(_TAG) == (key, layer.name)]
+
+
+def stretch(shape: tuple[int, ...], footprint: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Return the scale and translate with which an image of `shape` covers `footprint` pixels."""
+    scale = np.divide(footprint, shape)
+    return {"scale": scale, "translate": (scale - 1) / 2}
+
+
+def overlay(layer: Image, source: Image) -> None:
+    """Give `layer` the place and size of `source`."""
+    layer.scale, layer.translate = source.scale[-layer.ndim :], source.translate[-layer.ndim :]
+
+
 def centre_slider(viewer: Any) -> None:
     """Go to the middle band, if there are bands; a detector's first ones are mostly noise."""
     if viewer.dims.ndim > 2:
@@ -98,7 +129,7 @@ def bring_to_front(viewer: Any, layer: Image) -> None:
     everything.move(everything.index(layer), below)
 
 
-def thing_of(layer: Any) -> Any:
+def content_of(layer: Any) -> Any:
     """Return the Measurement, Readings, Trace or Patterns that a layer carries, or its picture."""
     if not is_picture(layer):
         if KEY not in layer.metadata:
@@ -106,6 +137,9 @@ def thing_of(layer: Any) -> Any:
         return layer.metadata[KEY]
     data = np.asarray(layer.data[0] if layer.multiscale else layer.data)
     return picture_from(data, layer.metadata, layer.rgb)
+
+
+thing_of = content_of  # as scripts from "Copy as Python" may call it
 
 
 def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Picture:
@@ -159,7 +193,7 @@ def wavelengths_of(cube: Image) -> np.ndarray | None:
     return np.asarray(wavelengths) if np.shape(wavelengths) == cube.data.shape[:1] else None
 
 
-def band_on_show(viewer: Any, cube: Image) -> int:
+def current_band(viewer: Any, cube: Image) -> int:
     """Return the index of the band of a cube layer that the slider stands at."""
     band = round(float(cube.world_to_data(viewer.dims.point)[0]))
     return min(max(band, 0), cube.data.shape[0] - 1)
@@ -185,3 +219,51 @@ def _as_image(series: np.ndarray) -> np.ndarray:
     series = series.reshape(-1)[:: math.ceil(len(series) / _MOST_VALUES)].astype(np.float32)
     width = math.ceil(math.sqrt(len(series)))
     return np.pad(series, (0, -len(series) % width), "median").reshape(-1, width)
+
+
+def show_wavelengths(viewer: Any) -> None:
+    """From now on, label the band slider with the wavelength of the cube on show."""
+    viewer = getattr(viewer, "__wrapped__", viewer)
+    if viewer in _watched:
+        return
+    _watched.add(viewer)
+    relabel, dims = partial(_relabel, ref(viewer)), viewer.dims.events
+    # napari resets the labels whenever the layers change.
+    for emitter in (dims.point, dims.axis_labels, viewer.layers.events):
+        emitter.connect(relabel, position="last")
+    relabel(None)
+
+
+def top_cube(viewer: Any) -> Any:
+    """Return the topmost visible cube layer that has a band where the slider stands, or None."""
+    for layer in reversed(viewer.layers):
+        # While a layer is being added, the slider may not exist yet.
+        if layer.visible and is_cube(layer) and viewer.dims.ndim > 2:
+            band = layer.world_to_data(viewer.dims.point)[0]
+            if -0.5 <= band < layer.data.shape[0] - 0.5:
+                return layer
+    return None
+
+
+def _relabel(viewer_ref: ref[Any], event: Any) -> None:
+    viewer = viewer_ref()
+    if viewer is None or viewer.dims.ndim < 3 or (event and event.type not in _SLIDER_EVENTS):
+        return
+    cube, label = top_cube(viewer), viewer.dims.axis_labels[-3]
+    if cube is not None and (wavelengths := wavelengths_of(cube)) is not None:
+        label = f"{wavelengths[current_band(viewer, cube)]:.1f} nm"
+    elif cube is not None and holds(cube, Picture):
+        label = band_word(cube.metadata[KEY])
+    elif label.endswith(" nm"):
+        label = "band"
+    if label != (previous := viewer.dims.axis_labels[-3]):
+        viewer.dims.set_axis_label(-3, label)
+        if len(label) > len(previous) and QApplication.instance():
+            QTimer.singleShot(0, _make_room)
+
+
+def _make_room() -> None:
+    """napari widens a slider's label when the user types in it, but not when it is set."""
+    for window in QApplication.topLevelWidgets():
+        for label in window.findChildren(QLineEdit, "axis_label"):
+            label.textChanged.emit(label.text())

@@ -1,5 +1,6 @@
 """Where the points, shapes and labels that a user has drawn lie on an image layer."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,8 @@ from napari.layers import Labels, Points, Shapes
 from napari_spi.errors import SpiError
 
 MAX_REGIONS = 256
-_INK = "#f08c1a"
+OUTLINE = "#f08c1a"
+_HOLLOW = {"ndim": 2, "face_color": "transparent"}
 
 
 def is_drawing(layer: Any) -> bool:
@@ -19,22 +21,23 @@ def is_drawing(layer: Any) -> bool:
 def start_points(viewer: Any, name: str) -> Points:
     """Return the points layer of this name, new if need be, ready for a click to add one."""
     if name not in viewer.layers or not isinstance(viewer.layers[name], Points):
-        style = {"size": 6 * _pen_width(viewer), "face_color": "transparent", "border_color": _INK}
-        name = _numbered(viewer.add_points(ndim=2, name=name, border_width=0.25, **style)).name
-    return _take_up(viewer, viewer.layers[name], "add")
+        style = {"size": 6 * _pen_width(viewer), "border_color": OUTLINE, "border_width": 0.25}
+        name = _numbered(viewer.add_points(name=name, **_HOLLOW, **style)).name
+    return _activate(viewer, viewer.layers[name], "add")
 
 
 def start_shapes(viewer: Any, name: str) -> Shapes:
     """Return the shapes layer of this name, new if need be, ready for a drag to add a rectangle."""
     if name not in viewer.layers or not isinstance(viewer.layers[name], Shapes):
-        style = {"edge_width": _pen_width(viewer), "face_color": "transparent", "edge_color": _INK}
-        name = _numbered(viewer.add_shapes(ndim=2, name=name, **style)).name
-    return _take_up(viewer, viewer.layers[name], "add_rectangle")
+        style = {"edge_width": _pen_width(viewer), "edge_color": OUTLINE}
+        name = _numbered(viewer.add_shapes(name=name, **_HOLLOW, **style)).name
+    return _activate(viewer, viewer.layers[name], "add_rectangle")
 
 
 def pixel_at(image: Any, position: Any) -> tuple[int, int] | None:
     """Return the (row, column) of `image` at a world position, or None outside it."""
-    row, column = np.rint(to_pixels(image, np.asarray(position, float)[None, -2:])[0])
+    matrix, origin = _affine(image)
+    row, column = np.rint((np.asarray(position, float)[-2:] - origin) @ np.linalg.inv(matrix))
     rows, cols = _plane_shape(image)
     return (int(row), int(column)) if 0 <= row < rows and 0 <= column < cols else None
 
@@ -49,15 +52,19 @@ def regions(drawing: Any, image: Any) -> dict[str, np.ndarray]:
     _check_count(len(drawing.data), drawing)
     points, shape = isinstance(drawing, Points), _plane_shape(image)
     kinds = ["point"] * len(drawing.data) if points else drawing.shape_type
-    masks, (matrix, origin) = {}, _plane_to_world(drawing)
-    image_matrix, image_origin = _plane_to_world(image)
-    inverse = np.linalg.inv(image_matrix)
+    masks, to_image = {}, pixel_map(drawing, image)
     for number, (vertices, kind) in enumerate(zip(drawing.data, kinds, strict=True), 1):
-        world = np.atleast_2d(vertices)[:, -2:] @ matrix + origin
-        mask = _mask((world - image_origin) @ inverse, kind, shape)
+        mask = _mask(to_image(np.atleast_2d(vertices)[:, -2:]), kind, shape)
         if mask.any():
             masks[f"{'point' if points else 'shape'} {number}"] = mask
     return masks
+
+
+def white_mask(drawing: Any, image: Any) -> np.ndarray:
+    """Return the union of the `regions`, which mark something white, or raise `SpiError`."""
+    if not (masks := list(regions(drawing, image).values())):
+        raise SpiError(f"Nothing in {drawing.name} lies on the picture; mark something white.")
+    return np.any(masks, axis=0)
 
 
 def _pen_width(viewer: Any) -> float:
@@ -70,13 +77,13 @@ def _numbered(drawing: Any) -> Any:
     def number(event: Any) -> None:
         if event.action in ("added", "removed", "changed"):
             numbers = [f" {number}" for number in range(1, len(drawing.data) + 1)]
-            drawing.text = {"string": numbers, "color": _INK, "anchor": "lower_left", "size": 10}
+            drawing.text = {"string": numbers, "color": OUTLINE, "anchor": "lower_left", "size": 10}
 
     drawing.events.data.connect(number)
     return drawing
 
 
-def _take_up(viewer: Any, drawing: Any, mode: str) -> Any:
+def _activate(viewer: Any, drawing: Any, mode: str) -> Any:
     viewer.layers.move(viewer.layers.index(drawing), len(viewer.layers))
     viewer.layers.selection.active = drawing
     drawing.visible, drawing.mode = True, mode
@@ -87,17 +94,18 @@ def _plane_shape(image: Any) -> tuple[int, int]:
     return tuple(image.data.shape[: image.ndim][-2:])
 
 
-def _plane_to_world(layer: Any) -> tuple[np.ndarray, np.ndarray]:
+def _affine(layer: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the matrix and origin with which world = (row, column) @ matrix + origin."""
     corners = np.pad([[0, 0], [1, 0], [0, 1]], [(0, 0), (layer.ndim - 2, 0)])
     origin, *axes = (np.array(layer.data_to_world(corner))[-2:] for corner in corners)
     return axes - origin, origin
 
 
-def to_pixels(layer: Any, world: np.ndarray) -> np.ndarray:
-    """Return world positions (..., 2) as fractional (row, column) of a layer."""
-    matrix, origin = _plane_to_world(layer)
-    return (world - origin) @ np.linalg.inv(matrix)
+def pixel_map(source: Any, target: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the map of (..., 2) positions in one layer to fractional (row, column) in another."""
+    (matrix, origin), (target_matrix, target_origin) = _affine(source), _affine(target)
+    inverse = np.linalg.inv(target_matrix)
+    return lambda positions: (positions @ matrix + origin - target_origin) @ inverse
 
 
 def _mask(vertices: np.ndarray, kind: str, shape: tuple[int, int]) -> np.ndarray:
@@ -124,9 +132,8 @@ def _label_masks(drawing: Any, image: Any) -> dict[str, np.ndarray]:
 
     labels = np.asarray(drawing.data)
     labels = labels.reshape(-1, *labels.shape[-2:]).max(axis=0)
-    matrix, origin = _plane_to_world(image)
-    world = np.moveaxis(np.indices(_plane_shape(image)), 0, -1) @ matrix + origin
-    where = np.moveaxis(np.rint(to_pixels(drawing, world)), -1, 0)
+    pixels = np.moveaxis(np.indices(_plane_shape(image)), 0, -1)
+    where = np.moveaxis(np.rint(pixel_map(image, drawing)(pixels)), -1, 0)
     on_image = map_coordinates(labels, where, order=0)
     values = np.unique(on_image[on_image != 0])
     _check_count(len(values), drawing)

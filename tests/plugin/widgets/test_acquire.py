@@ -9,7 +9,7 @@ import napari_spi as spi
 from napari_spi.hardware.rig import Rig
 from napari_spi.plugin import layers
 from napari_spi.plugin.widgets.acquire import AcquireWidget
-from napari_spi.plugin.widgets.acquire.recording import Recording
+from napari_spi.plugin.widgets.acquire_recording import Recording
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan
 from napari_spi.workflows.acquire.preview import Preview
@@ -57,8 +57,8 @@ def names(viewer):
 def test_start_alone_gives_a_picture_a_measurement_and_a_file(widget, viewer, press, tmp_path):
     widget.rig_page.source.layer = layers.show(viewer, cube(), "cube")
     assert "Saved 64 patterns" in press(widget.start_button)
-    assert error(layers.thing_of(viewer.layers["run"]), cube().data) < 0.005
-    picture = layers.thing_of(viewer.layers["run picture"])
+    assert error(layers.content_of(viewer.layers["run"]), cube().data) < 0.005
+    picture = layers.content_of(viewer.layers["run picture"])
     assert np.allclose(picture.data, spi.reconstruct(spi.read(tmp_path / "run.spi"), "pinv").data)
     assert "run-2.spi" in press(widget.start_button)
 
@@ -72,7 +72,7 @@ def test_watch_pause_stop_and_continue(widget, viewer, start_slow_run, press, qt
     widget.align_page.timing.set_values({"settle_ms": 0})
     assert "Saved 64 patterns" in press(widget.resume_button)
     assert names(viewer) == ["scene", "run picture", "run"]
-    assert error(layers.thing_of(viewer.layers["run"]), grey().data) < 0.005
+    assert error(layers.content_of(viewer.layers["run"]), grey().data) < 0.005
     assert "raise it" in press(widget.resume_button)
 
 
@@ -89,7 +89,7 @@ def test_a_deleted_live_picture_stays_away_until_the_end(widget, viewer, start_s
     viewer.layers.events.inserted.connect(lambda event: added.append(widget.job.running))
     finish(widget.job)
     assert (names(viewer), added) == (["run picture", "run"], [False, False])
-    assert error(layers.thing_of(viewer.layers["run"]), grey().data) < 0.005
+    assert error(layers.content_of(viewer.layers["run"]), grey().data) < 0.005
 
 
 def test_a_preview_that_fails_does_not_end_the_run(widget, press, monkeypatch):
@@ -194,15 +194,15 @@ def test_settings_are_remembered_saved_and_loaded(
     widget.align_page.placement.set_values({"scale": 7})
     press(widget.connect_button)
     second = open_widget(AcquireWidget)
-    assert second.settings() == widget.settings()
+    assert second.session.settings() == widget.session.settings()
     name = str(tmp_path / "bench.json")
     monkeypatch.setattr(widget, "ask_save_path", lambda *_: name)
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (name, ""))
     widget.rig_page.detector.choose("scope", {"channel": 3})
     widget.rig_page.save_button.click()
     second.rig_page.load_button.click()
-    assert second.settings() == widget.settings()
-    assert second.settings().detector_options["channel"] == 3
+    assert second.session.settings() == widget.session.settings()
+    assert second.session.settings().detector_options["channel"] == 3
 
 
 def test_opening_a_run_restores_its_plan_and_layers(widget, viewer, press, monkeypatch, tmp_path):
@@ -213,8 +213,8 @@ def test_opening_a_run_restores_its_plan_and_layers(widget, viewer, press, monke
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "run.spi"), ""))
     viewer.layers.clear()
     assert "holds 32 of 32 patterns" in press(widget.run_page.open_button)
-    assert len(layers.thing_of(viewer.layers["run"])) == 32
-    assert widget.plan().patterns() == spi.Patterns.hadamard(8, 0.5, "zigzag")
+    assert len(layers.content_of(viewer.layers["run"])) == 32
+    assert widget.session.plan.settings().patterns() == spi.Patterns.hadamard(8, 0.5, "zigzag")
 
 
 def test_export(widget, press, monkeypatch, tmp_path):

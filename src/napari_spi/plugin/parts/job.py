@@ -3,28 +3,39 @@
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, TypeVar
 
-from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QWidget
+from napari.utils.transforms import Affine
+from qtpy.QtCore import QEventLoop, Qt, QTimer, Signal
+from qtpy.QtWidgets import (
+    QApplication,
+    QHBoxLayout,
+    QMainWindow,
+    QProgressBar,
+    QProgressDialog,
+    QWidget,
+)
 
 from napari_spi.plugin.parts.panel import Panel
-from napari_spi.plugin.parts.threads import collect_everything_soon, giving_way
 
 _POLL_MS = 15
+_DIALOG_AFTER_MS = 400
 # Any repaint redraws napari's canvas too and holds the interpreter, which stalls the work. That is
 # also why the bar counts seconds, instead of sweeping, while the progress is unknown.
 _REPAINT_SECONDS = 0.25
 _REST_PER_PREVIEW = 8  # times the processor time that making or showing it took
 _LONGEST_REST_SECONDS = 1.0
 
+T = TypeVar("T")
 Work = Generator[Any, None, Any] | Callable[[], Any]
 
 # Nothing else holds on to a job whose dock has closed, and it still has a result to show.
 _unfinished: dict[threading.Event, "Job"] = {}
+_units_lock = threading.Lock()
 
 
 class Cancelled(BaseException):
@@ -175,7 +186,6 @@ class Job(QWidget):
 
     def _finish(self, outcome: Future[Any]) -> None:
         self._timer.stop()
-        collect_everything_soon()
         del _unfinished[self.cancelled]
         self._worker = None
         self._show_running(False)
@@ -197,6 +207,43 @@ class Job(QWidget):
         self.cancel_button.setEnabled(running)
 
 
+def wait_for(work: Callable[[], T], text: str) -> T:
+    """Return `work()`, for a caller that must have it at once, such as one of napari's readers.
+
+    The window keeps drawing meanwhile, takes no input, and shows `text` if it takes long.
+    """
+    if QApplication.instance() is None or threading.current_thread() is not threading.main_thread():
+        return work()
+    windows = (one for one in QApplication.topLevelWidgets() if isinstance(one, QMainWindow))
+    dialog = QProgressDialog(text, None, 0, 0, next(filter(QMainWindow.isVisible, windows), None))
+    dialog.setWindowModality(Qt.WindowModality.ApplicationModal)
+    dialog.setMinimumDuration(_DIALOG_AFTER_MS)
+    dialog.setValue(0)
+    loop, timer = QEventLoop(), QTimer(interval=_POLL_MS)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(_import, ())
+        pool.submit(load_units)
+        outcome = pool.submit(work)
+        timer.timeout.connect(lambda: loop.quit() if outcome.done() else None)
+        timer.start()
+        loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+    timer.stop()
+    dialog.reset()
+    dialog.deleteLater()
+    return outcome.result()
+
+
+def load_units() -> None:
+    """Load pint's units, as the first layer would. No other thread may add a layer meanwhile."""
+    with _units_lock:
+        Affine()
+
+
+def _import(names: tuple[str, ...]) -> None:
+    for name in ("scipy.ndimage", *names):  # napari needs that for any layer's thumbnail
+        resolve_name(name)
+
+
 class _Worker(threading.Thread):
     """Leaves its state in attributes for the GUI to poll, so that it may outlive any widget.
 
@@ -215,9 +262,9 @@ class _Worker(threading.Thread):
 
     def run(self) -> None:
         try:
-            with giving_way(self._imports):
-                work = self._work
-                value = self._follow(work) if isinstance(work, Generator) else work()
+            _import(self._imports)
+            work = self._work
+            value = self._follow(work) if isinstance(work, Generator) else work()
             self.outcome.set_result(value)
         except Cancelled:
             self.outcome.cancel()

@@ -5,9 +5,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_spi.plugin.parts.panel import Panel
+from napari_spi.plugin.parts.panel import Column, Panel
 
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
@@ -30,14 +29,13 @@ def loss_curves(history: Mapping[str, Sequence[float] | np.ndarray]) -> Curves:
     return curves
 
 
-class LossPlots(QWidget):
+class LossPlots(Column):
     """One plot for each loss, since a shared axis would flatten all but one. `plots` is by name."""
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(visible=False)
-        self._panel, self._column = panel, QVBoxLayout(self)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(0)
+        super().__init__(spacing=0)
+        self.hide()
+        self._panel = panel
         self.plots: dict[str, Any] = {}
 
     def show_curves(self, curves: Curves) -> None:
@@ -66,4 +64,4 @@ class LossPlots(QWidget):
             )
             plot.showAxis("bottom", last)
             plot.getAxis("left").setWidth(_AXIS_WIDTH)  # so that their steps line up
-            self._column.addWidget(plot)
+            self.add(plot)

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
@@ -19,8 +20,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_spi.errors import SpiError
-from napari_spi.plugin.parts.threads import collect_everything_soon, import_in_background
-from napari_spi.plugin.slider import show_wavelengths
+from napari_spi.plugin.layers import show_wavelengths
 
 logger = logging.getLogger("napari_spi")
 W = TypeVar("W")
@@ -28,6 +28,26 @@ W = TypeVar("W")
 _ERROR_STYLE = "border-left: 3px solid #e5534b; border-radius: 0; padding-left: 5px;"
 _WIDTH = 330
 _LABEL_WIDTH, _LABEL_LETTERS = 118, 14
+
+
+class Column(QWidget):
+    """Rows of Qt or magicgui widgets, with no margin. With `top` they keep to the top."""
+
+    def __init__(self, *rows: Any, spacing: int = 3, top: bool = False) -> None:
+        super().__init__()
+        self.rows, self._top = QVBoxLayout(self), top
+        self.rows.setContentsMargins(0, 3 * top, 0, 0)
+        self.rows.setSpacing(spacing)
+        if top:
+            self.rows.addStretch()
+        for row in rows:
+            self.add(row)
+
+    def add(self, widget: W, label: str = "", *, stretch: int = 0) -> W:
+        """Append a widget, after a label if there is one, and return it."""
+        row = labelled(label, widget) if label else getattr(widget, "native", widget)
+        self.rows.insertWidget(self.rows.count() - self._top, row, stretch)
+        return widget
 
 
 class Panel(QWidget):
@@ -43,14 +63,14 @@ class Panel(QWidget):
                 self.job = self.add(Job(self, "Blur", self.run), fixed=True)
 
             def run(self):
-                picture, settings = self.source.thing(), self.form.settings()
+                picture, settings = self.source.content(), self.form.settings()
                 self.job.start(lambda: blur(picture, settings), done=self.show_result)
 
             def show_result(self, picture):
                 layers.show(self.viewer, picture, "blurred")
 
-    An exception in a callback that went through `button`, `listen`, `guard` or a `Job` becomes
-    the status sentence, so callbacks just raise `SpiError`.
+    An exception in a callback that went through `button`, `timer`, `listen`, `guard` or a `Job`
+    becomes the status sentence, so callbacks just raise `SpiError`.
 
     Attributes
     ----------
@@ -59,8 +79,8 @@ class Panel(QWidget):
     viewer_open
         False once the viewer has closed, after which it must not be touched.
     slow_imports
-        What its jobs or their results need, as "module" or "module:name". They load in the
-        background once the widget is docked, and always before a job's work.
+        What its jobs or their results need, as "module" or "module:name". A job imports them
+        on its own thread, before its work.
     """
 
     closed = Signal()
@@ -71,33 +91,24 @@ class Panel(QWidget):
         # napari's proxy would wrap every layer anew, which defeats `is`.
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.viewer_open = True
-        content = QWidget()
-        self._body, self._footer = QVBoxLayout(content), QVBoxLayout()
-        self._body.setContentsMargins(0, 0, 4, 0)
-        self._body.setSpacing(4)
-        self._body.addStretch()
+        self._body, self._footer = Column(spacing=4, top=True), Column(spacing=6)
+        self._body.rows.setContentsMargins(0, 0, 4, 0)
         scroll = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
-        scroll.setWidget(content)
-        self.status = sentence("")
+        scroll.setWidget(self._body)
+        self.status = paragraph("")
         column = QVBoxLayout(self)
         column.setContentsMargins(6, 4, 4, 4)
         column.addWidget(scroll, 1)
-        column.addLayout(self._footer)
+        column.addWidget(self._footer)
         column.addWidget(self.status)
         self.setMinimumWidth(_WIDTH)
         if introduction:
-            self.add(sentence(introduction))
+            self.add(paragraph(introduction))
         show_wavelengths(self.viewer)
-        collect_everything_soon()
 
     def add(self, widget: W, label: str = "", *, stretch: int = 0, fixed: bool = False) -> W:
         """Append a Qt or magicgui widget and return it; `fixed` keeps it out of the scrolling."""
-        row = labelled(label, widget) if label else getattr(widget, "native", widget)
-        if fixed:
-            self._footer.addWidget(row, stretch)
-        else:
-            self._body.insertWidget(self._body.count() - 1, row, stretch)
-        return widget
+        return (self._footer if fixed else self._body).add(widget, label, stretch=stretch)
 
     def button(self, text: str, action: Callable[[], object], tooltip: str = "") -> QPushButton:
         """Return a button that clears the status and calls `action`. Place it with `add`."""
@@ -105,6 +116,33 @@ class Panel(QWidget):
         button.clicked.connect(lambda: self.say(""))
         button.clicked.connect(guarded)
         return button
+
+    def save_button(
+        self,
+        text: str,
+        name: str,
+        save: Callable[[str], object],
+        tooltip: str = "",
+        types: str = "",
+    ) -> QPushButton:
+        """Return a button that asks for a path, suggesting `name`, and passes it to `save`.
+
+        `types` is a filter such as "Figures (*.pdf *.svg)"; by default, the extension of `name`.
+        """
+        suffix = Path(name).suffix
+
+        def ask() -> None:
+            if path := self.ask_save_path(name, types or f"{suffix[1:].upper()} (*{suffix})"):
+                save(path)
+
+        return self.button(text, ask, tooltip)
+
+    def timer(self, interval_ms: int, action: Callable[[], object], repeat: bool = False) -> QTimer:
+        """Return a timer that calls `action` once started, and stops when the dock closes."""
+        timer = QTimer(self, interval=interval_ms, singleShot=not repeat)
+        timer.timeout.connect(self.guard(action))
+        self.closed.connect(timer.stop)
+        return timer
 
     def guard(self, action: Callable[[], object]) -> Callable[..., None]:
         """Return a slot that calls `action` with no arguments and shows its failure."""
@@ -152,10 +190,7 @@ class Panel(QWidget):
         self.status.setStyleSheet(_ERROR_STYLE)
 
     def ask_save_path(self, name: str, file_types: str) -> str:
-        """Ask where to save, confirming any overwriting; return "" if the user cancels.
-
-        `name` is the suggestion, whose extension is the default; `file_types` is "CSV (*.csv)".
-        """
+        """Ask where to save, confirming any overwriting; return "" if the user cancels."""
         dialog = QFileDialog(self, "Save", name, file_types)
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(name.rpartition(".")[2])
@@ -189,7 +224,6 @@ class Panel(QWidget):
         return False
 
     def _join_window(self) -> None:
-        import_in_background(self.slow_imports)
         window = self.window()
         window.installEventFilter(self)
         if isinstance(dock := self.parent(), QDockWidget):
@@ -219,7 +253,7 @@ def _shorten_title(dock: QDockWidget) -> None:
         label.setText(title)
 
 
-def sentence(text: str) -> QLabel:
+def paragraph(text: str) -> QLabel:
     """Return a wrapping label that can be copied from and never takes its text for HTML."""
     label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
     label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)

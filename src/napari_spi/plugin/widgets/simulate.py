@@ -9,12 +9,10 @@ from magicgui.widgets import ComboBox
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
 from napari_spi.plugin import layers
-from napari_spi.plugin.arrival import open_widget
-from napari_spi.plugin.parts.form import SettingsForm
-from napari_spi.plugin.parts.job import Cancelled, Job, Progress
+from napari_spi.plugin.docks import open_widget
+from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.job import Cancelled, Job, Progress, load_units, wait_for
 from napari_spi.plugin.parts.panel import Panel, side_by_side
-from napari_spi.plugin.parts.picker import LayerPicker
-from napari_spi.plugin.parts.threads import load_units, wait_for
 from napari_spi.scenes.catalogue import SCENES, make_scene
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
@@ -52,7 +50,7 @@ class SimulateWidget(Panel):
     def run(self) -> None:
         settings, layer = self.form.settings(), self.source.layer
         name = self.scene.value if layer is None else layer.name
-        given = None if layer is None else self.source.thing()
+        given = None if layer is None else self.source.content()
 
         def work() -> Generator[Progress, None, tuple[Picture, Measurement]]:
             scene = given or make_scene(name, settings.size, colour=bool(settings.bayer))

@@ -11,11 +11,10 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.form import SettingsForm
+from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job, Progress
 from napari_spi.plugin.parts.losses import LossPlots, loss_curves
-from napari_spi.plugin.parts.panel import Panel, sentence
-from napari_spi.plugin.parts.picker import LayerPicker
+from napari_spi.plugin.parts.panel import Panel, paragraph
 from napari_spi.workflows.train import trainers
 
 
@@ -26,7 +25,7 @@ class TrainWidget(Panel):
         super().__init__(napari_viewer)
         choice = ComboBox(choices=trainers.trainer_names(), tooltip="The method to train for.")
         self.choice = self.add(choice, "Method")
-        self._summary = self.add(sentence(""))
+        self._summary = self.add(paragraph(""))
         patterns = LayerPicker(
             self,
             lambda layer: layers.holds(layer, Measurement, Patterns),
@@ -62,9 +61,9 @@ class TrainWidget(Panel):
         chosen = [
             picker for picker in self.pictures if trainer.pictures and picker.layer is not None
         ]
-        pictures = tuple(picker.thing() for picker in chosen)
+        pictures = tuple(picker.content() for picker in chosen)
         patterns = (
-            trainers.patterns_of(self.patterns.thing()) if "patterns" in trainer.needs else None
+            trainers.patterns_of(self.patterns.content()) if "patterns" in trainer.needs else None
         )
         job = trainers.Job((folder,) if folder else (), output, patterns, pictures)
         steps = trainer.start(job, **self.forms[trainer.name].values())

@@ -1,4 +1,4 @@
-"""Leads from a file or sample that has just been opened to the widget for the next step."""
+"""Opens widgets: by name, or the one for the next step after a file or sample has opened."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,19 +11,19 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.io.base import Content
 from napari_spi.plugin import layers
-from napari_spi.plugin.slider import show_wavelengths
+from napari_spi.plugin.layers import show_wavelengths
 
 _LAYOUT_MS = 100
 _NEXT_WIDGET = {Trace: "Import a capture", Readings: "Import a capture", Measurement: "Reconstruct"}
 
 
-def arrive(things: Mapping[str, Content]) -> list[layers.LayerData]:
-    """Return the layers of named things for napari to add, after which their widget opens."""
+def open_layers(contents: Mapping[str, Content]) -> list[layers.LayerData]:
+    """Return the layers of named objects for napari to add, after which their widget opens."""
     if (viewer := napari.current_viewer()) is not None:
         show_wavelengths(viewer)
         had_slider = viewer.dims.ndim > 2
-        QTimer.singleShot(0, lambda: _lead_on(list(things.values()), had_slider))
-    return [layers.layer_data(thing, name) for name, thing in things.items()]
+        QTimer.singleShot(0, lambda: _open_next_widget(list(contents.values()), had_slider))
+    return [layers.layer_data(content, name) for name, content in contents.items()]
 
 
 def open_widget(viewer: Any, name: str) -> Any:
@@ -43,14 +43,14 @@ def open_widget(viewer: Any, name: str) -> Any:
     return widget
 
 
-def _lead_on(things: list[Content], had_slider: bool) -> None:
+def _open_next_widget(contents: list[Content], had_slider: bool) -> None:
     if (viewer := napari.current_viewer()) is None:
         return
     if not had_slider:
         layers.centre_slider(viewer)
     for layer in reversed(viewer.layers):
-        thing = layer.metadata.get(layers.KEY)
-        if type(thing) in _NEXT_WIDGET and any(thing is arrived for arrived in things):
+        content = layer.metadata.get(layers.KEY)
+        if type(content) in _NEXT_WIDGET and any(content is arrived for arrived in contents):
             viewer.layers.selection.active = layer
-            open_widget(viewer, _NEXT_WIDGET[type(thing)])
+            open_widget(viewer, _NEXT_WIDGET[type(content)])
             return

@@ -38,21 +38,21 @@ class CapturePlot(Plot):
         self.disableAutoRange()
         self.getViewBox().sigXRangeChanged.connect(self._redraw)
 
-    def show_capture(self, thing: Content, capture: Capture | None) -> None:
-        """Show `thing`, or what has been made of it. The view stays unless that has changed."""
-        if isinstance(thing, Measurement):
-            thing = thing.readings or Readings(thing.signals)
-        if self._shown is (capture or thing):
+    def show_capture(self, content: Content, capture: Capture | None) -> None:
+        """Show `content`, or what has been made of it. The view stays unless that has changed."""
+        if isinstance(content, Measurement):
+            content = content.readings or Readings(content.signals)
+        if self._shown is (capture or content):
             return
-        self._shown, self._edges = capture or thing, np.zeros(0)
+        self._shown, self._edges = capture or content, np.zeros(0)
         if capture and capture.cut:
             self._show_cut(capture.cut)
             return
-        if isinstance(thing, Trace):
-            self._x, self._y = thing.time, thing.data[0]
+        if isinstance(content, Trace):
+            self._x, self._y = content.time, content.data[0]
             self._name_axes("time", "s", "signal", "V")
-        elif isinstance(thing, Readings):
-            data = (capture.readings if capture else thing).data
+        elif isinstance(content, Readings):
+            data = (capture.readings if capture else content).data
             self._y = data.reshape(len(data), -1).mean(axis=1)
             self._name_axes("exposure", "", "reading", "")
             self._x = np.arange(len(data), dtype=float)

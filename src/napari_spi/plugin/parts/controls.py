@@ -1,15 +1,16 @@
-"""A form for any `Settings` class."""
+"""The inputs of a widget: a form for any `Settings` class, and a list of the viewer's layers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 from magicgui.widgets import CheckBox, ComboBox, LineEdit, SpinBox
-from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QComboBox, QToolButton, QVBoxLayout, QWidget
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtWidgets import QComboBox, QToolButton
 
 from napari_spi.errors import SpiError
 from napari_spi.options import Option, Settings, describe, typed_number
-from napari_spi.plugin.parts.panel import labelled
+from napari_spi.plugin.layers import content_of
+from napari_spi.plugin.parts.panel import Column, Panel, labelled
 
 S = TypeVar("S", bound=Settings)
 
@@ -17,28 +18,27 @@ _LARGEST_SPIN = 2**31 - 1
 _LABELS = {"percent": "Use first (%)", "wavelength_min": "From (nm)", "wavelength_max": "To (nm)"}
 _LABELS |= {name: f"{name.title()} (nm)" for name in ("red", "green", "blue", "every")}
 _CAPITALS = {"snr": "SNR", "db": "(dB)", "tv": "TV", "nm": "(nm)", "ms": "(ms)", "us": "(µs)"}
+NO_CUBE = "There is no cube yet; reconstruct or open one."
 
 
-class Fold(QWidget):
-    """A heading that unfolds the widgets added to `rows`, a layout."""
+class Fold(Column):
+    """A heading that unfolds the widgets added to `content`."""
 
     def __init__(self, title: str) -> None:
         super().__init__()
         self.toggle = QToolButton(text=title, checkable=True, arrowType=Qt.ArrowType.RightArrow)
         self.toggle.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.toggle.toggled.connect(self._unfold)
-        self._content = QWidget(visible=False)
-        self.rows = _column(self._content)
-        column = _column(self)
-        column.addWidget(self.toggle)
-        column.addWidget(self._content)
+        self.add(self.toggle)
+        self.content = self.add(Column())
+        self.content.hide()
 
     def _unfold(self, unfolded: bool) -> None:
         self.toggle.setArrowType(Qt.ArrowType.DownArrow if unfolded else Qt.ArrowType.RightArrow)
-        self._content.setVisible(unfolded)
+        self.content.setVisible(unfolded)
 
 
-class SettingsForm(QWidget, Generic[S]):
+class SettingsForm(Column, Generic[S]):
     """One row per option: the main ones on show, the rest folded. An empty box means None.
 
     Parameters
@@ -72,12 +72,12 @@ class SettingsForm(QWidget, Generic[S]):
         self._options = {item.name: item for item in options if item.name not in without}
         self.fields = {name: _field(option) for name, option in self._options.items()}
         self.fold = Fold(fold)
-        self._rows, column = {}, _column(self)
+        self._rows = {}
         for name, field in self.fields.items():
             self._rows[name] = labelled(_label(name), field)
-            (column if self._options[name].main else self.fold.rows).addWidget(self._rows[name])
-        if self.fold.rows.count():
-            column.addWidget(self.fold)
+            (self if self._options[name].main else self.fold.content).add(self._rows[name])
+        if self.fold.content.rows.count():
+            self.add(self.fold)
         self.set_values({name: option.default for name, option in self._options.items()})
         if self._presets and "preset" in self.fields:
             self._apply_preset()
@@ -126,11 +126,14 @@ def narrow(box: QComboBox) -> None:
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
 
 
-def _column(parent: QWidget) -> QVBoxLayout:
-    column = QVBoxLayout(parent)
-    column.setContentsMargins(0, 0, 0, 0)
-    column.setSpacing(3)
-    return column
+def refill(box: QComboBox, entries: list[str]) -> None:
+    """List `entries` silently, keeping the choice. An unchanged list may be open, so it stays."""
+    if entries != [*map(box.itemText, range(box.count()))]:
+        chosen = box.currentText()
+        with QSignalBlocker(box):
+            box.clear()
+            box.addItems(entries)
+            box.setCurrentText(chosen)
 
 
 def _label(name: str) -> str:
@@ -173,3 +176,91 @@ def _parsed(option: Option, text: str) -> Any:
     except ValueError:
         raise SpiError(f"{_label(option.name)} must be a number, not {text!r}.") from None
     return int(number) if option.type is int and number.is_integer() else number
+
+
+class LayerPicker(QComboBox):
+    """Offers the layers that `accepts` lets through, such as `layers.is_measurement`.
+
+    Parameters
+    ----------
+    follow
+        Whether to move to an acceptable layer that the user selects, or that has just arrived.
+    none
+        The name of a first entry that stands for no layer, if the choice is optional.
+    missing
+        The error sentence of `required` and `content` when there is no layer to choose.
+
+    Attributes
+    ----------
+    changed
+        Emitted when `layer` becomes another one. Connect it through `Panel.guard`.
+    """
+
+    changed = Signal()
+
+    def __init__(
+        self,
+        panel: Panel,
+        accepts: Callable[[Any], bool],
+        *,
+        follow: bool = True,
+        none: str = "",
+        missing: str = "There is no suitable layer; open one first.",
+        tooltip: str = "",
+    ) -> None:
+        super().__init__(toolTip=tooltip)
+        narrow(self)
+        self._all, self._accepts = panel.viewer.layers, accepts
+        self._none, self._missing = none, missing
+        self._offered: list[Any] = []
+        self._layer: Any = None
+        self.currentIndexChanged.connect(self._announce)
+        events = self._all.events
+        for emitter in (events.inserted, events.removed, events.reordered, events.renamed):
+            panel.listen(emitter, self.refresh)
+        self.refresh()
+        if follow:
+            panel.listen(self._all.selection.events.active, self._follow)
+            self._follow()
+
+    @property
+    def layer(self) -> Any:
+        """The chosen layer, or None. Assign to choose one."""
+        return self._layer
+
+    @layer.setter
+    def layer(self, layer: Any) -> None:
+        self.setCurrentIndex(self._offered.index(layer))
+
+    def required(self) -> Any:
+        """Return the chosen layer, or raise `SpiError`."""
+        if self._layer is None:
+            raise SpiError(self._missing)
+        return self._layer
+
+    def content(self) -> Any:
+        """Return what the chosen layer holds (see `layers.content_of`), or raise `SpiError`."""
+        return content_of(self.required())
+
+    def refresh(self) -> None:
+        """List the layers again, topmost first, keeping the choice if it is still there."""
+        accepted = [layer for layer in reversed(self._all) if self._accepts(layer)]
+        self._offered = [None, *accepted] if self._none else accepted
+        with QSignalBlocker(self):
+            self.clear()
+            self.addItems([self._none if item is None else item.name for item in self._offered])
+            if self._layer in self._offered:
+                self.layer = self._layer
+        self._announce()
+
+    def _follow(self) -> None:
+        active = self._all.selection.active
+        if active is not None and active in self._all and self._accepts(active):
+            self.refresh()
+            self.layer = active
+
+    def _announce(self) -> None:
+        chosen = self._offered[self.currentIndex()] if self._offered else None
+        if chosen is not self._layer:
+            self._layer = chosen
+            self.changed.emit()

@@ -1,25 +1,29 @@
-"""Gathers the cubes and the marked places, and keeps the plot up to date."""
+"""The spectrum inspector."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pyqtgraph as pg
 from napari.layers import Labels, Points
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QLabel
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QPixmap
+from qtpy.QtWidgets import QCheckBox, QGraphicsItem, QLabel, QSizePolicy, QWidget
 
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
+from napari_spi.io.atomic import atomic_path
 from napari_spi.plugin import layers
+from napari_spi.plugin.layers import top_cube
+from napari_spi.plugin.parts.controls import NO_CUBE
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Panel, side_by_side
-from napari_spi.plugin.parts.tool import NO_CUBE
+from napari_spi.plugin.parts.panel import Column, Panel, side_by_side
+from napari_spi.plugin.parts.plot import COLOURS, Plot
 from napari_spi.plugin.regions import is_drawing, pixel_at, regions, start_points, start_shapes
-from napari_spi.plugin.slider import cube_on_show
-from napari_spi.plugin.widgets.spectra.chart import MOST_MARKED, SpectrumChart
-from napari_spi.plugin.widgets.spectra.checklist import CubeChecklist
 from napari_spi.workflows.spectra import (
     Spectrum,
     band_positions,
@@ -33,7 +37,12 @@ _SETTLE_MS = 40
 _CHANGES = {"data", "metadata", "paint", "visible", "scale", "translate", "rotate", "affine"}
 _HINT = "Point at a cube to see its spectrum."
 
-Place = tuple[Picture, np.ndarray, str]  # the arguments of region_spectrum
+Region = tuple[Picture, np.ndarray, str]  # the arguments of region_spectrum
+MOST_MARKED = 12  # more would be a tangle, with a legend taller than the plot
+_PLOT_HEIGHT, _LEGEND_ROW = 230, 15
+_PNG_ZOOM = 3
+_LONGEST_NAME = 44
+_LIST_EVENTS = {"inserted", "removed", "reordered", "name", "visible"}
 
 
 class SpectraWidget(Panel):
@@ -54,8 +63,12 @@ class SpectraWidget(Panel):
         pin = self.button("Pin points", self.pin, "Then click pixels to keep their spectra.")
         draw = self.button("Draw regions", self.draw, "Then drag to get a mean and its spread.")
         self.add(side_by_side(pin, draw), fixed=True)
-        csv = self.button("Export CSV…", self._ask_csv, "Save the spectra, one row per band.")
-        png = self.button("Export PNG…", self._ask_png, "Save a picture of the plot.")
+        csv = self.save_button(
+            "Export CSV…", "spectra.csv", self.export_csv, "Save the spectra, one row per band."
+        )
+        png = self.save_button(
+            "Export PNG…", "spectra.png", self._export_png, "Save a picture of the plot."
+        )
         self.add(side_by_side(csv, png), fixed=True)
         self.export_job = self.add(Job(self), fixed=True)
         self.job = self.add(Job(self), fixed=True)
@@ -65,9 +78,7 @@ class SpectraWidget(Panel):
         self._plotted: dict[Any, Picture] = {}
         self._position: tuple[float, ...] | None = None
         self._framed: list[Any] = []
-        self._timer = QTimer(self, interval=_SETTLE_MS, singleShot=True)
-        self._timer.timeout.connect(self.guard(self._recompute))
-        self.closed.connect(self._timer.stop)
+        self._timer = self.timer(_SETTLE_MS, self._recompute)
         self.cubes.changed.connect(self._timer.start)
         self.chart.band_chosen.connect(self._go_to_band)
         self.listen(self.viewer.layers.events, self._timer.start, when=_changes_spectra)
@@ -87,11 +98,11 @@ class SpectraWidget(Panel):
 
     def export_csv(self, path: str) -> None:
         """Save every marked spectrum or, if nothing is marked, those last under the cursor."""
-        places = self._places(self._read_cubes())
+        marked = self._regions(self._read_cubes())
         live = [spectrum for spectrum in self.live if spectrum]
 
         def work() -> Generator[float, None, int]:
-            spectra = (yield from _measure(places)) or live
+            spectra = (yield from _measure(marked)) or live
             if not spectra:
                 raise SpiError("There is no spectrum yet; pin a point or draw a region.")
             write_spectra(path, spectra)
@@ -100,24 +111,19 @@ class SpectraWidget(Panel):
         name = Path(path).name
         self.export_job.start(work(), lambda count: self.say(f"Saved {count} spectra in {name}."))
 
-    def _ask_csv(self) -> None:
-        if path := self.ask_save_path("spectra.csv", "CSV (*.csv)"):
-            self.export_csv(path)
-
-    def _ask_png(self) -> None:
-        if path := self.ask_save_path("spectra.png", "PNG (*.png)"):
-            self.chart.save_png(Path(path))
-            self.say(f"Saved {Path(path).name}.")
+    def _export_png(self, path: str) -> None:
+        self.chart.save_png(Path(path))
+        self.say(f"Saved {Path(path).name}.")
 
     def _read_cubes(self) -> dict[Any, Picture]:
         """Return the ticked cubes that can share an axis. A preview has no spectra yet."""
         ticked = [layer for layer in self.cubes.ticked() if not layers.is_preview(layer.metadata)]
         in_nm = [layer for layer in ticked if layers.wavelengths_of(layer) is not None]
-        return {layer: layers.thing_of(layer) for layer in in_nm or ticked}
+        return {layer: layers.content_of(layer) for layer in in_nm or ticked}
 
-    def _places(self, cubes: dict[Any, Picture]) -> list[Place]:
+    def _regions(self, cubes: dict[Any, Picture]) -> list[Region]:
         drawings = [layer for layer in self.viewer.layers if layer.visible and is_drawing(layer)]
-        places = []
+        marked = []
         for drawing in drawings:
             for layer, cube in cubes.items():
                 for name, mask in regions(drawing, layer).items():
@@ -125,20 +131,20 @@ class SpectraWidget(Panel):
                         name += " ({}, {})".format(*divmod(mask.argmax(), mask.shape[1]))
                     if sum(type(other) is type(drawing) for other in drawings) > 1:
                         name += f" of {drawing.name}"
-                    places.append((cube, mask, f"{layer.name}: {name}"))
-        return places
+                    marked.append((cube, mask, f"{layer.name}: {name}"))
+        return marked
 
     def _recompute(self) -> None:
         if self.job.running:
             self._timer.start()
             return
         cubes = self._read_cubes()
-        self.job.start(_measure(self._places(cubes)), lambda marked: self._plot(cubes, marked))
+        self.job.start(_measure(self._regions(cubes)), lambda marked: self._plot(cubes, marked))
 
     def _plot(self, cubes: dict[Any, Picture], marked: list[Spectrum]) -> None:
         self._plotted, self.marked = cubes, marked
         self.chart.rebuild([f"{layer.name}: cursor" for layer in cubes], marked)
-        self._frame()
+        self._fit_axes()
         self._show_live()
         self._move_marker()
         if not cubes:
@@ -148,7 +154,7 @@ class SpectraWidget(Panel):
         elif len(cubes) < len(self.cubes.ticked()):
             self.say("Left out: cubes that are still forming or have no wavelengths.")
 
-    def _frame(self) -> None:
+    def _fit_axes(self) -> None:
         """Fix the axes on the whole of new cubes, so that they stand still under the cursor."""
         framed = [(layer.unique_id, id(layer.data)) for layer in self._plotted]
         if framed and framed != self._framed:
@@ -200,10 +206,10 @@ class SpectraWidget(Panel):
         return pixel_at(layer, self._position)
 
     def _band(self, layer: Any) -> int:
-        return min(layers.band_on_show(self.viewer, layer), len(self._plotted[layer].data) - 1)
+        return min(layers.current_band(self.viewer, layer), len(self._plotted[layer].data) - 1)
 
     def _marker_cube(self) -> Any:
-        shown = cube_on_show(self.viewer)
+        shown = top_cube(self.viewer)
         present = [layer for layer in self._plotted if layer in self.viewer.layers]
         return shown if shown in present else next(iter(present), None)
 
@@ -225,9 +231,134 @@ def _changes_spectra(event: Any) -> bool:
     return event.type in _CHANGES or (event.type == "set_data" and type(event.sources[0]) is Labels)
 
 
-def _measure(places: list[Place]) -> Generator[float, None, list[Spectrum]]:
+def _measure(marked: list[Region]) -> Generator[float, None, list[Spectrum]]:
     spectra = []
-    for place in places:
-        spectra.append(region_spectrum(*place))
-        yield len(spectra) / len(places)
+    for region in marked:
+        spectra.append(region_spectrum(*region))
+        yield len(spectra) / len(marked)
     return spectra
+
+
+class SpectrumChart(Plot):
+    """Emits `band_chosen` with a wavelength when the user drags the marker or clicks the plot."""
+
+    band_chosen = Signal(float)
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel, "wavelength (nm)", height=_PLOT_HEIGHT, legend_below=True)
+        self.live: list[Any] = []
+        self._drawn: list[Any] = []
+        self.marker = pg.InfiniteLine(movable=True, pen="#888888", hoverPen=COLOURS[1])
+        self.marker.setZValue(2)
+        self.marker.setToolTip("The band on show. Drag it, or click the plot.")
+        self.addItem(self.marker, ignoreBounds=True)
+        self.marker.sigDragged.connect(lambda: self.band_chosen.emit(self.marker.value()))
+        self.scene().sigMouseClicked.connect(self._on_click)
+
+    def rebuild(self, live_names: Sequence[str], marked: Sequence[Spectrum]) -> None:
+        """Draw the marked spectra, and make room for a live one of each name."""
+        for item in self._drawn:
+            self.removeItem(item)
+        self._drawn.clear()
+        self.legend.clear()
+        self.live = [self._curve(name, index) for index, name in enumerate(live_names)]
+        for index, spectrum in enumerate(marked[:MOST_MARKED], len(self.live)):
+            curve = self._curve(spectrum.name, index)
+            curve.setData(*_points(spectrum, spectrum.values))
+            curve.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+            if spectrum.spread is not None:
+                self._shade(spectrum, curve.opts["pen"].color())
+        self.setMinimumHeight(_PLOT_HEIGHT + _LEGEND_ROW * len(self.legend.items))
+
+    def show_live(self, spectra: Sequence[Spectrum | None]) -> None:
+        for curve, spectrum in zip(self.live, spectra, strict=True):
+            curve.setData(*(([], []) if spectrum is None else _points(spectrum, spectrum.values)))
+
+    def save_png(self, path: Path) -> None:
+        image = QPixmap(self.size() * _PNG_ZOOM)
+        image.setDevicePixelRatio(_PNG_ZOOM)
+        cached = {item: item.cacheMode() for item in self._drawn}
+        for item in cached:
+            item.setCacheMode(QGraphicsItem.CacheMode.NoCache)
+        QWidget.render(self, image)
+        for item, mode in cached.items():
+            item.setCacheMode(mode)
+        with atomic_path(path) as partial:
+            if not image.save(str(partial), "PNG"):
+                raise SpiError(f"Cannot save {path.name} in that folder.")
+
+    def _curve(self, name: str, index: int) -> Any:
+        style = Qt.PenStyle.SolidLine if index < len(COLOURS) else Qt.PenStyle.DashLine
+        pen = pg.mkPen(COLOURS[index % len(COLOURS)], style=style)
+        curve = pg.PlotCurveItem(pen=pen, connect="finite")
+        curve.setZValue(-index / 1000)  # the topmost layer's curve is on top too
+        self.addItem(curve)
+        self._drawn.append(curve)
+        half = _LONGEST_NAME // 2
+        short = name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+        self.legend.addItem(curve, escape(short))
+        return curve
+
+    def _shade(self, spectrum: Spectrum, colour: Any) -> None:
+        edges = [
+            pg.PlotCurveItem(*_points(spectrum, edge), connect="finite")
+            for edge in (spectrum.values - spectrum.spread, spectrum.values + spectrum.spread)
+        ]
+        colour.setAlpha(60)
+        shade = pg.FillBetweenItem(*edges, brush=colour)
+        shade.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+        shade.setZValue(-1)
+        self.addItem(shade)
+        self._drawn.append(shade)
+
+    def _on_click(self, event: Any) -> None:
+        view = self.getViewBox()
+        if not event.isAccepted() and view.sceneBoundingRect().contains(event.scenePos()):
+            self.band_chosen.emit(view.mapSceneToView(event.scenePos()).x())
+
+
+def _points(spectrum: Spectrum, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (x, y) by ascending wavelength, so that overlapping ranges draw no loops."""
+    if spectrum.wavelengths is None:
+        return np.arange(len(values)), values
+    order = np.argsort(spectrum.wavelengths, kind="stable")
+    return spectrum.wavelengths[order], values[order]
+
+
+class CubeChecklist(Column):
+    """A tick box for each cube layer, in `boxes`. At first, the visible ones are ticked."""
+
+    changed = Signal()
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(spacing=1)
+        self.setToolTip("The cubes whose spectra are plotted together.")
+        self._all = panel.viewer.layers
+        self._user_ticks: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
+        self.boxes: dict[Any, QCheckBox] = {}
+        panel.listen(self._all.events, self._refresh, when=lambda event: event.type in _LIST_EVENTS)
+        self._refresh()
+
+    def ticked(self) -> list[Any]:
+        """Return the ticked layers, topmost first."""
+        return [layer for layer, box in self.boxes.items() if box.isChecked()]
+
+    def _refresh(self) -> None:
+        for box in self.boxes.values():
+            box.hide()
+            box.deleteLater()
+        self.boxes = {one: self._box(one) for one in reversed(self._all) if layers.is_cube(one)}
+        self.changed.emit()
+
+    def _box(self, layer: Any) -> QCheckBox:
+        # Somebody else's stack may be a huge lazy one, and no spectra at all.
+        spectral = layers.holds(layer, Picture) or layers.wavelengths_of(layer) is not None
+        box = QCheckBox(layer.name.replace("&", "&&"))
+        box.setChecked(self._user_ticks.get(layer, spectral and layer.visible))
+        box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        box.toggled.connect(partial(self._remember_tick, layer))
+        return self.add(box)
+
+    def _remember_tick(self, layer: Any, ticked: bool) -> None:
+        self._user_ticks[layer] = ticked
+        self.changed.emit()

@@ -10,15 +10,15 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
-from napari_spi.plugin.widgets.importing.gallery import PLACES
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, Capture, to_capture
 from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
 
+THUMBNAILS = 3  # of the likeliest layouts
 _GUESSED = ("size", "columns", "order", "encoding", "bayer", "runs", "repeats")
 
 
-class Draft:
+class ImportState:
     """An import in the making. `update` repeats only the steps that an edit has affected.
 
     Attributes
@@ -31,8 +31,8 @@ class Draft:
         Why there is no `measurement`, if there is none.
     """
 
-    def __init__(self, thing: Content, name: str) -> None:
-        self.thing, self.name = thing, name
+    def __init__(self, content: Content, name: str) -> None:
+        self.content, self.name = content, name
         self.fixed: set[str] = set()
         self.filled: dict[str, Any] = {}
         self.capture: Capture | None = None
@@ -49,33 +49,33 @@ class Draft:
         self, settings: ImportSettings, fixed: frozenset[str], importing: bool
     ) -> Generator[None, None, list[Measurement]]:
         """Bring everything up to date; if `importing`, return a measurement for each layer."""
-        apart = settings.time_series and not settings.only_run and not self._is_grey(settings)
-        yield from self._work_out(replace(settings, only_run=1) if apart else settings, fixed)
+        separate = settings.time_series and not settings.only_run and not self._is_grey(settings)
+        yield from self._recompute(replace(settings, only_run=1) if separate else settings, fixed)
         if not (importing and self.measurement):
             return []
         made = [self.measurement]
-        for number in range(2, self.settings.runs + 1) if apart else ():
+        for number in range(2, self.settings.runs + 1) if separate else ():
             one_run = replace(self.settings, only_run=number)
-            made.append(to_measurement(self.capture or self.thing, one_run))
+            made.append(to_measurement(self.capture or self.content, one_run))
             yield
         return made
 
     def _is_grey(self, settings: ImportSettings) -> bool:
         """Whether several runs can share a layer, as spectra and colour pictures cannot."""
-        raw = self.thing.readings if isinstance(self.thing, Measurement) else self.thing
+        raw = self.content.readings if isinstance(self.content, Measurement) else self.content
         spectra = isinstance(raw, Readings) and raw.wavelengths is not None and raw.data[0].size > 1
         return not settings.bayer and not (spectra and not settings.channel)
 
-    def _work_out(self, settings: ImportSettings, fixed: frozenset[str]) -> Iterator[None]:
+    def _recompute(self, settings: ImportSettings, fixed: frozenset[str]) -> Iterator[None]:
         self.measurement = self.picture = self.problem = None
         self.settings = settings
         try:
-            if not isinstance(self.thing, Measurement):
+            if not isinstance(self.content, Measurement):
                 capture = self._cut(settings)
                 yield
                 self._guess(capture, settings, fixed)
                 yield
-            self.measurement = to_measurement(self.capture or self.thing, self.settings)
+            self.measurement = to_measurement(self.capture or self.content, self.settings)
             yield
             self.picture = thumbnail(self.measurement)
         except SpiError as error:
@@ -85,7 +85,7 @@ class Draft:
         wanted = [getattr(settings, name) for name in CAPTURE_SETTINGS]
         if self.capture is None or wanted != self._cut_with:
             self.capture, self.suggestions, self.doubts, self._guessed_with = None, [], (), []
-            self.capture, self._cut_with = to_capture(self.thing, settings), wanted
+            self.capture, self._cut_with = to_capture(self.content, settings), wanted
         return self.capture
 
     def _guess(self, capture: Capture, settings: ImportSettings, fixed: frozenset[str]) -> None:
@@ -99,7 +99,7 @@ class Draft:
             if [hints.shape, hints.mosaic] != self._guessed_with:
                 self._guessed_with = [hints.shape, hints.mosaic]
                 try:
-                    self.suggestions, self.doubts = suggest(capture, hints, PLACES)
+                    self.suggestions, self.doubts = suggest(capture, hints, THUMBNAILS)
                 except SpiError as error:
                     self.suggestions, self.doubts = [], (str(error),)
                 self.filled = dict(self.suggestions[0].values) if self.suggestions else {}

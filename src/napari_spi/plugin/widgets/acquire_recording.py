@@ -26,7 +26,7 @@ _REST_S = (1.0, 2.0)
 
 
 @dataclass
-class Outcome:
+class RunResult:
     """What a run left, ready to be shown, and what ended it if it failed."""
 
     summary: str
@@ -36,14 +36,14 @@ class Outcome:
 
 
 class Recording:
-    """The layers of the run at `path`. `follow` and `outcome` belong on a job's thread."""
+    """The layers of the run at `path`. `follow` and `result` belong on a job's thread."""
 
     def __init__(self, viewer: Any, path: Path) -> None:
         self.path, self._viewer = path, viewer
         self._picture: Any = None
         self._measurement: Any = None
 
-    def follow(self, make: Callable[[], Acquisition]) -> Generator[Progress, None, Outcome]:
+    def follow(self, make: Callable[[], Acquisition]) -> Generator[Progress, None, RunResult]:
         """Watch a run on a thread of its own, so that it never waits for a picture."""
         acquisition, failures = make(), list[Exception]()
 
@@ -64,31 +64,31 @@ class Recording:
             thread.join()  # every wait inside it has a timeout
         advice = "Next," if acquisition.done == acquisition.total else "Press Continue, or"
         summary = f"{acquisition.summary()} {advice} open Reconstruct."
-        outcome = self.outcome(summary, acquisition.measurement)
-        return replace(outcome, failure=next(iter(failures), None))
+        result = self.result(summary, acquisition.measurement)
+        return replace(result, failure=next(iter(failures), None))
 
-    def outcome(self, summary: str, measurement: Measurement | None) -> Outcome:
-        outcome = Outcome(summary)
+    def result(self, summary: str, measurement: Measurement | None) -> RunResult:
+        result = RunResult(summary)
         if measurement is not None:
-            outcome.measurement = layers.layer_data(measurement, self.path.stem)
+            result.measurement = layers.layer_data(measurement, self.path.stem)
             with suppress(SpiError, MemoryError):  # Reconstruct can bin a cube that is too large
-                outcome.picture = self._layer_data(quick_picture(measurement))
-        return outcome
+                result.picture = self._layer_data(quick_picture(measurement))
+        return result
 
     def show_preview(self, picture: LayerData) -> None:
         """Show the picture so far, unless the user has deleted its layer."""
         if self._picture is None or self._picture in self._viewer.layers:
             self._show_picture(picture)
 
-    def show_outcome(self, outcome: Outcome) -> None:
+    def show_result(self, result: RunResult) -> None:
         viewer = self._viewer
-        if outcome.picture:
-            self._show_picture(outcome.picture)
+        if result.picture:
+            self._show_picture(result.picture)
         elif self._picture is not None:  # the last preview is all that there will be
             self._picture.metadata[layers.KEY].metadata.pop(layers.PREVIEW, None)
-        if outcome.measurement:
-            data, settings, _ = outcome.measurement
-            settings["visible"] = outcome.picture is None
+        if result.measurement:
+            data, settings, _ = result.measurement
+            settings["visible"] = result.picture is None
             self._measurement = layers.place(viewer, data, settings, self._measurement)
             viewer.layers.selection.active = self._measurement
 
@@ -99,15 +99,15 @@ class Recording:
 
     def _watch(self, run: Acquisition, thread: threading.Thread) -> Generator[Progress]:
         began, due, drawn = time.monotonic(), 0.0, 0
-        unshown: list[LayerData] = []  # a picture, offered until the window is ready for it
+        pending: list[LayerData] = []  # a picture, offered until the window is ready for it
         while thread.is_alive():
             elapsed, paused = time.monotonic() - began, run.paused.is_set()
-            if unshown or elapsed >= due or paused:
+            if pending or elapsed >= due or paused:
                 # The picture is made first, so that it shares one repaint with the progress.
-                if not unshown and run.preview and len(run.preview) > drawn:
+                if not pending and run.preview and len(run.preview) > drawn:
                     drawn, picture = len(run.preview), self._preview(run.preview)
-                    unshown = [picture] if picture else []
-                yield Progress(run.done / run.total, _state(run), unshown.pop if unshown else None)
+                    pending = [picture] if picture else []
+                yield Progress(run.done / run.total, _state(run), pending.pop if pending else None)
                 due = elapsed + np.clip(elapsed / 4, *_REST_S) if drawn and not paused else 0
             thread.join(_POLL_S)
 

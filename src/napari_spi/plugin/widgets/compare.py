@@ -1,0 +1,345 @@
+"""The Compare widget: runs a study, and shows and exports its results."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from itertools import zip_longest
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtGui import QFont
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QApplication,
+    QCheckBox,
+    QComboBox,
+    QTableView,
+    QTabWidget,
+)
+
+from napari_spi.data.pictures import Picture
+from napari_spi.errors import SpiError
+from napari_spi.io.tables import write_csv
+from napari_spi.methods.registry import get_method
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.controls import narrow, refill
+from napari_spi.plugin.parts.job import Cancelled, Job, Progress
+from napari_spi.plugin.parts.panel import Column, Panel, side_by_side
+from napari_spi.plugin.widgets.compare_form import StudyForm
+from napari_spi.plugin.widgets.reconstruct import python_call, reconstruct_line
+from napari_spi.workflows.compare import figures
+from napari_spi.workflows.compare.advice import Advice, Outlook, advise
+from napari_spi.workflows.compare.engine import Row, in_order, run_cases
+from napari_spi.workflows.compare.figures import axis_for
+from napari_spi.workflows.compare.scenes import SceneSettings
+from napari_spi.workflows.compare.study import Case, Study, list_cases
+from napari_spi.workflows.compare.tables import (
+    SCORE_TITLES,
+    Table,
+    cell_text,
+    charts,
+    curves,
+    means_table,
+    results_table,
+    score_names,
+    x_name,
+)
+
+_SHORT_TITLES = {
+    "psnr": "PSNR",
+    "expected": "Expected",
+    "withheld": "Withheld",
+    "fit": "Misfit",
+    "snr_db": "SNR",
+}
+_OUTLOOK = "Would more patterns help?"
+_SCORES = {title: name for name, title in SCORE_TITLES.items()}
+
+
+@dataclass
+class StudyResult:
+    total: int
+    rows: list[Row] = field(default_factory=list)
+    advice: Advice | None = None
+    pictures: Picture | None = None
+
+
+class CompareWidget(Panel):
+    slow_imports = ("pyqtgraph", "skimage.io", "skimage.transform:resize", "matplotlib.figure")
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.rows: list[Row] = []
+        self._advice: Advice | None = None
+        self._source: Any = None
+        self._grid_layer: Any = None
+        self.choices, self.table, self.curves = StudyForm(self), RowTable(), ScoreCurves(self)
+        self.means = QCheckBox("Means over the scenes", checked=True, visible=False)
+        self.means.toggled.connect(self.guard(self._show_table))
+        self.tabs = self.add(QTabWidget(), stretch=1)
+        self._table_page = Column(self.table, self.means)
+        self.tabs.addTab(self.choices, "Set-up")
+        self.tabs.addTab(self._table_page, "Table")
+        self.tabs.addTab(self.curves, "Curves")
+        self.job = self.add(Job(self, "Compare", self.run), fixed=True)
+        self.export_job = self.add(Job(self), fixed=True)
+        self.copy_button = self.button("Copy as Python", self.copy, "Repeats the selected row.")
+        figure = partial(self.save_button, types="Figures (*.pdf *.svg *.png)")
+        export_pictures = partial(self.export_figure, pictures=True)
+        exports = side_by_side(
+            self.save_button("CSV…", "comparison.csv", self.export_table, "Save the table."),
+            figure("Curves…", "curves.pdf", self.export_figure, "Save the curves as a figure."),
+            figure(
+                "Pictures…", "pictures.pdf", export_pictures, "Save the image grid as a figure."
+            ),
+        )
+        self._result_rows = [self.add(row, fixed=True) for row in (exports, self.copy_button)]
+        self._show_rows([])
+
+    def run(self) -> None:
+        study, self._source = self.choices.study(), self.choices.source.layer
+        self.means.setVisible(len(study.grids[0].scenes) > 1)
+        self._show_rows([])
+        self.job.start(_work(study, self.job.cancelled), self._show_result, self._show_rows)
+
+    def export_table(self, path: str) -> None:
+        write_csv(path, *self._table())
+        self.say(f"Saved {path}.")
+
+    def export_figure(self, path: str, *, pictures: bool = False) -> None:
+        save, rows = figures.save_pictures if pictures else figures.save_curves, self.rows
+        self.export_job.start(lambda: save(Path(path), rows), lambda _: self.say(f"Saved {path}."))
+
+    def copy(self) -> None:
+        if (row := self.table.chosen) is None:
+            raise SpiError("Select one scene's row in the table first.")
+        QApplication.clipboard().setText(_python_for(row.case, self._source))
+        self.say(f"Copied the Python for {row.case.label}.")
+
+    @property
+    def _averaged(self) -> bool:
+        return self.means.isChecked() and not self.means.isHidden()
+
+    def _table(self) -> Table:
+        return (means_table if self._averaged else results_table)(self.rows)
+
+    def _show_table(self) -> None:
+        best = self._advice.best if self._advice else None
+        self.table.show_table(self._table(), [] if self._averaged else self.rows, best)
+
+    def _show_rows(self, rows: list[Row], advice: Advice | None = None) -> None:
+        if rows and not self.rows:
+            self.tabs.setCurrentWidget(self._table_page)
+        self.rows, self._advice = rows, advice
+        self._show_table()
+        self.curves.show_rows(rows, advice.outlook if advice else None)
+        for row in self._result_rows:
+            row.setVisible(bool(rows))
+
+    def _show_result(self, result: StudyResult) -> None:
+        self._show_rows(result.rows, result.advice)
+        if result.pictures:
+            layer = layers.show(self.viewer, result.pictures, "comparison", self._grid_layer)
+            self._grid_layer, layer.interpolation2d = layer, "linear"
+            layers.bring_to_front(self.viewer, layer)
+            self.viewer.reset_view()
+        self.say(_summary(result))
+
+
+def _work(study: Study, cancel: Event) -> Generator[Progress, None, StudyResult]:
+    cases = list_cases(study)
+    result, rows = StudyResult(len(cases)), []
+    with closing(run_cases(cases, cancel=cancel)) as run, suppress(Cancelled):
+        for row in run:
+            rows.append(row)
+            text = f"{len(rows)} of {len(cases)} rows finished."
+            yield Progress(len(rows) / len(cases), text, lambda: in_order(rows, cases))
+        yield Progress(1, "Drawing the pictures…", lambda: in_order(rows, cases))
+    result.rows = in_order(rows, cases)
+    if len(rows) == len(cases):
+        with suppress(SpiError):  # cancelled after all
+            result.advice = next(iter(advise(result.rows, cancel)), None)
+    if any(row.scores for row in rows):
+        result.pictures = Picture(
+            figures.render_pictures(result.rows), None, {layers.BY_PRODUCT: "Compare"}
+        )
+    return result
+
+
+def _summary(result: StudyResult) -> str:
+    count = len(result.rows)
+    sentences = [result.advice.sentences] if result.advice else []
+    if count < result.total:
+        sentences.append(f"Cancelled; {count} of {result.total} rows are kept.")
+    if failed := [row for row in result.rows if row.error]:
+        sentences.append(f"{len(failed)} of {count} rows failed, such as {failed[0].case.label}:")
+        sentences.append(failed[0].error)
+    return " ".join(sentences) or f"{count} rows finished."
+
+
+def _python_for(case: Case, layer: Any) -> str:
+    method = get_method(case.method)
+    options = asdict(method.configure(**case.options))
+    if case.settings is None:
+        return python_call(layer, method, options)
+    changed = asdict(case.settings).items() - asdict(SceneSettings()).items()
+    settings = ", ".join(f"{name}={value!r}" for name, value in sorted(changed))
+    imports, scene = (
+        f"from {SceneSettings.__module__} import SceneSettings, measure",
+        repr(case.scene),
+    )
+    if layer is not None:
+        imports += "\nfrom napari_spi.plugin.layers import content_of"
+        scene = f"content_of(viewer.layers[{layer.name!r}])"
+    return (
+        f"import napari_spi as spi\n{imports}\n\n"
+        f"truth, measurement, data_range = measure({scene}, SceneSettings({settings}))\n"
+        f"{reconstruct_line(method, options).rstrip()}\n"
+    )
+
+
+class _Model(QAbstractTableModel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.header: list[str] = []
+        self.lines: list[tuple[Row | None, list[Any]]] = []
+        self.best: Row | None = None
+
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self.lines)
+
+    def columnCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self.header)
+
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        row, cells = self.lines[index.row()]
+        if role == Qt.ItemDataRole.DisplayRole:
+            return cell_text(self.header[index.column()], cells[index.column()])
+        if role == Qt.ItemDataRole.FontRole and row and row is self.best:
+            font = QFont()
+            font.setBold(True)
+            return font
+        return None
+
+    def headerData(self, section: int, orientation: Any, role: int = 0) -> Any:
+        if orientation != Qt.Orientation.Horizontal or section >= len(self.header):
+            return None
+        name = self.header[section]
+        title = SCORE_TITLES.get(name, name.replace("_", " ").capitalize())
+        shown = {Qt.ItemDataRole.DisplayRole: _SHORT_TITLES.get(name, title)}
+        return (shown | {Qt.ItemDataRole.ToolTipRole: title}).get(role)
+
+    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+        """Sort numbers as numbers; empty cells go last either way."""
+        if not 0 <= column < len(self.header):
+            return
+        descending = order == Qt.SortOrder.DescendingOrder
+        self.beginResetModel()
+        filled = [line for line in self.lines if line[1][column] is not None]
+        empty = [line for line in self.lines if line[1][column] is None]
+        self.lines = sorted(filled, key=lambda line: line[1][column], reverse=descending) + empty
+        self.endResetModel()
+
+
+class RowTable(QTableView):
+    """Click a heading to sort. The recommended row is bold."""
+
+    def __init__(self) -> None:
+        super().__init__(sortingEnabled=True, wordWrap=False)
+        self._model = _Model()
+        self.setModel(self._model)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.setStyleSheet("QHeaderView::section { padding: 2px; }")
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.horizontalHeader().setResizeContentsPrecision(50)
+        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+
+    @property
+    def chosen(self) -> Row | None:
+        selected = self.selectionModel().selectedRows()
+        return self._model.lines[selected[0].row()][0] if selected else None
+
+    def show_table(self, table: Table, rows: Sequence[Row], best: Row | None) -> None:
+        """Replace the lines, keeping the user's order and selection. Means have no `rows`."""
+        model, heading, chosen = self._model, self.horizontalHeader(), self.chosen
+        model.beginResetModel()
+        model.header, model.best = table.header, best
+        model.lines = list(zip_longest(rows, table.rows))
+        model.endResetModel()
+        model.sort(heading.sortIndicatorSection(), heading.sortIndicatorOrder())
+        telling = table.telling_columns()
+        for column in range(len(table.header)):
+            self.setColumnHidden(column, column not in telling)
+            # Qt's own fit leaves room for a sort arrow in every heading.
+            title = model.headerData(column, Qt.Orientation.Horizontal)
+            needed = max(
+                self.sizeHintForColumn(column), self.fontMetrics().horizontalAdvance(title) + 14
+            )
+            self.setColumnWidth(column, needed)
+        for place, (row, _) in enumerate(model.lines):
+            if chosen and row is chosen:
+                self.selectRow(place)
+
+
+class ScoreCurves(Column):
+    """The scores against the swept value."""
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(top=True)
+        self._panel = panel
+        self._charts: dict[str, list[Row]] = {}
+        self._outlook: Outlook | None = None
+        self.plot: Any = None
+        self.score = QComboBox(toolTip="What to plot.")
+        self.chart = QComboBox(toolTip="The values of the other sweeps.", visible=False)
+        for box in (self.score, self.chart):
+            box.currentIndexChanged.connect(panel.guard(self._draw))
+            narrow(box)
+            self.add(box)
+
+    def show_rows(self, rows: Sequence[Row], outlook: Outlook | None = None) -> None:
+        self._charts, self._outlook = charts(rows), outlook
+        titles = [SCORE_TITLES[name] for name in score_names(rows) if name != "data_range"]
+        refill(self.chart, list(self._charts))
+        refill(self.score, [*titles, _OUTLOOK] if outlook else titles)
+        self.chart.setVisible(len(self._charts) > 1)
+        if outlook and not rows[0].case.values:  # one point for each method makes no curve
+            self.score.setCurrentText(_OUTLOOK)
+        self._draw()
+
+    def showEvent(self, event: Any) -> None:
+        self._panel.guard(self._draw)()
+
+    def _draw(self) -> None:
+        if not self.isVisible():
+            return
+        if self._outlook and self.score.currentText() == _OUTLOOK:
+            errors, noise = self._outlook.withheld, self._outlook.noise
+            lines = {"tv, on the newest signals": errors, "noise": dict.fromkeys(errors, noise)}
+            self._plot(lines, "patterns", SCORE_TITLES["withheld"])
+        elif self.score.count():
+            rows, title = self._charts[self.chart.currentText()], self.score.currentText()
+            self._plot(curves(rows, _SCORES[title]), x_name(rows), title)
+        elif self.plot is not None:
+            self.plot.show_curves({})
+
+    def _plot(self, lines: dict[str, dict[Any, float]], x_title: str, y_title: str) -> None:
+        if self.plot is None:
+            from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
+
+            self.plot = self.add(Plot(self._panel, legend_below=True), stretch=1)
+        axis = axis_for(x for points in lines.values() for x in points)
+        self.plot.show_curves({name: axis.place(points) for name, points in lines.items()})
+        for curve in self.plot.curves.values():
+            dots = {"symbolSize": 6, "symbolBrush": curve.opts["pen"], "symbolPen": None}
+            curve.setData(*curve.getOriginalDataset(), symbol="o", **dots)
+        self.plot.setLogMode(x=axis.logarithmic)
+        self.plot.getAxis("bottom").setTicks([list(enumerate(axis.ticks))] if axis.ticks else None)
+        self.plot.setLabels(bottom=x_title, left=y_title)
+        self.plot.enableAutoRange()

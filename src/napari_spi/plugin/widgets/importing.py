@@ -1,0 +1,293 @@
+"""The Import widget: turns a raw capture into a measurement, with a preview at every step."""
+
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from napari.layers import Image
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QFileDialog
+
+from napari_spi.calibration.traces.period import NoClock
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture
+from napari_spi.data.raw import Readings, Trace
+from napari_spi.errors import SpiError
+from napari_spi.io.dispatch import read
+from napari_spi.plugin import layers
+from napari_spi.plugin.docks import open_widget
+from napari_spi.plugin.parts.controls import LayerPicker
+from napari_spi.plugin.parts.job import Job
+from napari_spi.plugin.parts.panel import Panel, paragraph, side_by_side
+from napari_spi.plugin.regions import is_drawing, white_mask
+from napari_spi.plugin.widgets.importing_form import Gallery, ImportForm
+from napari_spi.plugin.widgets.importing_state import THUMBNAILS, ImportState
+from napari_spi.workflows.importing import ImportSettings
+from napari_spi.workflows.importing.references import gains_from_region
+
+NextStep = Literal["import", "reconstruct"] | None  # what to do after the next update
+
+_PAUSE_MS = 40  # after an edit, so that a burst of them is worked out once
+_MOST_NOTES = 8
+_NO_CAPTURE = "Drop a capture file on napari, or press Open."
+IMPORTED = "imported"  # set in the metadata of a layer that needs no further import
+_PREVIEW_TAG = "import preview"
+
+
+class ImportWidget(Panel):
+    """Guesses how a capture was made, lets the user correct that, and adds a measurement layer."""
+
+    slow_imports = ("pyqtgraph", "scipy.fft")
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self._state: ImportState | None = None
+        self._layers = ImportLayers(self.viewer)
+        self._stale = False  # whether there was an edit after the latest update began
+        self._next_step: NextStep = None
+        self._layouts: list[dict[str, Any]] = []  # the settings behind each thumbnail
+        self.source = LayerPicker(
+            self, self._is_capture, missing=_NO_CAPTURE, tooltip="A trace or a table of readings."
+        )
+        row = self.add(side_by_side(self.source, self.button("Open…", self._ask_for_capture)))
+        row.layout().setStretch(0, 3)
+        self._plot_row = self.add(side_by_side())
+        self.gallery = self.add(Gallery())
+        self.verdict = self.add(paragraph(""))
+        self.form = self.add(ImportForm())
+        self.notes = self.form.notes
+        self.region = LayerPicker(self, is_drawing, missing="Draw a shape on a white area first.")
+        self.balance_button = self.button(
+            "Balance", self._balance, "Make the region drawn in this layer white."
+        )
+        self.form.add_region_row(side_by_side(self.region, self.balance_button))
+        self.job = self.add(Job(self), fixed=True)
+        self.side_job = self.add(Job(self), fixed=True)  # opening a file, or balancing the white
+        self.reconstruct_button = self.button(
+            "Reconstruct", lambda: self.run("reconstruct"), "Import, and make the final picture."
+        )
+        self.import_button = self.button("Import only", self.run, "Add the measurement as a layer.")
+        self.add(side_by_side(self.reconstruct_button, self.import_button), fixed=True)
+
+        self._timer = self.timer(_PAUSE_MS, self._update)
+        self.source.changed.connect(self.guard(self._reset))
+        self.form.edited.connect(self._edited)
+        self.gallery.chosen.connect(self._choose)
+        self._reset()
+
+    @cached_property
+    def plot(self) -> Any:
+        """Made on first use, since loading pyqtgraph would double the time to open the widget."""
+        from napari_spi.plugin.widgets.importing_plot import CapturePlot
+
+        plot = CapturePlot(self)
+        self._plot_row.layout().addWidget(plot)
+        return plot
+
+    @property
+    def busy(self) -> bool:
+        """Whether the picture on show has yet to catch up with the settings."""
+        return self.job.running or self.side_job.running or self._timer.isActive()
+
+    def open(self, path: str | Path) -> None:
+        """Read a file or folder into a layer, and start on it."""
+        self.side_job.start(
+            lambda: read(path), lambda content: self._opened(content, Path(path).stem)
+        )
+
+    def run(self, next_step: NextStep = "import") -> None:
+        """Import, as soon as the latest edit has been worked out."""
+        self._next_step = next_step
+        self._timer.start()
+
+    def _is_capture(self, layer: Any) -> bool:
+        imported = layer.metadata.get(IMPORTED)
+        return layers.holds(layer, Trace, Readings, Measurement) and not imported
+
+    def _ask_for_capture(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Open a capture")[0]:
+            self.open(path)
+
+    def _opened(self, content: Any, name: str) -> None:
+        if not isinstance(content, Trace | Readings | Measurement):
+            raise SpiError(f"{name} holds no readings; a pattern file goes under More options.")
+        self.source.layer = layers.show(self.viewer, content, name)
+
+    def _reset(self) -> None:
+        layer, self._layers.result, self._next_step = self.source.layer, None, None
+        self._state = None if layer is None else ImportState(layers.content_of(layer), layer.name)
+        self.form.reset(None if self._state is None else self._state.content)
+        self.gallery.show_pictures([], None)
+        self.reconstruct_button.setEnabled(layer is not None)
+        self.import_button.setEnabled(layer is not None)
+        self.verdict.setText("" if layer else _NO_CAPTURE)
+        self._plot_row.setVisible(False)
+        self.say("")
+        if layer is not None:
+            self._edited(set())
+
+    def _edited(self, names: set[str]) -> None:
+        if self._state:
+            self._state.fixed |= names
+            self._state.fixed -= self.form.emptied(names)
+            self._stale = True
+            self._timer.start()
+
+    def _choose(self, index: int) -> None:
+        if self._state and index < len(self._layouts):
+            values = self._layouts[index]
+            self.form.fill(values)
+            self._edited({"order", "encoding"} & values.keys())
+
+    def _update(self) -> None:
+        if self.job.running:
+            self._timer.start()
+            return
+        next_step, self._next_step = self._next_step, None
+        if (state := self._state) is None:
+            return
+        if isinstance(state.content, Measurement):  # a run in progress keeps replacing it
+            state.content = self.source.content()
+        settings, self._stale = self.form.settings(), False
+        steps = state.update(settings, frozenset(state.fixed), importing=bool(next_step))
+        self.job.start(steps, lambda made: self._updated(state, made, next_step))
+
+    def _updated(self, state: ImportState, made: list[Measurement], next_step: NextStep) -> None:
+        if state is not self._state:
+            return
+        self.form.fill({n: value for n, value in state.filled.items() if n not in state.fixed})
+        state.filled = {}
+        if self._stale:
+            self._next_step = self._next_step or next_step
+            return
+        self.plot.show_capture(state.content, state.capture)
+        self._plot_row.setVisible(True)
+        self._show_pictures(state)
+        if next_step != "reconstruct":
+            self._show_preview(state)
+        notes = state.measurement.corrections if state.measurement else ()
+        more = [f"… and {len(notes) - _MOST_NOTES} more."] * (len(notes) > _MOST_NOTES)
+        self.notes.setText("\n".join([*notes[:_MOST_NOTES], *more]))
+        if state.problem:
+            if isinstance(state.problem, NoClock):  # what the trace needs lies under the fold
+                self.form.fold.toggle.setChecked(True)
+            raise state.problem
+        if made:
+            self._import(state.name, made, next_step)
+
+    def _show_pictures(self, state: ImportState) -> None:
+        """Show the guesses; the picture of the present settings takes one's place."""
+        settings = state.settings
+        self._layouts = [suggestion.values for suggestion in state.suggestions]
+        pictures = [(_caption(s.values), _flipped(s.picture, settings)) for s in state.suggestions]
+        same = [all(getattr(settings, n) == v for n, v in one.items()) for one in self._layouts]
+        current = same.index(True) if any(same) else min(len(same), THUMBNAILS - 1)
+        if state.picture is not None:
+            caption = pictures[current][0] if any(same) else _own_caption(settings)
+            pictures[current : current + 1] = [(caption, state.picture)]
+            self._layouts = self._layouts if any(same) else self._layouts[:current]
+        self.gallery.show_pictures(pictures, None if state.picture is None else current)
+        sure = "The likeliest layout is first. If it looks right, press Reconstruct." * bool(same)
+        self.verdict.setText(" ".join(state.doubts) or sure)
+
+    def _show_preview(self, state: ImportState) -> None:
+        if self.visibleRegion().isEmpty():  # another tab is in front, and the user's mind on that
+            return
+        if state.capture and state.measurement and state.picture is not None:
+            shape = state.measurement.patterns.shape
+            self._layers.show_preview(state.picture, shape, self.source.layer)
+        else:
+            self._layers.remove_preview()
+
+    def _import(self, name: str, made: list[Measurement], next_step: NextStep) -> None:
+        if next_step == "reconstruct":
+            self._layers.remove_preview()
+        self._layers.show_measurements(name, made)
+        patterns = made[0].patterns
+        self.say(f"Imported {len(patterns)} patterns ({100 * patterns.rate:.3g} %).")
+        if next_step == "reconstruct":
+            QTimer.singleShot(0, self.guard(self._hand_over))  # the window may draw in between
+
+    def _hand_over(self) -> None:
+        if self.viewer_open and self._layers.result in self.viewer.layers:
+            widget = open_widget(self.viewer, "Reconstruct")
+            widget.source.layer = self._layers.result
+            widget.job.button.click()
+
+    def _balance(self) -> None:
+        drawing, measurement = self.region.required(), self._state and self._state.measurement
+        if not measurement:
+            raise SpiError("Choose a capture and its layout first.")
+        region = white_mask(drawing, Image(np.zeros(measurement.patterns.shape, np.uint8)))
+        self.side_job.start(lambda: gains_from_region(measurement, region), self._balanced)
+
+    def _balanced(self, gains: np.ndarray) -> None:
+        self.form.fill({"colour_gains": ":".join(f"{gain:.4g}" for gain in gains), "white": None})
+        self._edited(set())
+        self._next_step = None if self._layers.result is None else "import"
+
+
+def _caption(values: dict[str, Any]) -> str:
+    rows, cols = values["size"], values["columns"] or values["size"]
+    return f"{values['order']}\n{rows}×{cols}\n{values['encoding']}"
+
+
+def _own_caption(settings: ImportSettings) -> str:
+    named = settings.size and settings.order and not settings.patterns
+    return _caption(asdict(settings)) if named else "as given"
+
+
+def _flipped(picture: np.ndarray, settings: ImportSettings) -> np.ndarray:
+    picture = picture.swapaxes(0, 1) if settings.transpose else picture
+    return picture[:: 1 - 2 * settings.flip_vertical, :: 1 - 2 * settings.flip_horizontal]
+
+
+class ImportLayers:
+    """Updates its layers in place, unless the user has deleted them or renamed the preview.
+
+    Attributes
+    ----------
+    result
+        The layer of the present capture's latest measurement, if it has been imported.
+    """
+
+    def __init__(self, viewer: Any) -> None:
+        self._viewer = viewer
+        self.result: Image | None = None
+        self._one_of_several = False  # runs, whose layers no later import replaces
+
+    @property
+    def _preview(self) -> Image | None:
+        return next(iter(layers.tagged(self._viewer, _PREVIEW_TAG)), None)
+
+    def show_preview(self, picture: np.ndarray, shape: tuple[int, int], source: Image) -> None:
+        """Show a thumbnail at the picture's full `shape`, in place of its raw `source`."""
+        data, settings, _ = layers.layer_data(Picture(picture), f"{source.name} preview")
+        if self._preview is not None and self._preview.rgb != settings["rgb"]:
+            self.remove_preview()
+        settings |= layers.stretch(picture.shape[:2], shape)
+        layer = layers.place(self._viewer, data, settings, self._preview)
+        layer.name, source.visible = settings["name"], False
+        layers.tag(layer, _PREVIEW_TAG)
+        layers.bring_to_front(self._viewer, layer)
+        # The view takes in hidden layers too.
+        source.scale, source.translate = layers.stretch(source.data.shape, shape).values()
+        self._viewer.reset_view()
+
+    def remove_preview(self) -> None:
+        if self._preview is not None:
+            self._viewer.layers.remove(self._preview)
+
+    def show_measurements(self, name: str, made: list[Measurement]) -> None:
+        for number, measurement in enumerate(made, 1):
+            title = f"{name} measurement" if len(made) == 1 else f"{name} run {number}"
+            data, settings, _ = layers.layer_data(measurement, title)
+            settings["metadata"][IMPORTED] = True
+            earlier = self.result if len(made) == 1 and not self._one_of_several else None
+            self.result = layers.place(self._viewer, data, settings, earlier)
+        self._one_of_several = len(made) > 1
+        if self._preview is not None:
+            layers.bring_to_front(self._viewer, self._preview)
+        self._viewer.layers.selection.active = self.result

@@ -1,0 +1,470 @@
+"""One widget for each metric, all built on `MetricWidget`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from napari.layers import Shapes
+
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
+from napari_spi.errors import SpiError
+from napari_spi.io.tables import write_csv
+from napari_spi.metrics import reference as metrics
+from napari_spi.metrics.regions import contrast_to_noise, line_profile, modulation
+from napari_spi.metrics.signals import SignalFit, signal_fit
+from napari_spi.options import Settings, option
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.job import Job
+from napari_spi.plugin.parts.panel import Panel, paragraph, side_by_side
+from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_map, regions
+from napari_spi.workflows.compare.withheld import try_withheld
+
+_SETTLE_MS = 60
+
+
+class Curve(NamedTuple):
+    x_title: str
+    x: np.ndarray
+    y: np.ndarray
+
+
+@dataclass(frozen=True)
+class Report:
+    """A metric's value, a few sentences on it, and any curve and pictures (by layer name)."""
+
+    value: float
+    details: str = ""
+    curve: Curve | None = None
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+
+
+def band_curve(picture: Picture, values: Callable[[], np.ndarray]) -> Curve | None:
+    """Return one value per band against wavelength, if `picture` is a cube."""
+    if picture.kind != "cube":
+        return None
+    if picture.wavelengths is None:
+        return Curve("band", np.arange(len(picture.data)), values())
+    order = np.argsort(picture.wavelengths)
+    return Curve("wavelength (nm)", picture.wavelengths[order], values()[order])
+
+
+class MetricWidget(Panel):
+    """Scores one picture against a second layer. Subclasses add that layer and `prepare`."""
+
+    slow_imports = ("pyqtgraph",)
+    title: ClassVar[str]
+    introduction: ClassVar[str]
+    caption: ClassVar[str]  # a format for the value
+    curve_title: ClassVar[str] = ""
+    accepts = staticmethod(layers.is_picture)
+    missing: ClassVar[str] = "There is no picture; reconstruct or open one first."
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, self.introduction)
+        self.report: Report | None = None
+        self._outdated = False
+        self._made: dict[str, Any] = {}
+        self.source = self.add(LayerPicker(self, self._offers, missing=self.missing), "Picture")
+        self.other = self.add_inputs()
+        self.headline = self.add(paragraph(""))
+        self.headline.setStyleSheet("font-size: 14pt; font-weight: bold;")
+        self.details = self.add(paragraph(""))
+        self.plot: Any = None
+        self.job = Job(self, "Measure", self.run)
+        self.export_button = self.save_button("Export CSV…", "metric.csv", self.export)
+        self.add(side_by_side(self.job, self.export_button), fixed=True)
+        for picker in (self.source, self.other):
+            picker.changed.connect(self.guard(self.inputs_changed))
+        self.listen(self.viewer.layers.events, self.inputs_changed, when=self._edits_an_input)
+        self.clear()
+
+    def add_inputs(self) -> LayerPicker:
+        """Add the controls below the picture, and return the second layer's picker."""
+        raise NotImplementedError
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        """Read the controls, and return the work to do in the background."""
+        raise NotImplementedError
+
+    def run(self) -> None:
+        if self.viewer_open and not self.job.running:
+            self._outdated = False
+            self.job.start(self.prepare(self.source.content()), done=self._show)
+
+    def inputs_changed(self) -> None:
+        """Remove a result, finished or not, that no longer belongs to the controls."""
+        self._outdated = True
+        self.clear()
+
+    def clear(self) -> None:
+        self.report = None
+        self.headline.clear()
+        self.details.clear()
+        if self.plot is not None:
+            self.plot.hide()
+        self.export_button.setEnabled(False)
+
+    def export(self, path: str) -> None:
+        """Write the value, followed by any curve, as CSV."""
+        assert self.report
+        names, curve = (self.source.layer.name, self.other.layer.name), self.report.curve
+        header = ["picture", "against", self.title, "notes"]
+        rows = [[*names, self.report.value, self.report.details]]
+        if curve:
+            header += [curve.x_title, self.curve_title or f"{self.title} of the band"]
+            rows += ([*names, None, None, x, y] for x, y in zip(curve.x, curve.y, strict=True))
+        write_csv(path, header, (row + [None] * (len(header) - len(row)) for row in rows))
+        self.say(f"Saved {path}.")
+
+    def show_picture(self, name: str, picture: Picture) -> Any:
+        """Lay `picture` over the scored one, in the layer that held it before."""
+        layer = self._made[name] = layers.show(self.viewer, picture, name, self._made.get(name))
+        layers.overlay(layer, self.source.layer)
+        return layer
+
+    def _offers(self, layer: Any) -> bool:
+        return self.accepts(layer) and not layers.is_by_product(layer)
+
+    def _edits_an_input(self, event: Any) -> bool:
+        inputs = (self.source.layer, self.other.layer)
+        return event.type in ("data", "paint") and any(one in inputs for one in event.sources)
+
+    def _show(self, report: Report) -> None:
+        if self._outdated:
+            self.say("The inputs changed meanwhile; measure again.")
+            return
+        for name, picture in report.pictures.items():
+            marked = type(picture)(
+                picture.data, picture.wavelengths, {layers.BY_PRODUCT: self.title}
+            )
+            self.show_picture(name, marked)
+        self.report = report
+        self.headline.setText("" if np.isnan(report.value) else self.caption.format(report.value))
+        self.details.setText(report.details)
+        self.export_button.setEnabled(True)
+        if report.curve:
+            self._show_curve(report.curve)
+
+    def _show_curve(self, curve: Curve) -> None:
+        if self.plot is None:
+            from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
+
+            self.plot = self.add(Plot(self, y=self.curve_title or self.title), stretch=1)
+            self.plot.legend.hide()
+        self.plot.show_curves({self.title: (curve.x, curve.y)})
+        self.plot.setLabel("bottom", curve.x_title)
+        self.plot.show()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceSettings(Settings):
+    data_range: float | None = option(
+        None,
+        "The peak value in the reference's unit, such as 1 or 255. The result states the one used.",
+        low=1e-30,
+        main=True,
+        unset="from the reference",
+    )
+    fit_units: bool = option(
+        False,
+        "First fit the picture's scale and offset to the reference, as a new layer.",
+        main=True,
+    )
+
+
+class ReferenceWidget(MetricWidget):
+    metric: ClassVar[Callable[..., float]]
+    needs_range: ClassVar[bool] = False
+
+    def add_inputs(self) -> LayerPicker:
+        picker = LayerPicker(self, self._offers, follow=False, tooltip="The ground truth.")
+        self.other = self.add(picker, "Reference")
+        without = () if self.needs_range else ("data_range",)
+        self.form = self.add(SettingsForm(ReferenceSettings, without=without))
+        self.form.changed.connect(self.guard(self.inputs_changed))
+        self.source.changed.connect(self.guard(self._suggest_reference))
+        self._suggest_reference()
+        return picker
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        reference, settings = self.other.content(), self.form.settings()
+        name = self.source.layer.name
+        if self.other.layer is self.source.layer:
+            raise SpiError("The reference is the picture itself; choose another layer.")
+        metrics.matched(picture, reference)
+
+        def work() -> Report:
+            scored, notes, fitted = picture, [], {}
+            if settings.fit_units:
+                scale, offset = metrics.fit_units(picture, reference)
+                scored = _like(picture, np.float32(scale) * picture.data + np.float32(offset))
+                notes.append(f"Fitted first: {scale:.4g} × picture {offset:+.4g}.")
+                fitted = {f"{name} fitted": scored}
+            elif not 0.2 < metrics.natural_range(picture) / metrics.natural_range(reference) < 5:
+                notes.append("The two seem to be in different units; consider Fit units.")
+            peak = {"data_range": settings.data_range or metrics.natural_range(reference)}
+            if self.needs_range:
+                notes.insert(0, f"Data range {peak['data_range']:g}.")
+            options = peak if self.needs_range else {}
+            report = self.score(name, scored, reference, **options)
+            return replace(report, details=" ".join(notes), pictures={**fitted, **report.pictures})
+
+        return work
+
+    def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
+        metric = type(self).metric
+        curve = band_curve(picture, lambda: metrics.by_band(metric, picture, reference, **options))
+        return Report(metric(picture, reference, **options), curve=curve)
+
+    def _suggest_reference(self) -> None:
+        """Unless the reference suits the picture, choose one that does: a ground truth if any."""
+        source = self.source.layer
+        suitable = [
+            layer
+            for layer in reversed(self.viewer.layers)
+            if source and layer is not source and self._offers(layer)
+            if layer.data.shape == source.data.shape
+        ]
+        truths = [layer for layer in suitable if not layers.holds(layer, Reconstruction)]
+        if suitable and self.other.layer not in (truths or suitable):
+            self.other.refresh()
+            self.other.layer = (truths or suitable)[0]
+
+
+class PsnrWidget(ReferenceWidget):
+    title, caption = "PSNR (dB)", "PSNR {:.2f} dB"
+    introduction = "Peak signal-to-noise ratio against a reference. Higher is better."
+    metric, needs_range = metrics.psnr, True
+
+
+class SsimWidget(ReferenceWidget):
+    title, caption = "SSIM", "SSIM {:.4f}"
+    introduction = "Structural similarity to a reference, in 7×7 windows. 1 is identical."
+    metric, needs_range = metrics.ssim, True
+
+    def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
+        """With nothing masked all bands weigh alike, so the slow curve gives the value too."""
+        if all(np.isfinite(one.data).all() for one in (picture, reference)):
+            by_band = partial(metrics.by_band, metrics.ssim, picture, reference, **options)
+            if curve := band_curve(picture, by_band):
+                return Report(float(curve.y.mean()), curve=curve)
+        return super().score(name, picture, reference, **options)
+
+
+class RmseWidget(ReferenceWidget):
+    title, caption = "RMSE", "RMSE {:.4g}"
+    introduction = "Root mean squared error against a reference, in the reference's unit."
+    metric = metrics.rmse
+
+
+class SpectralAngleWidget(ReferenceWidget):
+    title, caption = "Spectral angle (°)", "Mean angle {:.3g}°"
+    curve_title = "RMSE of the band"
+    introduction = (
+        "The angle between each pixel's spectrum or colour and the reference's, whatever their "
+        "brightness. The curve shows at which wavelengths they differ."
+    )
+
+    def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
+        angles = metrics.spectral_angle_map(picture, reference)
+        return Report(
+            metrics.mean_angle(angles),
+            curve=band_curve(picture, lambda: metrics.by_band(metrics.rmse, picture, reference)),
+            pictures={f"{name} angle": Picture(angles.astype(np.float32))},
+        )
+
+
+class DifferenceWidget(RmseWidget):
+    introduction = "Adds picture − reference as a layer: red is too bright, and blue too dark."
+
+    def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
+        # Signed values cannot be shown as RGB, so colours become three bands.
+        planes = _like(picture, metrics.difference(picture, reference)).planes
+        error = Picture(planes[0]) if picture.kind == "grey" else Cube(planes, picture.wavelengths)
+        return replace(super().score(name, picture, reference), pictures={f"{name} error": error})
+
+    def show_picture(self, name: str, picture: Picture) -> Any:
+        layer = super().show_picture(name, picture)
+        if name.endswith(" error"):
+            limit = max(map(abs, layer.contrast_limits))
+            layer.colormap = "bwr"
+            layer.contrast_limits_range = layer.contrast_limits = (-limit, limit)
+        return layer
+
+
+def _like(picture: Picture, data: np.ndarray) -> Picture:
+    return (Cube if picture.kind == "cube" else Picture)(data, picture.wavelengths)
+
+
+class SignalFitWidget(MetricWidget):
+    title, caption = "Misfit (%)", "Misfit {:.3g} %"
+    introduction = (
+        "How far the signals that this picture would give lie from the measured ones. "
+        "Much more than the noise means that it has lost or invented something."
+    )
+    curve_title = "error of the band (rms)"
+
+    def add_inputs(self) -> LayerPicker:
+        missing = "There is no measurement; open, import or simulate one first."
+        picker = LayerPicker(self, layers.is_measurement, missing=missing)
+        self.other = self.add(picker, "Measurement")
+        self.source.changed.connect(self.guard(self._suggest_measurement))
+        self._suggest_measurement()
+        return picker
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        measurement = self.other.content()
+
+        def work() -> Report:
+            fit = self.fit(picture, measurement)
+            details = (
+                f"{fit.rms:.4g} rms in the signals' unit, over {len(fit.residual)} patterns. "
+                "A flat picture would score 100 %."
+            )
+            return Report(100 * fit.relative, details, band_curve(picture, lambda: fit.rms_by_band))
+
+        return work
+
+    def fit(self, picture: Any, measurement: Measurement) -> SignalFit:
+        return signal_fit(picture, measurement)
+
+    def _suggest_measurement(self) -> None:
+        """Choose the measurement that the picture is named after."""
+        name = self.source.layer.name if self.source.layer else ""
+        measurements = filter(layers.is_measurement, self.viewer.layers)
+        if namesakes := [layer for layer in measurements if name.startswith(layer.name)]:
+            self.other.layer = max(namesakes, key=lambda layer: len(layer.name))
+
+
+class WithheldWidget(SignalFitWidget):
+    title, caption = "Withheld error (%)", "Withheld error {:.3g} %"
+    introduction = (
+        "Repeats this picture's reconstruction without some of the signals, and predicts them. "
+        "Lower is better, down to the noise."
+    )
+    missing = "There is no reconstruction; make one first."
+
+    @staticmethod
+    def accepts(layer: Any) -> bool:
+        return layers.holds(layer, Reconstruction)
+
+    def fit(self, picture: Reconstruction, measurement: Measurement) -> SignalFit:
+        return try_withheld(picture, measurement, self.job.cancelled).withheld
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileSettings(Settings):
+    line_width: int = option(1, "Pixels to average across the line.", low=1, high=256, main=True)
+
+
+class DrawnWidget(MetricWidget):
+    """Measures again whenever a shape is finished or moved, or the band changes."""
+
+    drawing: ClassVar[str]
+    tool: ClassVar[str]
+    shapes_needed: ClassVar[int]
+    accepts_drawing = staticmethod(is_drawing)
+
+    def add_inputs(self) -> LayerPicker:
+        missing = f"There is nothing drawn yet; press Draw, and mark the {self.drawing}."
+        self.other = picker = LayerPicker(self, self.accepts_drawing, missing=missing)
+        picker.setPlaceholderText("none yet")
+        self.draw_button = self.button("Draw", self.draw, f"Add a layer for the {self.drawing}.")
+        self.add(side_by_side(picker, self.draw_button), self.drawing.capitalize())
+        self._timer = self.timer(_SETTLE_MS, self._update)
+        self.listen(self.viewer.dims.events.point, self._timer.start)
+        return picker
+
+    def inputs_changed(self) -> None:
+        super().inputs_changed()
+        self._timer.start()
+
+    def draw(self) -> None:
+        layers.bring_to_front(self.viewer, self.source.required())  # draw on what is scored
+        style = {"face_color": "transparent", "edge_color": OUTLINE, "edge_width": 0.5}
+        self.viewer.add_shapes(ndim=2, name=self.drawing, **style).mode = self.tool
+
+    def band(self, picture: Picture) -> int | None:
+        """Return the band on show, if `picture` is a cube."""
+        cube = picture.kind == "cube"
+        return layers.current_band(self.viewer, self.source.layer) if cube else None
+
+    def _update(self) -> None:
+        drawn = self.other.layer
+        if self.job.running:
+            self._timer.start()
+        elif self.source.layer and drawn and len(drawn.data) >= self.shapes_needed:
+            self.run()
+
+
+class ContrastWidget(DrawnWidget):
+    title, caption = "Contrast-to-noise", "Contrast-to-noise {:.3g}"
+    introduction = (
+        "How far an object stands out of the noise. Press Draw, and mark an even part of the "
+        "object and one of the background."
+    )
+    drawing, tool, shapes_needed = "regions", "add_rectangle", 2
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        masks = regions(self.other.required(), self.source.layer)
+        if len(masks) < 2:
+            raise SpiError(f"Draw two regions on the picture; it has {len(masks)}.")
+        (one, first), (other, second) = list(masks.items())[-2:]
+        band = self.band(picture)
+
+        def work() -> Report:
+            ratios = contrast_to_noise(picture, first, second)
+            sizes = f"{one} ({first.sum()} pixels) and {other} ({second.sum()})"
+            details = f"|μ₁ − μ₂| / √(σ₁² + σ₂²) of {sizes}"
+            if band is None:
+                colours = ", averaged over the colours" if len(ratios) > 1 else ""
+                return Report(float(ratios.mean()), f"{details}{colours}.")
+            curve = band_curve(picture, lambda: ratios)
+            return Report(float(ratios[band]), f"{details}, in band {band}.", curve)
+
+        return work
+
+
+class LineProfileWidget(DrawnWidget):
+    title, caption = "Modulation", "Modulation {:.3f}"
+    curve_title = "value"
+    introduction = (
+        "The values along a line. Draw it across a group of bars to get their modulation, "
+        "(high − low) / (high + low); 0 means that they are not resolved."
+    )
+    drawing, tool, shapes_needed = "line", "add_line", 1
+
+    @staticmethod
+    def accepts_drawing(layer: Any) -> bool:
+        return isinstance(layer, Shapes)
+
+    def add_inputs(self) -> LayerPicker:
+        picker = super().add_inputs()
+        self.form = self.add(SettingsForm(ProfileSettings))
+        self.form.changed.connect(self.guard(self.inputs_changed))
+        return picker
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        drawn, width = self.other.required(), self.form.settings().line_width
+        lines = [ends for ends in drawn.data if len(ends) == 2]
+        if not lines:
+            raise SpiError(f"The layer {drawn.name} holds no straight line; draw one.")
+        start, end = pixel_map(drawn, self.source.layer)(lines[-1][:, -2:])
+        band = self.band(picture)
+
+        def work() -> Report:
+            image = picture.planes.mean(axis=0) if band is None else picture.data[band]
+            distances, profile = line_profile(image, start, end, width)
+            details = f"Along the newest line, of {np.ptp(distances):.1f} pixels"
+            curve = Curve("distance (pixels)", distances, profile)
+            where = "" if band is None else f", in band {band}"
+            try:
+                return Report(modulation(profile), f"{details}{where}.", curve)
+            except SpiError as error:  # the profile is still worth seeing
+                return Report(np.nan, str(error), curve)
+
+        return work

@@ -1,0 +1,314 @@
+"""The Reconstruct widget, and its menu entry for each method."""
+
+import sys
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from dataclasses import asdict
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+from magicgui.widgets import ComboBox
+from qtpy.QtWidgets import QApplication
+
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
+from napari_spi.data.selection import is_time_series
+from napari_spi.methods.base import Method
+from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
+from napari_spi.methods.run import Run
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.job import Cancelled, Job, Progress
+from napari_spi.plugin.parts.losses import Curves, LossPlots, loss_curves
+from napari_spi.plugin.parts.panel import Panel, paragraph, side_by_side
+
+_CUBE_OPTIONS = {"joint", "rank", "wavelength_min", "wavelength_max", "binning"}
+_COLOUR_OPTIONS = {"demosaic"}
+_HINT = "A measurement's layer shows its signals. Press Reconstruct for the picture."
+_in_use: WeakSet[Any] = WeakSet()
+_QUICK_SECONDS = 0.5  # a run this short never waits for the window
+
+
+class ReconstructWidget(Panel):
+    """Runs `fixed_method`, or whichever registered method the user picks."""
+
+    fixed_method: str | None = None
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        picker = LayerPicker(
+            self,
+            layers.is_measurement,
+            missing="There is no measurement yet. Open a sample, or use Import or Simulate.",
+            tooltip="The layer with the patterns and their signals.",
+        )
+        self.source = self.add(picker, "Measurement")
+        self._about_source = self.add(paragraph(""))
+        if self.fixed_method is None:
+            choice = ComboBox(value=DEFAULT_METHOD, choices=method_names(), tooltip="The method.")
+            self.choice = self.add(choice, "Method")
+            self.choice.changed.connect(self.guard(self._adapt))
+        self._about_method = self.add(paragraph(""))
+        self._form_holder = self.add(side_by_side())
+        self._forms: dict[str, SettingsForm[Any]] = {}
+        self.losses = self.add(LossPlots(self), fixed=True)
+        self.job = self.add(Job(self, "Reconstruct", self.run), fixed=True)
+        tooltip = "Copy the Python that repeats the last result, or else these settings."
+        self.copy_button = self.add(self.button("Copy as Python", self.copy, tooltip), fixed=True)
+        self._results: ResultLayers | None = None
+        self._last_options: dict[tuple[Any, str], dict[str, Any]] = {}  # by source and method
+        self._band = 0
+        self.job.ended.connect(self.guard(self._release))
+        self.source.changed.connect(self._show_hint)
+        self.source.changed.connect(self.guard(self._adapt))
+        self.listen(self.viewer.dims.events.point, self._follow_slider)
+        self._show_hint()
+        self.guard(self._adapt)()
+
+    @property
+    def method(self) -> str:
+        return self.fixed_method or self.choice.value
+
+    @property
+    def form(self) -> SettingsForm[Any]:
+        """The chosen method's form. Each keeps its values while another is on show."""
+        if self.method not in self._forms:
+            method = get_method(self.method)
+            self._forms[self.method] = SettingsForm(method.options, method.presets)
+            self._form_holder.layout().addWidget(self._forms[self.method])
+        return self._forms[self.method]
+
+    def run(self) -> None:
+        if self.job.running:
+            return
+        source, options = self.source.required(), self._options()
+        self._results = results = ResultLayers(self.viewer, source, self.method)
+        self._follow_slider()
+        self.losses.hide()
+
+        def show_preview(preview: tuple[Picture, Curves]) -> None:
+            picture, losses = preview
+            results.preview(picture)
+            self._follow_slider()
+            self.losses.show_curves(losses)
+
+        def show_result(result: Reconstruction) -> None:
+            results.complete(result)
+            self._last_options[source.unique_id, result.method] = result.options
+            self.losses.show_curves(loss_curves(result.history))
+            self.say(_report(result))
+
+        work = _reconstruct(layers.content_of(source), self.method, options, lambda: self._band)
+        self.job.start(work, show_result, show_preview)
+
+    def copy(self) -> None:
+        source = self.source.required()
+        last = self._last_options.get((source.unique_id, self.method))
+        call = python_call(source, get_method(self.method), last or self._options())
+        QApplication.clipboard().setText(call)
+        self.say(f"Copied the Python for {'the last result' if last else 'these settings'}.")
+
+    def _options(self) -> dict[str, Any]:
+        unused = self._unused_options()
+        values = {name: value for name, value in self.form.values().items() if name not in unused}
+        return asdict(get_method(self.method).configure(**values))
+
+    def _unused_options(self) -> set[str]:
+        if self.source.layer is None:
+            return set()
+        measurement = self.source.content()
+        unused = set() if measurement.bands > 1 else _CUBE_OPTIONS
+        return unused if measurement.patterns.bayer else unused | _COLOUR_OPTIONS
+
+    def _show_hint(self) -> None:
+        """Replace the report on another measurement."""
+        if not self.job.running:
+            self.losses.hide()
+            self.say("" if self.source.layer is None else _HINT)
+
+    def _adapt(self) -> None:
+        """Show the chosen method's form, with the rows that apply to the chosen measurement."""
+        self._about_source.setText(
+            "Open a sample (File → Open Sample), or use Import or Simulate."
+            if self.source.layer is None
+            else _describe(self.source.content())
+        )
+        for name, form in self._forms.items():
+            form.setVisible(name == self.method)
+        self._about_method.setText("")  # in case the method fails to load
+        method, unused = get_method(self.method), self._unused_options()
+        self._about_method.setText(f"{method.title}. {method.summary}")
+        for name in self.form.fields:
+            self.form.show_row(name, name not in unused)
+
+    def _follow_slider(self) -> None:
+        layer = self._results and self._results.layer
+        if layer is not None and layer in self.viewer.layers and layers.is_cube(layer):
+            self._band = layers.current_band(self.viewer, layer)
+
+    def _release(self) -> None:
+        if self._results is not None and self.viewer_open:
+            self._results.release()
+        self._results = None
+
+
+def _describe(measurement: Measurement) -> str:
+    patterns = measurement.patterns
+    rows, cols = patterns.shape
+    text = f"{len(patterns)} patterns of {rows}×{cols} ({100 * patterns.rate:.3g} %)"
+    if patterns.bayer:
+        return f"{text}, in colour."
+    word = "runs" if is_time_series(measurement) else "bands"
+    return f"{text}, {measurement.bands} {word}." if measurement.bands > 1 else f"{text}."
+
+
+def _report(result: Reconstruction) -> str:
+    if result.metadata.get("stopped_early"):
+        text = f"Stopped after {result.seconds:.2f} s; the estimate so far is kept."
+    else:
+        text = f"Done in {result.seconds:.2f} s."
+    if result.extras:
+        text += f" Added as hidden layers: {', '.join(result.extras)}."
+    if not result.offset_known:
+        text += " No pattern fixed the mean level, so it is arbitrary."
+    return text
+
+
+class ResultLayers:
+    """A result layer named after its source and method, and one layer for each extra.
+
+    The next run of that method on that source updates them, unless the user has renamed them.
+    """
+
+    def __init__(self, viewer: Any, source: Any, method: str) -> None:
+        self._viewer = viewer
+        self._name = f"{source.name.removesuffix(' measurement')} {method}"  # as Import names it
+        self._origin = f"{source.unique_id} {method}"
+        self.layer = self._earlier("result")
+        self._before = None if self.layer is None else layers.content_of(self.layer)
+        self._drawn = self._complete = False
+        if self.layer is not None:
+            _in_use.add(self.layer)
+
+    def preview(self, picture: Picture) -> None:
+        """Show an estimate, unless the user has deleted the layer with the previous one."""
+        if not self._drawn or self.layer in self._viewer.layers:
+            self._draw(picture)
+
+    def complete(self, result: Reconstruction) -> None:
+        self._complete = True
+        self._draw(result)
+        for name in ("uncertainty", "snapshots"):
+            earlier = self._earlier(name)
+            if name in result.extras:
+                data, settings = _extra(result, name, f"{self._name} {name}")
+                layer = layers.place(self._viewer, data, settings, earlier)
+                layers.tag(layer, (self._origin, name))
+            elif earlier is not None:
+                self._viewer.layers.remove(earlier)
+        self._viewer.layers.selection.active = self.layer
+
+    def release(self) -> None:
+        """End the run. If it failed, what the layer held before comes back."""
+        if self.layer is not None:
+            _in_use.discard(self.layer)
+        if self._drawn and not self._complete and self.layer in self._viewer.layers:
+            if self._before is None:
+                self._viewer.layers.remove(self.layer)
+            else:
+                layers.show(self._viewer, self._before, self._name, self.layer)
+
+    def _draw(self, picture: Picture) -> None:
+        previous = self.layer
+        self.layer = layers.show(self._viewer, picture, self._name, previous)
+        if self.layer is not previous:
+            _in_use.add(self.layer)
+            layers.tag(self.layer, (self._origin, "result"))
+            self._before = None
+        if not self._drawn:
+            self._drawn = True
+            layers.bring_to_front(self._viewer, self.layer)
+
+    def _earlier(self, role: str) -> Any:
+        earlier = layers.tagged(self._viewer, (self._origin, role))
+        return next((layer for layer in earlier if layer not in _in_use), None)
+
+
+def _extra(result: Reconstruction, name: str, title: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return an extra as a hidden layer, which leaves the result on show."""
+    array, colour = result.extras[name], result.kind == "colour"
+    if name == "uncertainty":
+        kind = Cube if result.kind == "cube" else Picture
+        data, settings, _ = layers.layer_data(kind(array, result.wavelengths), title)
+        settings |= {} if colour else {"colormap": "magma"}
+    else:
+        data, limits = np.asarray(array), layers.contrast_limits(result.data)
+        settings = {"name": title, "rgb": colour, "contrast_limits": limits}
+        settings |= {"metadata": {}, "axis_labels": ("snapshot", "y", "x")}
+    return data, settings | {"visible": False}
+
+
+def _reconstruct(
+    measurement: Measurement, method: str, options: dict[str, Any], band: Callable[[], int]
+) -> Generator[Progress, None, Reconstruction]:
+    """Reconstruct, offering previews of `band()`. Cancel returns the estimate so far."""
+    run, started = Run(measurement, method, **options), time.perf_counter()
+
+    def preview() -> tuple[Picture, Curves]:
+        losses = loss_curves(run.history)
+        measured, flag = run.measurement, {layers.PREVIEW: True}
+        image = run.preview(min(band(), measured.bands - 1))
+        if measured.signals.ndim == 1 or measured.patterns.bayer:
+            return Picture(image, metadata=flag), losses
+        # One band stands in for all, at no cost, so that the slider is there to choose it.
+        cube = np.broadcast_to(image, (measured.bands, *image.shape))
+        return Cube(cube, measured.wavelengths, flag), losses
+
+    with closing(run.steps()) as steps, suppress(Cancelled):
+        solver = run.method.solver
+        if isinstance(solver, str) and solver.partition(":")[0] not in sys.modules:
+            # Importing it may take seconds, so there has to be a picture first.
+            yield Progress(None, "Starting; this is the pseudo-inverse so far.", preview, wait=True)
+        for fraction in steps:
+            text = run.note or f"Running {method}…"
+            slow = time.perf_counter() - started > _QUICK_SECONDS
+            yield Progress(fraction, text, preview if fraction < 1 else None, wait=slow)
+    return run.result()
+
+
+def reconstruct_line(method: Method, options: dict[str, Any]) -> str:
+    """Return the call on a variable `measurement`, naming only options that were changed."""
+    named = {}
+    if options.get("preset") != getattr(method.options, "preset", None):
+        named["preset"] = options["preset"]
+    defaults = asdict(method.configure(**named))
+    named |= {name: value for name, value in options.items() if value != defaults[name]}
+    arguments = "".join(f", {name}={value!r}" for name, value in named.items())
+    return f"result = spi.reconstruct(measurement, {method.name!r}{arguments})"
+
+
+def python_call(source: Any, method: Method, options: dict[str, Any]) -> str:
+    """Return code that reconstructs the layer `source`."""
+    if source.source.path:
+        load = f"spi.read({source.source.path!r})"
+    else:
+        load = f"viewer.layers[{source.name!r}].metadata[{layers.KEY!r}]  # in napari's console"
+    line = reconstruct_line(method, options)
+    return f"import napari_spi as spi\n\nmeasurement = {load}\n{line}\n"
+
+
+def _method_widget(method: str) -> type:
+    return type(f"{method.title()}Widget", (ReconstructWidget,), {"fixed_method": method})
+
+
+DgiWidget = _method_widget("dgi")
+PinvWidget = _method_widget("pinv")
+GdWidget = _method_widget("gd")
+TvWidget = _method_widget("tv")
+GidcWidget = _method_widget("gidc")
+GanWidget = _method_widget("gan")
+PidlWidget = _method_widget("pidl")
+ApdWidget = _method_widget("apd")
+LearnedWidget = _method_widget("learned")
