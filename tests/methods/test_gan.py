@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import napari_spi as spi
+from napari_spi.methods.builtin.gan import GanOptions
 from napari_spi.methods.builtin.gan.edges import edge_penalty
 from napari_spi.methods.builtin.gan.solver import Discriminator
 from napari_spi.methods.networks.runtime import Randomness
@@ -135,11 +136,11 @@ def test_the_adversarial_term_steers_the_generator(measurement):
 def test_the_discriminator_learns_to_object_to_fakes():
     randomness = Randomness(0)
     real, fake = randomness.normal((2, 1, 50), torch.device("cpu"))
-    discriminator = Discriminator(real, 16, randomness)
-    losses = [discriminator.learn(fake, 0.01).item() for _ in range(30)]
+    discriminator = Discriminator(real, GanOptions(discriminator_width=16, learning_rate=0.01))
+    losses = [discriminator.learn(fake).item() for _ in range(30)]
     assert losses[0] == pytest.approx(2 * math.log(2), abs=0.1)
     assert losses[-1] < 0.05
-    assert discriminator.objection(real) < 0.05 and discriminator.objection(fake) > 3
+    assert discriminator.adversarial_loss(real) < 0.05 and discriminator.adversarial_loss(fake) > 3
 
 
 def test_a_discriminator_too_large_for_memory_is_refused():

@@ -5,13 +5,12 @@ import pytest
 import torch
 from click.testing import CliRunner
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import napari_spi as spi
 from napari_spi.cli import main
 from napari_spi.methods.builtin.learned.network import BUILT_IN
 from napari_spi.workflows.train import examples, learned
-from napari_spi.workflows.train.learned import _orthogonal
 from napari_spi.workflows.train.trainers import Job, get_trainer
 
 TRAINER = get_trainer("learned")
@@ -51,7 +50,7 @@ def test_the_command_adapts_the_weights_to_a_folder(tmp_path, monkeypatch):
     (tmp_path / "my scenes").mkdir()
     Image.fromarray(grating).save(tmp_path / "my scenes" / "grating.png")
     output = tmp_path / "adapted.safetensors"
-    flags = ["-o", str(output), "--steps", "25", "--image-share", "1", "--learning-rate", "0.002"]
+    flags = ["-o", str(output), "--steps", "25", "--image-share", "1", "--learning-rate", "0.001"]
     outcome = CliRunner().invoke(main, ["train", "learned", str(tmp_path / "my scenes"), *flags])
     assert outcome.exit_code == 0, outcome.output
     measurement = spi.simulate(grating, spi.Patterns.hadamard(64, 0.25))
@@ -79,9 +78,14 @@ def test_a_checkpoint_never_replaces_another_file(tmp_path):
     assert same(tmp_path / "weights", BUILT_IN)
 
 
-@pytest.mark.parametrize("shape", [(2, 8, 40), (2, 40, 8)])
-def test_muon_evens_out_the_singular_values(shape):
-    matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    matrices[:, 0] *= 20
-    values = torch.linalg.svdvals(_orthogonal(matrices)) / 40**0.5
-    assert 0.6 < values.min() <= values.max() < 1.3
+def test_a_checkpoint_of_version_0_1_resumes(tmp_path):
+    weights = {name: weight.float() for name, weight in load_file(BUILT_IN).items()}
+    means = {f"mean.{name}": torch.full_like(w, 1e-3) for name, w in weights.items()}
+    squares = {f"square.{n}": torch.full_like(w, 1e-6) for n, w in weights.items() if w.ndim < 4}
+    save_file(weights | means | squares | {"step": torch.tensor(250)}, tmp_path / "state")
+    job, seen = Job(output=tmp_path / "out"), []
+    TRAINER.run(job, seen.append, steps=252, fresh=True, checkpoint=tmp_path / "state")
+    assert [round(252 * progress.fraction) for progress in seen] == [251, 252]
+    assert load_file(tmp_path / "state")["step"] == 252
+    changes = [(w - weights[name]).abs().max() for name, w in load_file(job.output).items()]
+    assert 0 < max(changes) < 1e-3

@@ -5,7 +5,7 @@ import torch
 
 import napari_spi as spi
 from napari_spi.methods.networks import runtime
-from napari_spi.methods.networks.runtime import Adam, Randomness, choose_device, standardised
+from napari_spi.methods.networks.runtime import Randomness, choose_device, descend, standardised
 from napari_spi.methods.networks.unet import UNet
 
 
@@ -47,16 +47,17 @@ def test_a_missing_gpu_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_adam_takes_the_steps_of_torchs_own(layout):
-    target = torch.arange(24.0).reshape(2, 3, 2, 2) - 10.5
+def test_a_descent_takes_adams_steps_and_spares_other_weights(layout):
+    target = (torch.arange(24.0).reshape(2, 3, 2, 2) - 10.5).requires_grad_()
     ours, theirs = (torch.zeros_like(target, memory_format=layout).requires_grad_() for _ in "ab")
-    adam, reference = Adam([ours], (0.5, 0.9)), torch.optim.Adam([theirs], 0.1, (0.5, 0.9))
+    fused, plain = torch.optim.Adam([ours], 0.1, fused=True), torch.optim.Adam([theirs], 0.1)
     for _ in range(9):
-        adam.descend((target.flatten() - ours.flatten()).square().sum(), 0.1)
-        reference.zero_grad()
-        (target - theirs).square().sum().backward()
-        reference.step()
+        descend(fused, (target.flatten() - ours.flatten()).square().sum())
+        plain.zero_grad()
+        (target.detach() - theirs).square().sum().backward()
+        plain.step()
     torch.testing.assert_close(ours, theirs)
+    assert target.grad is None
 
 
 def test_each_item_is_standardised_alone():

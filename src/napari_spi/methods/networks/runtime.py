@@ -5,12 +5,13 @@ Random numbers are drawn on the CPU and then moved, so that a seed means the sam
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import torch
 from torch.nn import init
-from torch.optim.adam import adam
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 from torch.overrides import TorchFunctionMode
 
 from napari_spi.errors import SpiError
@@ -28,8 +29,8 @@ BUILDING = threading.RLock()
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 256
 
-# Takes the number of an iteration, from 0, and returns the estimate and the losses after it.
-Update = Callable[[int], tuple[torch.Tensor, Mapping[str, torch.Tensor]]]
+# Takes one step, and returns the estimate and the losses.
+Update = Callable[[], tuple[torch.Tensor, Mapping[str, torch.Tensor]]]
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -72,46 +73,18 @@ class Randomness(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class Adam:
-    """Torch's fused Adam. Its `Optimizer` class is avoided, since it takes seconds to import."""
-
-    def __init__(
-        self, weights: Iterable[torch.Tensor], betas: tuple[float, float] = (0.9, 0.999)
-    ) -> None:
-        self._weights, self._betas = list(weights), betas
-        self._means = [torch.zeros_like(weight) for weight in self._weights]
-        self._squares = [torch.zeros_like(weight) for weight in self._weights]
-        self._counts = [weight.new_zeros(()) for weight in self._weights]
-
-    def descend(self, loss: torch.Tensor, rate: float) -> None:
-        """Take one step down `loss`, computing no gradient for any other network's weights."""
-        # Unlike autograd.grad, this lays each gradient out like its weight, as fused Adam assumes.
-        loss.backward(inputs=self._weights)
-        gradients = [cast(torch.Tensor, weight.grad) for weight in self._weights]
-        with torch.no_grad():
-            adam(
-                self._weights,
-                gradients,
-                self._means,
-                self._squares,
-                [],
-                self._counts,
-                fused=True,
-                amsgrad=False,
-                beta1=self._betas[0],
-                beta2=self._betas[1],
-                lr=rate,
-                weight_decay=0,
-                eps=1e-8,
-                maximize=False,
-            )
-        for weight in self._weights:
-            weight.grad = None
+def descend(optimiser: Optimizer, loss: torch.Tensor, schedule: LRScheduler | None = None) -> None:
+    """Take one step down `loss`, computing no gradient for any other network's weights."""
+    loss.backward(inputs=optimiser.param_groups[0]["params"])
+    optimiser.step()
+    optimiser.zero_grad()
+    if schedule:
+        schedule.step()
 
 
-def ramp(step: int, steps: int, rising: int) -> float:
-    """Return the share of the learning rate: up over `rising` steps, then down to 0 at the end."""
-    return min((step + 1) / rising, 1 - step / steps)
+def warm_up_and_decay(optimiser: Optimizer, steps: int, warm_up: int) -> LRScheduler:
+    """Raise the learning rate over `warm_up` steps, then lower it to 0 at the last of `steps`."""
+    return LambdaLR(optimiser, lambda step: min((step + 1) / warm_up, 1 - step / steps))
 
 
 def check_size(problem: Problem) -> None:
@@ -135,7 +108,7 @@ def fit(update: Update, iterations: int) -> Iterator[Step]:
     """Yield a step after each of `iterations` calls of `update`."""
     for iteration in range(iterations):
         with torch.enable_grad():  # never across a yield, where it would reach the caller
-            estimate, losses = update(iteration)
+            estimate, losses = update()
         yield Step(
             estimate.detach().cpu().numpy(),
             (iteration + 1) / iterations,

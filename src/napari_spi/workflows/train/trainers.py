@@ -12,9 +12,9 @@ from napari_spi.errors import SpiError, check_known, file_errors
 from napari_spi.io.dispatch import read
 from napari_spi.methods.builtin.apd import ApdTraining
 from napari_spi.methods.builtin.pidl import PidlTraining
-from napari_spi.methods.networks import Device
+from napari_spi.methods.networks import DeviceSettings
 from napari_spi.methods.run import reconstruct
-from napari_spi.options import Settings, option
+from napari_spi.options import option
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.scenes.training import image_paths
 
@@ -177,7 +177,7 @@ _APD = Trainer(
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnedTraining(Settings):
+class LearnedTraining(DeviceSettings):
     steps: int = option(
         2000, "Number of steps; each takes about 0.17 s on one core.", low=1, high=10**8, main=True
     )
@@ -194,10 +194,6 @@ class LearnedTraining(Settings):
         None, "A file that keeps the state of the run. If it exists, the run resumes.", unset="none"
     )
     learning_rate: float = option(0.001, "The largest learning rate.", low=1e-6, high=0.1)
-    seed: int = option(
-        0, "Fixes the scenes, the patterns and fresh weights.", low=0, high=2**31 - 1
-    )
-    device: Device = option("auto", "Where to compute; auto takes a CUDA or Apple GPU if present.")
 
 
 def _train_learned(job: Job, settings: LearnedTraining) -> Training:

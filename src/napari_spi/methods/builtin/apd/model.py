@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from diffusers import DDPMScheduler, UNet2DModel
 from torch import Tensor
+from torch.optim import Adam
 
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, finite_array
@@ -16,7 +17,7 @@ from napari_spi.methods.builtin.apd import ApdTraining
 from napari_spi.methods.builtin.apd.hub import ModelFiles
 from napari_spi.methods.builtin.apd.physics import regrid
 from napari_spi.methods.builtin.apd.speed import speed_up
-from napari_spi.methods.networks.runtime import BUILDING, Adam, ramp
+from napari_spi.methods.networks.runtime import BUILDING, descend, warm_up_and_decay
 
 _CROP, _CROPS_PER_STEP = 32, 2
 _ZOOMS = (1, 1, 0.75, 0.5)  # the sampler shows the model coarser grids too
@@ -116,8 +117,9 @@ def training_images(pictures: Sequence[Picture]) -> list[np.ndarray]:
 def finetune(model: Model, images: list[np.ndarray], settings: ApdTraining) -> Iterator[float]:
     """Train `model` in place, and yield the squared error of its predicted noise at each step."""
     rng, side = np.random.default_rng(settings.seed), max(_CROP, model.multiple)
-    optimiser = Adam(model.unet.parameters())
-    for step in range(settings.steps):
+    optimiser = Adam(model.unet.parameters(), settings.learning_rate, fused=True)
+    schedule = warm_up_and_decay(optimiser, settings.steps, warm_up=10)
+    for _ in range(settings.steps):
         crops = [_crop(images, rng, side, model.channels) for _ in range(_CROPS_PER_STEP)]
         levels = _LEAST_NOISE * (_MOST_NOISE / _LEAST_NOISE) ** rng.random(len(crops))
         times = torch.tensor([model.time(level) for level in levels])
@@ -128,7 +130,7 @@ def finetune(model: Model, images: list[np.ndarray], settings: ApdTraining) -> I
             loss = ((model.denoise(clean + sigma * noise, times) - clean) / sigma).square().mean()
             if not loss.isfinite():
                 raise SpiError("Fine-tuning diverged; lower its learning rate.")
-            optimiser.descend(loss, settings.learning_rate * ramp(step, settings.steps, rising=10))
+            descend(optimiser, loss, schedule)
         yield loss.item()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import interpolate, softplus
+from torch.optim import Adam
 
 from napari_spi.errors import SpiError
 from napari_spi.methods.base import Problem, Step
@@ -16,10 +17,10 @@ from napari_spi.methods.builtin.gan import METHOD, GanOptions
 from napari_spi.methods.builtin.gan.edges import edge_penalty
 from napari_spi.methods.networks import tv_image
 from napari_spi.methods.networks.runtime import (
-    Adam,
     Randomness,
     check_size,
     choose_device,
+    descend,
     fit,
     standardised,
 )
@@ -47,21 +48,16 @@ def solve(problem: Problem, options: GanOptions) -> Iterator[Step]:
     device = choose_device(options.device)
     kind = RefiningGenerator if options.refine else Generator
     generator = kind(problem, options, Randomness(options.seed), device)
-    # With randomness of its own, the discriminator leaves the generator's start and jitter alone.
-    discriminator = (
-        Discriminator(generator.real, options.discriminator_width, Randomness(options.seed + 1))
-        if options.adversarial_weight
-        else None
-    )
+    discriminator = Discriminator(generator.real, options) if options.adversarial_weight else None
 
-    def update(iteration: int) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    def update() -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         estimate, fake, loss = generator.generate()
-        judged = {}
+        losses = {}
         if discriminator:
-            judged["discriminator"] = discriminator.learn(fake, options.learning_rate)
-            loss = loss + options.adversarial_weight * discriminator.objection(fake)
-        generator.optimiser.descend(loss, options.learning_rate)
-        return estimate, {"generator": loss, **judged}
+            losses["discriminator"] = discriminator.learn(fake)
+            loss = loss + options.adversarial_weight * discriminator.adversarial_loss(fake)
+        descend(generator.optimiser, loss)
+        return estimate, {"generator": loss, **losses}
 
     yield from fit(update, options.iterations)
 
@@ -92,7 +88,8 @@ class Generator:
         with randomness:
             self._network = UNet(planes, planes, widths, kernel=options.kernel, convolutions=1)
             self._network.start_blank()  # so that none of the input's noise is there to unlearn
-        self.optimiser = Adam(self._network.to(device).parameters(), self.betas)
+        weights = self._network.to(device).parameters()
+        self.optimiser = Adam(weights, options.learning_rate, self.betas, fused=True)
 
     def generate(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Return the estimate, the standardised signals A·G(z), and the loss without −log D."""
@@ -172,27 +169,28 @@ class Discriminator:
     The final sigmoid is folded into the losses, where it cannot overflow.
     """
 
-    def __init__(self, real: torch.Tensor, width: int, randomness: Randomness) -> None:
-        count = real.shape[1]
+    def __init__(self, real: torch.Tensor, options: GanOptions) -> None:
+        count, width = real.shape[1], options.discriminator_width
         if count * width > _MOST_FIRST_WEIGHTS:
             raise SpiError(
                 f"A discriminator {width} wide is too large for {count} signals; "
                 f"set discriminator_width to {_MOST_FIRST_WEIGHTS // count} or less."
             )
         self._real, self._network = real, nn.Sequential()
-        with randomness:
+        with Randomness(options.seed + 1):  # which leaves the generator's random numbers alone
             for sizes in pairwise([count, width, width, width]):
                 self._network.extend([nn.Linear(*sizes), nn.LeakyReLU(0.2)])
             self._network.append(nn.Linear(width, 1))
-        self._optimiser = Adam(self._network.to(real.device).parameters())
+        weights = self._network.to(real.device).parameters()
+        self._optimiser = Adam(weights, options.learning_rate, fused=True)
 
-    def learn(self, fake: torch.Tensor, rate: float) -> torch.Tensor:
+    def learn(self, fake: torch.Tensor) -> torch.Tensor:
         """Take one step on the cross-entropy −log D(real) − log(1 − D(fake)), and return it."""
         on_real, on_fake = self._network(torch.cat([self._real, fake.detach()])).chunk(2)
         loss = (softplus(-on_real) + softplus(on_fake)).mean()
-        self._optimiser.descend(loss, rate)
+        descend(self._optimiser, loss)
         return loss
 
-    def objection(self, fake: torch.Tensor) -> torch.Tensor:
+    def adversarial_loss(self, fake: torch.Tensor) -> torch.Tensor:
         """Return −log D(fake), the generator's adversarial loss."""
         return softplus(-self._network(fake)).mean()

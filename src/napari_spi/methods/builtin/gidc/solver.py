@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 import torch
 from torch import nn
+from torch.optim import Adam
+from torch.optim.lr_scheduler import ExponentialLR
 
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.dgi import ghost_image
 from napari_spi.methods.builtin.gidc import GidcOptions
 from napari_spi.methods.networks.runtime import (
-    Adam,
     Randomness,
     check_size,
     choose_device,
+    descend,
     fit,
     standardised,
 )
@@ -29,18 +31,19 @@ def solve(problem: Problem, options: GidcOptions) -> Iterator[Step]:
     device = choose_device(options.device)
     with Randomness(options.seed):
         network = _network(problem.operator.image_shape[0])
-    optimiser = Adam(network.to(device).parameters(), _BETAS)
+    optimiser = Adam(network.to(device).parameters(), options.learning_rate, _BETAS, fused=True)
+    schedule = ExponentialLR(optimiser, _DECAY)
     rough = standardised(torch.tensor(ghost_image(problem), device=device))
     measured = standardised(torch.tensor(problem.signals, device=device))
 
-    def update(iteration: int) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    def update() -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         image = network(rough)
         image = image / image.max()
         misfit = (standardised(problem.operator.forward(image)) - measured).square().mean()
         scaled = standardised(image)
         variation = scaled.diff(dim=-1).abs().sum() + scaled.diff(dim=-2).abs().sum()
         loss = misfit + options.tv_weight * variation
-        optimiser.descend(loss, options.learning_rate * _DECAY**iteration)
+        descend(optimiser, loss, schedule)
         return image, {"generator": loss}
 
     yield from fit(update, options.iterations)

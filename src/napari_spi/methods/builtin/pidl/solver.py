@@ -12,11 +12,19 @@ import platformdirs
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
+from torch.optim import Adam
+from torch.optim.lr_scheduler import LinearLR
 
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.pidl import PidlOptions, PidlTraining
-from napari_spi.methods.networks.runtime import Adam, Randomness, choose_device, fit, ramp
+from napari_spi.methods.networks.runtime import (
+    Randomness,
+    choose_device,
+    descend,
+    fit,
+    warm_up_and_decay,
+)
 from napari_spi.methods.networks.unet import UNet
 from napari_spi.methods.units import normalise
 from napari_spi.options import typed_path
@@ -122,14 +130,15 @@ def _finetune(network: Network, problem: Problem, options: PidlOptions) -> Itera
         torch.tensor(part, device=device) for part in (problem.start, problem.signals)
     )
     tuned = torch.nn.ModuleList([*network.encoder[:_FINETUNED_LEVELS], network.head])
-    optimiser = Adam(tuned.parameters())
+    optimiser = Adam(tuned.parameters(), options.learning_rate, fused=True)
+    schedule = LinearLR(optimiser, 0.1, total_iters=9)
     network.eval()
 
-    def update(iteration: int) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    def update() -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         estimate = network(start)
         # Through the pseudo-inverse, the mean level of 0/1 patterns cannot drown the rest.
         loss = operator.pinv(operator.forward(estimate) - signals).square().sum() / signals.numel()
-        optimiser.descend(loss, options.learning_rate * min(1, (iteration + 1) / 10))
+        descend(optimiser, loss, schedule)
         return estimate, {"signals": loss}
 
     for step in fit(update, options.iterations):
@@ -164,7 +173,8 @@ def train(
     pool = ScenePool(max(patterns.shape), images, image_share=1, seed=settings.seed)
     count = max(2, _PIXELS_PER_STEP // patterns.pixels)
     steps = math.ceil(settings.minutes * _PIXELS_PER_MINUTE / (count * patterns.pixels))
-    optimiser = Adam(network.to(device).parameters())
+    optimiser = Adam(network.to(device).parameters(), _PEAK_RATE, fused=True)
+    schedule = warm_up_and_decay(optimiser, steps, warm_up=20)
     for step in range(steps):
         scenes = pool.draw(rng, count, patterns.shape, colour=patterns.bayer is not None)
         start, truth, scale = (
@@ -175,7 +185,7 @@ def train(
             errors = (network.train()(start) * scale - truth).square().mean(dim=(1, 2, 3))
             # The logarithm makes this the mean PSNR, so that no busy scene outweighs the rest.
             loss = (errors + 1e-3).log().mean()
-            optimiser.descend(loss, _PEAK_RATE * ramp(step, steps, rising=20))
+            descend(optimiser, loss, schedule)
         yield (step + 1) / steps, errors.mean().item()
     network.save(output)
 
