@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import svd
 
 from napari_spi.patterns.patterns import Patterns
 
@@ -101,6 +100,8 @@ def _column_rms(table: np.ndarray) -> np.ndarray:
 
 def _leading(table: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the scores and directions of the leading singular vectors, by subspace iteration."""
+    from scipy.linalg import svd  # slow to import, and only cubes need it
+
     left = svd(table @ guess, full_matrices=False, lapack_driver="gesvd")[0]
     directions = svd(table.T @ left, full_matrices=False, lapack_driver="gesvd")[0]
     return table @ directions, directions
