@@ -81,7 +81,8 @@ class AcquireWidget(Panel):
         self.resume_button = self.button(
             "Continue", self.run_page.resume, "Add to the Run tab's file, up to the rate set there."
         )
-        self.pause_button = self.button("Pause", self._toggle_pause)
+        paused = self.session.paused
+        self.pause_button = self.button("Pause", lambda: self._pause(not paused.is_set()))
         self.add(side_by_side(self.start_button, self.resume_button, self.pause_button), fixed=True)
         self.add(self.job, fixed=True)
         self._show_busy(False)
@@ -111,7 +112,7 @@ class AcquireWidget(Panel):
             control.setEnabled(not busy)
         self._offer_resume()
         self.pause_button.setEnabled(False)
-        self._set_paused(False)
+        self._pause(False)
         self._timer.setInterval(_LIVE_WHILE_BUSY_MS if busy else _LIVE_MS)
         if self.connection.rig is None:
             self.live.clear()
@@ -153,10 +154,7 @@ class AcquireWidget(Panel):
             f"Connected to the {rig.modulator.title} ({cols}×{rows}) and the {rig.detector.title}."
         )
 
-    def _toggle_pause(self) -> None:
-        self._set_paused(not self.session.paused.is_set())
-
-    def _set_paused(self, paused: bool) -> None:
+    def _pause(self, paused: bool) -> None:
         (self.session.paused.set if paused else self.session.paused.clear)()
         self.pause_button.setText("Go on" if paused else "Pause")
 

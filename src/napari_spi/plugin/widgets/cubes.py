@@ -53,7 +53,6 @@ class PictureTool(Panel):
         self.form = self.add(SettingsForm(settings))
         self.job = self.add(Job(self, button, self.run), fixed=True)
         self.result: Any = None
-        self._made: tuple[Any, ...] = ()
 
     def prepare(self, picture: Picture, settings: Any) -> Prepared:
         """Return a word for the result's name, and the work that makes it."""
@@ -69,10 +68,10 @@ class PictureTool(Panel):
         self.job.start(work, lambda result: self._show(source, word, result))
 
     def _show(self, source: Any, word: str, result: Picture) -> None:
-        same = self.result is not None and self._made == (source.unique_id, word, self.result.name)
-        name = f"{source.name} {word}"
-        self.result = layers.show(self.viewer, result, name, self.result if same else None)
-        self._made = (source.unique_id, word, self.result.name)
+        key = (source.unique_id, word)
+        earlier = self.result if self.result in layers.tagged(self.viewer, key) else None
+        self.result = layers.show(self.viewer, result, f"{source.name} {word}", earlier)
+        layers.tag(self.result, key)
         layers.bring_to_front(self.viewer, self.result)
         self.say(result.metadata.get("description", ""))
         self.arrange(source, result)
@@ -155,7 +154,6 @@ class MontageWidget(PictureTool):
     def __init__(self, napari_viewer: Any) -> None:
         introduction = "Lays out bands side by side, to the right of the cube."
         super().__init__(napari_viewer, introduction, "Make montage", BandChoice)
-        self.captions: Any = None
 
     def prepare(self, picture: Picture, settings: BandChoice) -> Prepared:
         return "montage", lambda: montage(picture, settings)
@@ -166,10 +164,10 @@ class MontageWidget(PictureTool):
         self.result.scale = scale
         self.result.translate = (top, right + 0.1 * scale[1] * source.data.shape[-1])
         name = f"{self.result.name} captions"
-        if self.captions in self.viewer.layers and self.captions.name == name:
-            self.viewer.layers.remove(self.captions)
+        for earlier in layers.tagged(self.viewer, name):
+            self.viewer.layers.remove(earlier)
         text = {"string": result.metadata["captions"], "anchor": "upper_left", "size": 8}
-        self.captions = self.viewer.add_points(
+        captions = self.viewer.add_points(
             np.array(result.metadata["corners"]) - 0.5,
             name=name,
             text=text | {"color": OUTLINE},
@@ -179,6 +177,7 @@ class MontageWidget(PictureTool):
             scale=scale,
             translate=self.result.translate,
         )
+        layers.tag(captions, name)
         self.viewer.layers.selection.active = self.result
         self.viewer.reset_view()
 

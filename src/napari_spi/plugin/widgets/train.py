@@ -58,13 +58,10 @@ class TrainWidget(Panel):
         trainer, folder, output = self.trainer, _typed(self.folder), _typed(self.output)
         if output and not trainer.folder and not output.suffix:
             output = output.with_suffix(".safetensors")
-        chosen = [
-            picker for picker in self.pictures if trainer.pictures and picker.layer is not None
-        ]
-        pictures = tuple(picker.content() for picker in chosen)
-        patterns = (
-            trainers.patterns_of(self.patterns.content()) if "patterns" in trainer.needs else None
-        )
+        pickers = self.pictures if trainer.pictures else ()
+        pictures = tuple(picker.content() for picker in pickers if picker.layer is not None)
+        source = self.patterns.content() if "patterns" in trainer.needs else None
+        patterns = None if source is None else trainers.patterns_of(source)
         job = trainers.Job((folder,) if folder else (), output, patterns, pictures)
         steps = trainer.start(job, **self.forms[trainer.name].values())
 
