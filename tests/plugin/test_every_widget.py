@@ -35,6 +35,7 @@ def test_it_opens_without_complaint_and_fits_a_small_screen(open_widget, name):
     widget = open_widget(resolve_name(WIDGETS[name]))
     assert not widget.status.styleSheet(), widget.status.text()
     assert widget.minimumSizeHint().height() < 600
+    assert not widget.grab().isNull()
 
 
 @pytest.fixture

@@ -177,7 +177,7 @@ class ReferenceSettings(Settings):
 
 
 class ReferenceWidget(MetricWidget):
-    metric: ClassVar[Callable[..., float]]
+    function: ClassVar[Callable[..., float]]  # `metric` would hide QWidget's
     needs_range: ClassVar[bool] = False
 
     def add_inputs(self) -> LayerPicker:
@@ -216,7 +216,7 @@ class ReferenceWidget(MetricWidget):
         return work
 
     def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
-        metric = type(self).metric
+        metric = type(self).function
         curve = band_curve(picture, lambda: metrics.by_band(metric, picture, reference, **options))
         return Report(metric(picture, reference, **options), curve=curve)
 
@@ -238,13 +238,13 @@ class ReferenceWidget(MetricWidget):
 class PsnrWidget(ReferenceWidget):
     title, caption = "PSNR (dB)", "PSNR {:.2f} dB"
     introduction = "Peak signal-to-noise ratio against a reference. Higher is better."
-    metric, needs_range = metrics.psnr, True
+    function, needs_range = metrics.psnr, True
 
 
 class SsimWidget(ReferenceWidget):
     title, caption = "SSIM", "SSIM {:.4f}"
     introduction = "Structural similarity to a reference, in 7×7 windows. 1 is identical."
-    metric, needs_range = metrics.ssim, True
+    function, needs_range = metrics.ssim, True
 
     def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
         """With nothing masked all bands weigh alike, so the slow curve gives the value too."""
@@ -258,7 +258,7 @@ class SsimWidget(ReferenceWidget):
 class RmseWidget(ReferenceWidget):
     title, caption = "RMSE", "RMSE {:.4g}"
     introduction = "Root mean squared error against a reference, in the reference's unit."
-    metric = metrics.rmse
+    function = metrics.rmse
 
 
 class SpectralAngleWidget(ReferenceWidget):
