@@ -40,7 +40,7 @@ def find_exposure(rig: Rig, shape: tuple[int, int]) -> float:
     longest = min(longest, _LONGEST_EXPOSURE_MS)
     with rig.in_use():
         for _ in range(12):
-            exposure, factor = rig.timing.exposure_ms, _room_to_grow(rig, shape)
+            exposure, factor = rig.timing.exposure_ms, _exposure_factor(rig, shape)
             wanted = float(np.clip(exposure * factor, shortest, longest))
             if factor >= 0.9 and (refresh := rig.modulator.refresh_ms) and wanted > refresh:
                 wanted -= wanted % refresh  # a projector shows its colours one after the other
@@ -76,9 +76,8 @@ def find_settling(rig: Rig, like: Patterns) -> float:
 
 
 def take_dark(rig: Rig, shape: tuple[int, int]) -> Reference:
-    """Read black frames."""
     with rig.in_use():
-        values = _steady(rig, np.zeros((1, *shape), bool), _AVERAGED)
+        values = _settled_means(rig, np.zeros((1, *shape), bool), _AVERAGED)
     return Reference(values, rig.timing.exposure_ms, rig.area(shape).bounds)
 
 
@@ -87,7 +86,7 @@ def take_white(rig: Rig, shape: tuple[int, int], *, colour: bool = False) -> Ref
     lit = np.eye(3, dtype=bool)[:, None, None] if colour else np.ones((1, 1, 1), bool)
     lit = np.broadcast_to(lit, (3, *shape, 3) if colour else (1, *shape))
     with rig.in_use():
-        readings = _steady(rig, np.concatenate([np.zeros_like(lit[:1]), lit]), _AVERAGED)
+        readings = _settled_means(rig, np.concatenate([np.zeros_like(lit[:1]), lit]), _AVERAGED)
     black, white = readings[0], readings[1:]
     ceiling = 0.999 * rig.detector.full_scale
     if ((white >= ceiling) & (black < ceiling)).any() or (white >= ceiling).all():
@@ -115,7 +114,7 @@ def white_level(white: Reference, rig: Rig, patterns: Patterns) -> np.ndarray:
     return white_from_spectrum(white.values.ravel(), patterns.pixels, exposure_ratio=ratio)
 
 
-def _steady(rig: Rig, frames: np.ndarray, count: int) -> np.ndarray:
+def _settled_means(rig: Rig, frames: np.ndarray, count: int) -> np.ndarray:
     """Return the mean reading of each frame, whether or not the settling time is right yet."""
     means = []
     for frame in frames:
@@ -129,10 +128,9 @@ def _steady(rig: Rig, frames: np.ndarray, count: int) -> np.ndarray:
     return np.array(means)
 
 
-def _room_to_grow(rig: Rig, shape: tuple[int, int]) -> float:
-    """Return by how much the exposure should grow."""
+def _exposure_factor(rig: Rig, shape: tuple[int, int]) -> float:
     full = rig.detector.full_scale
-    black, white = _steady(rig, np.array([np.zeros(shape, bool), np.ones(shape, bool)]), 1)
+    black, white = _settled_means(rig, np.array([np.zeros(shape, bool), np.ones(shape, bool)]), 1)
     usable = black < full  # hot pixels say nothing
     if usable.mean() < 0.5 or (white[usable] >= full).any():
         return 0.25

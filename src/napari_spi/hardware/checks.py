@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -23,7 +22,7 @@ _STEADY_PAIRS = 12
 _PAIRS_TO_SETTLE = 3
 PROBE_EXPOSURES = len(_CODE) + 2 * _STEADY_PAIRS
 _HISTORY = 256  # pair sums
-_CURES = {
+_REMEDIES = {
     "step": "raise settle_ms or discard",
     "trigger": "raise the exposure, check the trigger mode, or choose the step timing",
     "trace": "raise settle_ms",
@@ -34,14 +33,6 @@ class NotFollowing(Glitch):
     """The readings do not follow the frames."""
 
 
-@dataclass(frozen=True, eq=False)
-class Probe:
-    """What a few black and half-lit frames read: `dark` per band, and the pairs' `sums`."""
-
-    dark: np.ndarray
-    sums: np.ndarray
-
-
 def retried(attempt: Callable[[], T]) -> T:
     """Return the first of up to three results of `attempt` that comes without a `Glitch`."""
     for _ in range(2):
@@ -50,8 +41,8 @@ def retried(attempt: Callable[[], T]) -> T:
     return attempt()
 
 
-def probe(sequencer: Sequencer, like: Patterns) -> Probe:
-    """Show a code of black and half-lit frames, and check that the readings spell it out."""
+def probe(sequencer: Sequencer, like: Patterns) -> tuple[np.ndarray, np.ndarray]:
+    """Check that a code of black and half-lit frames reads back; return dark and pair sums."""
     rows, cols = like.shape
     half = Patterns.hadamard(like.shape, indices=[(rows // 2, cols // 2)], bayer=like.bayer)
     pair = pair_frames(half)
@@ -61,7 +52,7 @@ def probe(sequencer: Sequencer, like: Patterns) -> Probe:
     sums = pairs.mean(axis=1).reshape(-1, 2).sum(axis=1)[_PAIRS_TO_SETTLE:]
     if sequencer.rig.timing.check:
         _check_code(coded, np.diff(sums).std() / 2, sequencer.rig)
-    return Probe(coded[~_CODE].mean(axis=0), sums)
+    return coded[~_CODE].mean(axis=0), sums
 
 
 def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
@@ -79,7 +70,7 @@ def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
     if error > max(3.5 * noise, 0.005 * abs(step)):
         raise NotFollowing(
             "The readings lag behind the frames, so the picture would be wrong; "
-            f"{_CURES[rig.timing.timing]}."
+            f"{_REMEDIES[rig.timing.timing]}."
         )
     if abs(step) <= 2 * max(noise, error):  # a long lag passes for noise
         raise NotFollowing(
@@ -109,8 +100,8 @@ class CheckedMeasurer:
 
     def __init__(self, rig: Rig, like: Patterns) -> None:
         self.sequencer, self._like, self.repeated = sequencer_for(rig), like, 0
-        first = self._probe()
-        self.dark, self._steps, self._last = first.dark, np.diff(first.sums), first.sums[-1]
+        self.dark, sums = retried(lambda: probe(self.sequencer, like))
+        self._steps, self._last = np.diff(sums), sums[-1]
 
     @property
     def tolerance(self) -> float:
@@ -146,14 +137,13 @@ class CheckedMeasurer:
             return readings
         tolerance, sums = self.tolerance, halves(readings).sum(axis=1)
         if self._jumps(sums, tolerance):
-            readings, confirmed = _agreed([*earlier, readings], tolerance)
-            if not confirmed:
+            if (confirmed := _confirmed([*earlier, readings], tolerance)) is None:
                 return None
-            sums = halves(readings).sum(axis=1)
+            readings, sums = confirmed, halves(confirmed).sum(axis=1)
             if self._jumps(sums, tolerance):
                 # It repeats, so it is the optics or the lamp, unless the rig has lost its step.
                 traces = self.sequencer.traces
-                self._probe()
+                retried(lambda: probe(self.sequencer, self._like))
                 self.sequencer.traces = traces
         self._steps = np.append(self._steps, np.diff(sums, prepend=self._last))[-_HISTORY:]
         self._last = sums[-1]
@@ -163,17 +153,14 @@ class CheckedMeasurer:
         steps = np.diff(sums, prepend=self._last)
         return bool((np.abs(steps - np.median(self._steps)) > tolerance).any())
 
-    def _probe(self) -> Probe:
-        return retried(lambda: probe(self.sequencer, self._like))
-
 
 def halves(readings: np.ndarray) -> np.ndarray:
     """Return the mean of each pattern and of its complement, from (M, 2·repeats, bands)."""
     return readings.reshape(len(readings), 2, -1).mean(axis=2)
 
 
-def _agreed(tries: list[np.ndarray], tolerance: float) -> tuple[np.ndarray, bool]:
-    """Return each pattern's latest readings that another try confirms, and whether all have one."""
+def _confirmed(tries: list[np.ndarray], tolerance: float) -> np.ndarray | None:
+    """Return each pattern's latest readings that another try confirms, unless one has none."""
     signals = [-np.diff(halves(readings))[:, 0] for readings in tries]
     best, confirmed = tries[-1].copy(), np.zeros(len(tries[0]), bool)
     for later, signal in enumerate(signals):
@@ -181,4 +168,4 @@ def _agreed(tries: list[np.ndarray], tolerance: float) -> tuple[np.ndarray, bool
             alike = np.abs(signal - other) <= tolerance + 0.01 * np.abs(signal)
             best[alike] = tries[later][alike]
             confirmed |= alike
-    return best, bool(confirmed.all())
+    return best if confirmed.all() else None

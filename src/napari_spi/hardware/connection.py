@@ -19,17 +19,11 @@ _AFTER_FAULT_S = 1.0
 
 
 class Connection:
-    """`ready` and `close` wait for the devices, so they belong on a worker thread.
-
-    Attributes
-    ----------
-    faults
-        What went wrong between jobs, for the owner to take and show.
-    """
+    """`ready` and `close` wait for the devices, so they belong on a worker thread."""
 
     def __init__(self, stop: threading.Event) -> None:
         self.rig: Rig | None = None
-        self.faults: deque[SpiError] = deque(maxlen=1)
+        self.faults: deque[SpiError] = deque(maxlen=1)  # between jobs, for the owner to show
         self._stop, self._ended = stop, False
         self._devices: tuple[RigSettings, object] | None = None
         self._pending: deque[tuple[RigSettings, np.ndarray]] = deque(maxlen=1)

@@ -7,10 +7,10 @@ import atexit
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from queue import Empty, SimpleQueue
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class Busy(SpiError):
     """Another thread has the rig."""
 
 
-class Rig:
+class Rig(AbstractContextManager["Rig"]):
     """Opens both devices. Closing it, or leaving its `with` block, blanks and frees them.
 
     Parameters
@@ -130,11 +130,11 @@ class Rig:
         self._lock = threading.RLock()
         self.modulator: Modulator = _built("modulator", settings)
         self.detector: Detector = _built("detector", settings)
-        self.display = self.modulator  # where frames go
+        self._display = self.modulator  # where frames go
         if isinstance(self.detector, SimulatedDetector):
             self.detector.bench = Bench(scene or _built_in_scene(settings.scene))
             self.detector.has_sync = self.modulator.sends_triggers
-            self.display = Observed(self.modulator, self.detector.bench)
+            self._display = Observed(self.modulator, self.detector.bench)
         with ExitStack() as stack:
             self.modulator_thread = self._opened(self.modulator, stack)
             self.blank()
@@ -143,9 +143,6 @@ class Rig:
             self.adjust()
             self._closing = stack.pop_all()
         atexit.register(self.close)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -172,7 +169,7 @@ class Rig:
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Keep other threads off the rig."""
-        if not self._lock.acquire(timeout=2 * self.detector.timeout_s + 4 * self.reading_s):
+        if not self._lock.acquire(timeout=2 * self.detector.timeout_s + 4 * self.exposure_s):
             raise Busy("The rig is busy with something else.")
         try:
             if not self.is_open:
@@ -198,8 +195,7 @@ class Rig:
         return self.timing.discarded(self.detector)
 
     @property
-    def reading_s(self) -> float:
-        """The exposure in s."""
+    def exposure_s(self) -> float:
         return self.timing.exposure_ms / 1000
 
     def adjust(self, placement: Placement | None = None, **timing: Any) -> None:
@@ -220,13 +216,18 @@ class Rig:
 
     def load(self, frames: np.ndarray) -> None:
         """Hand booleans (count, rows, cols[, 3]) to the modulator."""
-        if frames.ndim == 4:
-            self._require_colour()
+        if frames.ndim == 4 and not self.modulator.colour:
+            raise SpiError(f"The {self.modulator.title} is monochrome, so it cannot show colour.")
+        if frames.ndim == 4 and self.bands > 1:
+            raise SpiError("Colour patterns need a photodiode; a spectrometer sees colour itself.")
         area = self.area(frames.shape[1:3])
-        self.modulator_thread.call(self.display.load, frames, area, extra_s=len(frames) / 50)
+        self.modulator_thread.call(self._display.load, frames, area, extra_s=len(frames) / 50)
 
     def show(self, index: int) -> None:
-        self.modulator_thread.call(self.display.show, index)
+        self.modulator_thread.call(self._display.show, index)
+
+    def play(self, period_s: float, allowed_s: float) -> None:
+        self.modulator_thread.call(self._display.play, period_s, extra_s=allowed_s)
 
     def hold(self, frame: np.ndarray) -> None:
         """Show one frame until further notice."""
@@ -235,22 +236,22 @@ class Rig:
 
     def blank(self) -> None:
         area = Placement(scale=1).area((1, 1), self.modulator.shape)
-        self.modulator_thread.call(self.display.load, np.zeros((1, 1, 1), bool), area)
+        self.modulator_thread.call(self._display.load, np.zeros((1, 1, 1), bool), area)
         self.show(0)
 
     def arm(self) -> None:
         self._armed = True
-        self.detector_thread.call(self.detector.arm, extra_s=self.reading_s)
+        self.detector_thread.call(self.detector.arm, extra_s=self.exposure_s)
 
     def disarm(self) -> None:
         if self._armed:
-            self.detector_thread.call(self.detector.disarm, extra_s=self.reading_s)
+            self.detector_thread.call(self.detector.disarm, extra_s=self.exposure_s)
             self._armed = False
 
     def read(self, discard: int = 0) -> np.ndarray:
         """Return one untriggered reading, (bands,), after throwing `discard` away."""
         self.disarm()
-        allowed_s = (discard + 2) * self.reading_s
+        allowed_s = (discard + 2) * self.exposure_s
         return self.detector_thread.call(self.take, discard, extra_s=allowed_s)
 
     def take(self, discard: int = 0) -> np.ndarray:
@@ -275,12 +276,6 @@ class Rig:
     def raise_if_stopped(self) -> None:
         if self.stop.is_set() or not self.is_open:
             raise Stopped("Stopped.")
-
-    def _require_colour(self) -> None:
-        if not self.modulator.colour:
-            raise SpiError(f"The {self.modulator.title} is monochrome, so it cannot show colour.")
-        if self.bands > 1:
-            raise SpiError("Colour patterns need a photodiode; a spectrometer sees colour itself.")
 
     def _set_exposure(self, exposure_ms: float) -> None:
         low, high = self.detector.exposure_limits_ms or (0, np.inf)

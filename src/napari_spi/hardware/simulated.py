@@ -19,15 +19,7 @@ _SAMPLES_PER_EXPOSURE = 32
 
 
 class Bench:
-    """The scene fills the modulator's central square. All-on gives 1 in the brightest band.
-
-    Attributes
-    ----------
-    pulses
-        When each frame of the latest sequence began, by `time.perf_counter`.
-    memory_s
-        How far back the light can be asked for.
-    """
+    """The scene fills the modulator's central square. All-on gives 1 in the brightest band."""
 
     def __init__(self, scene: Picture) -> None:
         planes = np.maximum(np.nan_to_num(np.asarray(scene.planes, np.float32), posinf=0), 0)
@@ -41,7 +33,8 @@ class Bench:
             raise SpiError("The simulated scene is black, so there is nothing to measure.")
         self.bands = 1 if self._colour else len(planes)
         self.wavelengths = scene.wavelengths
-        self.pulses, self.memory_s = np.empty(0), 2.0
+        self.pulses = np.empty(0)  # when each frame of the latest sequence began, by `perf_counter`
+        self.memory_s = 2.0  # how far back the light can be asked for
         self._binned: tuple[Area, np.ndarray] | None = None
         self._lock = threading.Lock()
         self._times, self._lights = [-np.inf], [np.zeros(self.bands)]

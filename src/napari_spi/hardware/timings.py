@@ -26,17 +26,11 @@ MOST_FRAMES_WITHOUT_SYNC = 2048
 
 
 class Sequencer(ABC):
-    """Measures frames on a rig, by the timing that the rig had when this was made.
-
-    Attributes
-    ----------
-    traces
-        The records behind the latest `measure`, if any.
-    """
+    """Measures frames on a rig, by the timing that the rig had when this was made."""
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
-        self.traces: list[Trace] = []
+        self.traces: list[Trace] = []  # the records behind the latest `measure`, if any
         self._capacity = rig.modulator.capacity
         self._period_s = self._pace_s = rig.timing.seconds(rig.modulator, rig.detector)
 
@@ -98,12 +92,16 @@ class _Triggered(Sequencer):
         collecting = rig.detector_thread.submit(collect)
         try:
             time.sleep(_LISTEN_S)
-            self._play(count)
+            rig.play(self._period_s, count * self._period_s)
             rig.detector_thread.result(collecting, self._period_s)
         except (Glitch, NoAnswer) as error:
             arrived = len(readings)
             given_up.set()
-            self._release()
+            # One more pulse releases a read that waits for ever.
+            rig.load(np.zeros((1, 1, 1), bool))
+            rig.play(self._period_s, self._period_s)
+            with suppress(NoAnswer):  # the next call will say so
+                rig.disarm()
             raise Glitch(
                 f"Only {arrived} of {count} triggered readings arrived; check the trigger cable, "
                 f"or raise readout_ms. {error if isinstance(error, Glitch) else ''}".strip()
@@ -111,17 +109,6 @@ class _Triggered(Sequencer):
         finally:
             given_up.set()
         return np.array(readings)
-
-    def _play(self, count: int) -> None:
-        rig = self.rig
-        rig.modulator_thread.call(rig.display.play, self._period_s, extra_s=count * self._period_s)
-
-    def _release(self) -> None:
-        """Send one more pulse to a read that waits for ever, and start afresh."""
-        self.rig.load(np.zeros((1, 1, 1), bool))
-        self._play(1)
-        with suppress(NoAnswer):  # the next call will say so
-            self.rig.disarm()
 
 
 class _Traced(Sequencer):
@@ -160,7 +147,7 @@ class _Traced(Sequencer):
         rig.wait(rig.settle_s)
         rig.load(sequence)
         rig.detector_thread.call(recorder.start_record, extra_s=self._window_s)
-        rig.modulator_thread.call(rig.display.play, self._period_s, extra_s=self._window_s)
+        rig.play(self._period_s, self._window_s)
         trace = rig.detector_thread.call(recorder.fetch_record, extra_s=2 * self._window_s)
         cut = self._cut_at_pulses if recorder.has_sync else self._cut_between_markers
         readings = without_markers(cut(trace, len(sequence)))

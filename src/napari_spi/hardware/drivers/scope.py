@@ -3,6 +3,7 @@
 Each family has its own SCPI commands. Scales and triggers stay as the user set them.
 """
 
+import re
 import struct
 import time
 from abc import ABC, abstractmethod
@@ -48,6 +49,8 @@ class Dialect(ABC):
 
     single: tuple[str, ...]
     force: str
+    armed: tuple[str, str]  # a query, and a regular expression for the answer that means yes
+    done: tuple[str, str]
 
     def __init__(self, instrument: Any) -> None:
         self._instrument = instrument
@@ -55,16 +58,16 @@ class Dialect(ABC):
         self._unsent: list[str] = []
 
     @abstractmethod
-    def is_armed(self) -> bool: ...
-
-    @abstractmethod
-    def is_done(self) -> bool: ...
-
-    @abstractmethod
     def waveform(self, channel: int) -> Waveform: ...
 
     def arm(self) -> None:
         self.send(*self.single)
+
+    def is_armed(self) -> bool:
+        return bool(re.fullmatch(self.armed[1], self.ask(self.armed[0])))
+
+    def is_done(self) -> bool:
+        return bool(re.fullmatch(self.done[1], self.ask(self.done[0])))
 
     def send(self, *commands: str) -> None:
         """Have `commands` go out with the next query."""
@@ -101,12 +104,7 @@ class Dialect(ABC):
 
 class Rigol(Dialect):
     single, force = (":SING",), ":TFOR"
-
-    def is_armed(self) -> bool:
-        return self.ask(":TRIG:STAT?") == "WAIT"
-
-    def is_done(self) -> bool:
-        return self.ask(":TRIG:STAT?") == "STOP"
+    armed, done = (":TRIG:STAT?", "WAIT"), (":TRIG:STAT?", "STOP")
 
     def waveform(self, channel: int) -> Waveform:
         self.send(f":WAV:SOUR CHAN{channel}", ":WAV:MODE RAW", ":WAV:FORM BYTE")
@@ -123,14 +121,12 @@ class Rigol(Dialect):
 
 class Keysight(Dialect):
     single, force = (":SING",), ":TRIG:FORC"
+    armed = ":AER?", r"\+?1"
 
     def arm(self) -> None:
         self.send(":STOP")
         self.ask(":AER?")  # reading it clears it
         super().arm()
-
-    def is_armed(self) -> bool:
-        return int(self.ask(":AER?")) == 1
 
     def is_done(self) -> bool:
         return not int(self.ask(":OPER:COND?")) & 8
@@ -146,13 +142,8 @@ class Keysight(Dialect):
 
 class Tektronix(Dialect):
     single, force = ("HEAD OFF", "ACQ:STOPA SEQ", "ACQ:STATE RUN"), "TRIG FORC"
+    armed, done = ("TRIG:STATE?", "REA.*"), ("ACQ:STATE?", r"\+?0")
     prefix = "WFMO"
-
-    def is_armed(self) -> bool:
-        return self.ask("TRIG:STATE?").startswith("REA")
-
-    def is_done(self) -> bool:
-        return int(self.ask("ACQ:STATE?")) == 0
 
     def waveform(self, channel: int) -> Waveform:
         points = int(self.ask("HOR:RECO?"))
@@ -173,12 +164,7 @@ class TektronixTds(Tektronix):
 
 class SiglentXE(Dialect):
     single, force = ("CHDR OFF", "TRMD SINGLE"), "FRTR"
-
-    def is_armed(self) -> bool:
-        return self.ask("SAST?") == "Ready"
-
-    def is_done(self) -> bool:
-        return self.ask("SAST?") == "Stop"
+    armed, done = ("SAST?", "Ready"), ("SAST?", "Stop")
 
     def waveform(self, channel: int) -> Waveform:
         self.send("WFSU SP,1,NP,0,FP,0")
@@ -192,12 +178,7 @@ class SiglentXE(Dialect):
 
 class SiglentHd(Dialect):
     single, force = (":TRIG:MODE SING",), ":TRIG:MODE FTRIG"
-
-    def is_armed(self) -> bool:
-        return self.ask(":TRIG:STAT?") == "Ready"
-
-    def is_done(self) -> bool:
-        return self.ask(":TRIG:STAT?") == "Stop"
+    armed, done = (":TRIG:STAT?", "Ready"), (":TRIG:STAT?", "Stop")
 
     def block(self, query: str, datatype: str) -> np.ndarray:
         values = super().block(query, datatype)
@@ -238,7 +219,8 @@ def _centred_start(span: float, delay: float) -> float:
     return abs(delay) - span / 2
 
 
-DIALECTS: dict[str, type[Dialect]] = {
+Family = Literal["rigol", "keysight", "tektronix", "tektronix-tds", "siglent-xe", "siglent-hd"]
+DIALECTS: dict[Family, type[Dialect]] = {
     "rigol": Rigol,
     "keysight": Keysight,
     "tektronix": Tektronix,
@@ -248,8 +230,8 @@ DIALECTS: dict[str, type[Dialect]] = {
 }
 
 
-def family_of(identity: str) -> str:
-    """Return the key in `DIALECTS` for an answer to *IDN?."""
+def family_of(identity: str) -> Family:
+    """Return the family that gives this answer to *IDN?."""
     maker, _, rest = identity.upper().partition(",")
     model = rest.partition(",")[0].strip()
     if "RIGOL" in maker:
@@ -275,10 +257,7 @@ class ScopeOptions(Settings):
         None, "Channel of the modulator's sync pulses.", low=1, high=8, main=True, unset="none"
     )
     invert: bool = option(False, "The voltage falls when the light rises.")
-    family: (
-        Literal["rigol", "keysight", "tektronix", "tektronix-tds", "siglent-xe", "siglent-hd"]
-        | None
-    ) = option(None, "The command set to use.")
+    family: Family | None = option(None, "The command set to use.")
     visa: Literal["pyvisa-py", "vendor"] = option(
         "pyvisa-py", "The VISA library: PyVISA's own, or an installed one such as NI-VISA."
     )
@@ -330,7 +309,8 @@ class Scope(Recorder):
         )
 
     def fetch_record(self) -> Trace:
-        self._await_record("was not triggered; check its trigger source and level")
+        untriggered = "was not triggered; check its trigger source and level"
+        self.wait_until(self._dialect.is_done, untriggered, self._record_s)
         signal = self._dialect.waveform(self.options.channel)
         channels = [self._light(signal)]
         if self.has_sync:
@@ -351,13 +331,10 @@ class Scope(Recorder):
             self._record_s,
         )
         dialect.send(dialect.force)
-        self._await_record("did not finish a record")
+        self.wait_until(dialect.is_done, "did not finish a record", self._record_s)
         waveform = dialect.waveform(self.options.channel)
         self._record_s = waveform.points * waveform.interval
         return waveform
-
-    def _await_record(self, otherwise: str) -> None:
-        self.wait_until(self._dialect.is_done, otherwise, self._record_s)
 
     def _light(self, waveform: Waveform) -> np.ndarray:
         """Return volts that rise with the light, and note where they clip."""
