@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -192,15 +192,22 @@ def parse_values(option: Option, text: str) -> list[Any]:
     return [parse_value(option, part) for part in parts]
 
 
-def split_assignment(text: str, options: Iterable[Option]) -> tuple[Option, str]:
-    """Return the option that "name=value" names, and the text of its value."""
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise SpiError(f"Write an option as name=value, not {text!r}.")
-    return find_option(name.strip().replace("-", "_"), options), value
+def _assignments(texts: Iterable[str], options: Iterable[Option]) -> Iterator[tuple[Option, str]]:
+    """Yield the option that each "name=value" names, and the text of its value."""
+    options = list(options)
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise SpiError(f"Write an option as name=value, not {text!r}.")
+        yield find_option(name.strip().replace("-", "_"), options), value
 
 
 def parse_assignments(texts: Iterable[str], options: Iterable[Option]) -> dict[str, Any]:
-    options = list(options)
-    pairs = (split_assignment(text, options) for text in texts)
-    return {option.name: parse_value(option, value) for option, value in pairs}
+    return {option.name: parse_value(option, text) for option, text in _assignments(texts, options)}
+
+
+def parse_sweeps(texts: Iterable[str], options: Iterable[Option]) -> dict[str, list[Any]]:
+    sweeps: dict[str, list[Any]] = {}
+    for option, text in _assignments(texts, options):
+        sweeps.setdefault(option.name, []).extend(parse_values(option, text))
+    return sweeps

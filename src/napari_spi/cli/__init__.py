@@ -21,9 +21,6 @@ _SUMMARIES = {
 class _Commands(click.Group):
     """Imports only the subcommand that runs, and reports a user's error as its sentence."""
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_SUMMARIES)
-
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _SUMMARIES else None
 

@@ -15,13 +15,7 @@ from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.io.dispatch import read
 from napari_spi.methods.registry import method_names
-from napari_spi.options import (
-    describe,
-    find_option,
-    parse_assignments,
-    parse_values,
-    split_assignment,
-)
+from napari_spi.options import describe, find_option, parse_assignments, parse_sweeps
 from napari_spi.workflows.compare.advice import advise
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
 from napari_spi.workflows.compare.figures import open_store, write_report
@@ -37,13 +31,7 @@ from napari_spi.workflows.compare.study import (
     Variant,
     list_cases,
 )
-from napari_spi.workflows.compare.tables import (
-    SCORE_TITLES,
-    Table,
-    cell_text,
-    group_by,
-    means_table,
-)
+from napari_spi.workflows.compare.tables import group_by, means_table
 from napari_spi.workflows.importing import ImportSettings, second_opinion, to_measurement
 from napari_spi.workflows.parallel import Cluster
 
@@ -142,9 +130,7 @@ def _study(ctx: click.Context) -> Study:
         raise SpiError(f"Name a file, a --preset, or a scene: {', '.join(built_in_names())}.")
     study = study.only(grids=values["grids"])
     options = study.options.values()
-    sweep: dict[str, list[Any]] = {}
-    for option, text in (split_assignment(typed, options) for typed in values["sweep"]):
-        sweep.setdefault(option.name, []).extend(parse_values(option, text))
+    sweep = parse_sweeps(values["sweep"], options)
     return study.with_values(fixed | parse_assignments(values["fixed"], options), sweep)
 
 
@@ -183,18 +169,7 @@ def _report(rows: list[Row], output: Path | None) -> None:
             click.echo(f"\n{name}")
         if len(scenes := group_by(members, lambda row: row.case.scene)) > 1:
             click.echo(f"Means over {', '.join(scenes)}:")
-        click.echo(_aligned(means_table(members)))
+        click.echo(means_table(members).text())
     if output and rows:
         write_report(output, rows)
         click.echo(f"\nTables and figures are in {output}.")
-
-
-def _aligned(table: Table) -> str:
-    columns = []
-    for index in table.telling_columns():
-        name = table.header[index]
-        cells = [name, *(cell_text(name, line[index]) for line in table.rows)]
-        pad = str.rjust if name in SCORE_TITLES else str.ljust
-        width = max(map(len, cells))
-        columns.append([pad(cell, width) for cell in cells])
-    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))

@@ -15,7 +15,7 @@ from napari_spi.methods.registry import get_method, method_names, options_of
 from napari_spi.options import Option, describe, parse_value
 
 _LONGEST_METAVAR = 20
-_GOES_WITHOUT_SAYING = ("off", "none", "not given", "default")
+_UNSTATED_DEFAULTS = ("off", "none", "not given", "default")
 
 
 class Flag(click.Option):
@@ -42,31 +42,31 @@ def flag(option: Option, section: str = "Options") -> Flag:
 
     It reads a value as `NAME=VALUE` does: in any letter case, with a decimal comma, or "none".
     """
-    default = default_text(option)
-    note = "" if default in _GOES_WITHOUT_SAYING else f"default: {default}"
+    default = _default_text(option)
+    note = "" if default in _UNSTATED_DEFAULTS else f"default: {default}"
 
     def parse(_ctx: click.Context, _flag: click.Parameter, value: Any) -> Any:
         return option.default if value is None else parse_value(option, str(value))
 
     switch = option.type is bool and not option.optional
-    return bare_flag(option, section, note, switch=switch, callback=parse)
+    return _raw_flag(option, section, note, switch=switch, callback=parse)
 
 
-def bare_flag(option: Option, section: str, note: str, *, switch: bool, **settings: Any) -> Flag:
+def _raw_flag(option: Option, section: str, note: str, *, switch: bool, **settings: Any) -> Flag:
     """Return a flag that holds what was typed, or None. `note` ends its help, in brackets."""
-    name, text = option.name.replace("_", "-"), option.help
+    name, text = _dashed(option.name), option.help
     choices = ["yes", "no"] if option.type is bool else [*map(str, option.choices)]
     metavar = "|".join(choices)
     if not 0 < len(metavar) <= _LONGEST_METAVAR:
         metavar = "NUMBER" if option.type is not str else "NAME" if choices else "TEXT"
         if not all(choice in text for choice in choices):
             text += f" One of {', '.join(choices)}."
-    names = [f"--{name}/--no-{name}" if switch else f"--{name}"]
+    names = [f"{name}/--no-{name[2:]}" if switch else name]
     text += f"  [{note}]" if note else ""
     return Flag(names, section, default=None, metavar=metavar, help=text, **settings)
 
 
-def default_text(option: Option) -> str:
+def _default_text(option: Option) -> str:
     if isinstance(option.default, bool):
         return "on" if option.default else "off"
     return option.unset if option.default is None else str(option.default).removesuffix(".0")
@@ -131,7 +131,7 @@ def _method_flags(taken: Collection[str]) -> list[Flag]:
 
 def _flag(by_method: dict[str, Option]) -> Flag:
     (method, first), *others = by_method.items()
-    section, note, text = f"Options of {method}", f"default: {default_text(first)}", first.help
+    section, note, text = f"Options of {method}", f"default: {_default_text(first)}", first.help
     if hasattr(Options, first.name):
         section = "Options of every method"
     elif others:
@@ -139,14 +139,14 @@ def _flag(by_method: dict[str, Option]) -> Flag:
     choices = dict.fromkeys(choice for one in by_method.values() for choice in one.choices)
     switch = all(one.type is bool for one in by_method.values())
     merged = replace(first, help=text, choices=tuple(choices))
-    return bare_flag(merged, section, note, switch=switch, callback=_keep, expose_value=False)
+    return _raw_flag(merged, section, note, switch=switch, callback=_keep, expose_value=False)
 
 
 def _shared_help(by_method: dict[str, Option]) -> str:
     """Return each meaning of one name, with the methods that give it and their defaults."""
     defaults = defaultdict(list)
     for method, option in by_method.items():
-        defaults[option.help].append(f"{method}: {default_text(option)}")
+        defaults[option.help].append(f"{method}: {_default_text(option)}")
     return "  ".join(f"{text} [{'; '.join(listed)}]" for text, listed in defaults.items())
 
 

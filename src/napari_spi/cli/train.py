@@ -7,15 +7,10 @@ import click
 from tqdm import tqdm
 
 from napari_spi.cli.flags import flag, given
+from napari_spi.io.dispatch import read
 from napari_spi.options import describe
-from napari_spi.workflows.train.trainers import (
-    Job,
-    Progress,
-    Trainer,
-    get_trainer,
-    patterns_of,
-    trainer_names,
-)
+from napari_spi.workflows.train import trainers
+from napari_spi.workflows.train.trainers import Job, Progress, Trainer, patterns_of
 
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 
@@ -26,8 +21,6 @@ def _subcommand(trainer: Trainer) -> click.Command:
     def run(
         scenes: tuple[Path, ...], output: Path | None, patterns: Path | None = None, **_: Any
     ) -> None:
-        from napari_spi.io.dispatch import read
-
         job = Job(scenes, output, patterns_of(read(patterns)) if patterns else None)
         with tqdm(total=1, bar_format=_BAR, leave=False) as bar:
 
@@ -42,14 +35,10 @@ def _subcommand(trainer: Trainer) -> click.Command:
 
     target = "folder" if trainer.folder else "safetensors file"
     cached = "" if "output" in trainer.needs else " Without one, the result goes to the cache."
+    about = f"The new {target}.{cached}"
     parameters = [
         click.Argument(["scenes"], nargs=-1, type=path),
-        click.Option(
-            ["-o", "--output"],
-            type=path,
-            required="output" in trainer.needs,
-            help=f"The new {target}.{cached}",
-        ),
+        click.Option(["-o", "--output"], type=path, required=not cached, help=about),
     ]
     if "patterns" in trainer.needs:
         text = "A file with the patterns, or a measurement that was made with them."
@@ -63,8 +52,5 @@ def _subcommand(trainer: Trainer) -> click.Command:
     )
 
 
-command = click.Group(
-    "train",
-    [_subcommand(get_trainer(name)) for name in trainer_names()],
-    help="Train or fine-tune a prior.",
-)
+_TRAINERS = map(trainers.get_trainer, trainers.trainer_names())
+command = click.Group("train", [*map(_subcommand, _TRAINERS)], help="Train or fine-tune a prior.")

@@ -9,11 +9,7 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.selection import Selection
 from napari_spi.workflows.compare.engine import Row
 from napari_spi.workflows.compare.tables import caption, group_by
-from napari_spi.workflows.compare.withheld import (
-    FEWEST_PATTERNS,
-    Trial,
-    pilot_trial,
-)
+from napari_spi.workflows.compare.withheld import FEWEST_PATTERNS, Trial, pilot_trial
 
 Verdict = Literal["clearly", "somewhat", "hardly", "complete"]
 
@@ -43,10 +39,6 @@ class Outlook:
     withheld: dict[int, float]
     noise: float
 
-    @property
-    def sentence(self) -> str:
-        return _SENTENCES[self.verdict]
-
 
 @dataclass(frozen=True)
 class Advice:
@@ -57,7 +49,7 @@ class Advice:
     def sentences(self) -> str:
         case = self.best.case
         choice = ", ".join([case.label, *(caption(self.best, name) for name in case.values)])
-        return f"Recommended for {case.scene}: {choice}. {self.outlook.sentence}"
+        return f"Recommended for {case.scene}: {choice}. {_SENTENCES[self.outlook.verdict]}"
 
 
 def advise(rows: Sequence[Row], cancel: Event | None = None) -> list[Advice]:

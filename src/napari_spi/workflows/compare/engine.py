@@ -77,12 +77,8 @@ def run_cases(
 ) -> Generator[Row]:
     """Yield a row for each case as it finishes; one that fails does not end the others.
 
-    Parameters
-    ----------
-    store
-        A folder that keeps each finished case. With `reuse`, those in it are not run again.
-    cancel
-        Once set, the running case is dropped and no further row follows. Not for a cluster.
+    The folder `store` keeps each finished case; with `reuse`, those in it are not run again.
+    Setting `cancel` drops the running case and all that follow, except on a cluster.
     """
     alike: dict[str, list[Case]] = defaultdict(list)
     for case in cases:

@@ -15,29 +15,16 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.tables import write_csv
+from napari_spi.workflows.compare import tables
 from napari_spi.workflows.compare.engine import Row, display_image
 from napari_spi.workflows.compare.scenes import measure
-from napari_spi.workflows.compare.tables import (
-    SCORE_TITLES,
-    caption,
-    cell_text,
-    charts,
-    curves,
-    group_by,
-    means_table,
-    results_table,
-    score_names,
-    x_name,
-)
+from napari_spi.workflows.compare.tables import SCORE_TITLES, caption, cell_text, group_by
 
 Item = TypeVar("Item")
-
-MOST_LINES = 24
-
-FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
-
 Draw = Callable[[Any, Sequence[Row]], None]
 
+_MOST_LINES = 24
+_SUFFIXES = (".pdf", ".svg", ".png")
 _DPI = 300
 _TILE_PITCH = (1.1, 1.3)  # inches across and down, for a picture of one inch and its note
 _NAME_WIDTH = 0.8
@@ -75,7 +62,7 @@ class Axis(NamedTuple):
         return [self.places[x] for x in ordered], [points[x] for x in ordered]
 
 
-def tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
+def _tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
     """Return a line of tiles per scene and swept values: any ground truth, then each variant.
 
     The tiles of a line share one grey scale.
@@ -89,7 +76,7 @@ def tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
 
 def _subsample(items: Sequence[Item]) -> list[Item]:
     """Return all of `items`, or an even choice of as many as a figure has room for."""
-    count = min(len(items), MOST_LINES)
+    count = min(len(items), _MOST_LINES)
     return [items[index * len(items) // count] for index in range(count)]
 
 
@@ -147,8 +134,8 @@ def render_pictures(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _save(path: Path, rows: Sequence[Row], draw: Draw) -> None:
-    if path.suffix.lower() not in FIGURE_SUFFIXES:
-        raise SpiError(f"A figure's extension must be one of {', '.join(FIGURE_SUFFIXES)}.")
+    if path.suffix.lower() not in _SUFFIXES:
+        raise SpiError(f"A figure's extension must be one of {', '.join(_SUFFIXES)}.")
     with file_errors(f"save {path.name}"), atomic_path(path) as partial:
         _write(partial, path.suffix[1:].lower(), rows, draw)
 
@@ -166,8 +153,8 @@ def _write(target: Any, kind: str, rows: Sequence[Row], draw: Draw, dpi: int = _
 
 
 def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
-    scores = [name for name in score_names(rows) if name in _PLOTTED]
-    groups = charts(rows)
+    scores = [name for name in tables.score_names(rows) if name in _PLOTTED]
+    groups = tables.charts(rows)
     titles = _subsample(list(groups))
     figure.set(size_inches=(7.1, 0.4 + 2.2 * len(titles)), layout_engine="constrained")
     panels = figure.subplots(len(titles), len(scores), squeeze=False)
@@ -180,11 +167,11 @@ def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
 
 
 def _draw_score(axes: Any, rows: Sequence[Row], score: str) -> None:
-    lines = curves(rows, score)
+    lines = tables.curves(rows, score)
     axis = axis_for(x for points in lines.values() for x in points)
     for points, marker in zip(lines.values(), cycle("osD^vP*X<")):
         axes.plot(*axis.place(points), marker=marker, markersize=4, lw=0 if axis.ticks else 1)
-    axes.set(xlabel=x_name(rows), ylabel=SCORE_TITLES[score])
+    axes.set(xlabel=tables.x_name(rows), ylabel=SCORE_TITLES[score])
     if axis.ticks:
         axes.set_xticks(range(len(axis.ticks)), axis.ticks, rotation=30, ha="right")
         axes.set_xlim(-0.5, len(axis.ticks) - 0.5)
@@ -207,7 +194,7 @@ def _make_logarithmic(set_scale: Callable[[str], None], axis: Any) -> None:
 
 def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
     """All tiles share one pair of axes, measured in inches: a pair for each is slow to draw."""
-    lines = tile_lines(rows)
+    lines = _tile_lines(rows)
     titles = list(dict.fromkeys(tile.title for tiles in lines.values() for tile in tiles))
     across, down = _TILE_PITCH
     block_width = across * len(titles) + _NAME_WIDTH
@@ -225,23 +212,20 @@ def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
         name = "\n".join(part if len(part) <= 20 else f"…{part[-19:]}" for part in names)
         axes.text(left - 0.05, y, name, rotation=90, ha="right", va="center", ma="center")
         for tile in tiles:
-            _draw_tile(axes, tile, places[tile.title], y)
+            x = places[tile.title]
+            axes.text(x, y + 0.54, tile.note, ha="center", va="top")
+            if tile.image is not None:
+                dy, dx = np.divide(tile.image.shape[:2], 2 * max(tile.image.shape[:2]))
+                extent = (x - dx, x + dx, y + dy, y - dy)
+                axes.imshow(tile.image, "gray", vmin=0, vmax=1, interpolation="none", extent=extent)
         if line == 0:
             for title, x in places.items():
                 axes.text(x, -0.05, textwrap.fill(title, 16), ha="center", va="bottom")
 
 
-def _draw_tile(axes: Any, tile: Tile, x: float, y: float) -> None:
-    axes.text(x, y + 0.54, tile.note, ha="center", va="top")
-    if tile.image is not None:
-        down, across = np.divide(tile.image.shape[:2], 2 * max(tile.image.shape[:2]))
-        extent = (x - across, x + across, y + down, y - down)
-        axes.imshow(tile.image, "gray", vmin=0, vmax=1, interpolation="none", extent=extent)
-
-
 def open_store(folder: Path, *, overwrite: bool = False) -> Path:
     """Return the subfolder of finished rows. Refuses to report over files that are not ours."""
-    if folder.suffix.lower() in (".csv", *FIGURE_SUFFIXES):
+    if folder.suffix.lower() in (".csv", *_SUFFIXES):
         raise SpiError(f"A study writes several files, so name a folder instead of {folder.name}.")
     store = folder / "rows"
     taken = [path for pattern in _REPORT_FILES for path in folder.glob(pattern)]
@@ -257,8 +241,8 @@ def open_store(folder: Path, *, overwrite: bool = False) -> Path:
 
 def write_report(folder: Path, rows: Sequence[Row]) -> None:
     """Write every row, the means over scenes, and each grid's figures."""
-    write_csv(folder / "results.csv", *results_table(rows))
-    write_csv(folder / "means.csv", *means_table(rows))
+    write_csv(folder / "results.csv", *tables.results_table(rows))
+    write_csv(folder / "means.csv", *tables.means_table(rows))
     for name, members in group_by(rows, lambda row: row.case.grid).items():
         if any(row.scores for row in members):
             stem = re.sub(r"\W+", "-", name)

@@ -71,11 +71,6 @@ class Grid:
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
-    def sources(self) -> dict[str, Source | None]:
-        """The scenes by name; None stands for a built-in one."""
-        return dict(self.scenes) if isinstance(self.scenes, Mapping) else dict.fromkeys(self.scenes)
-
 
 @dataclass(frozen=True)
 class Study:
@@ -90,11 +85,7 @@ class Study:
         return heeded_options(variant for grid in self.grids for variant in grid.variants)
 
     def only(
-        self,
-        *,
-        grids: Collection[str] = (),
-        variants: Collection[str] = (),
-        scenes: Scenes = (),
+        self, *, grids: Collection[str] = (), variants: Collection[str] = (), scenes: Scenes = ()
     ) -> Self:
         """Return the study with just these grids and variants, on these scenes; empty means all.
 
@@ -150,29 +141,17 @@ def _check_known(what: str, names: Collection[str], known: list[str]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One method on one measurement.
-
-    Attributes
-    ----------
-    values
-        The swept values, as the table shows them.
-    source
-        A picture, a real measurement, or None for the built-in scene of that name.
-    settings
-        How to simulate the measurement; None for a real one.
-    key
-        Equal for two cases that must give the same result, whatever they are called.
-    """
+    """One method on one measurement."""
 
     grid: str
     scene: str
     label: str
-    values: Mapping[str, Any]
-    source: Source | None
-    settings: SceneSettings | None
+    values: Mapping[str, Any]  # the swept ones, as the table shows them
+    source: Source | None  # None for the built-in scene of that name
+    settings: SceneSettings | None  # of the simulation; None for a real measurement
     method: str
     options: Mapping[str, Any]
-    key: str
+    key: str  # equal for two cases that must give the same result, whatever they are called
 
 
 def list_cases(study: Study) -> list[Case]:
@@ -194,7 +173,7 @@ def _grid_cases(grid: Grid) -> Iterator[Case]:
     labels = [variant.label for variant in grid.variants]
     if len(set(labels)) < len(labels):
         raise SpiError(f"Two variants have the same label among: {'; '.join(labels)}.")
-    sources = grid.sources
+    sources = grid.scenes if isinstance(grid.scenes, Mapping) else dict.fromkeys(grid.scenes)
     fingerprints = {name: _fingerprint(name, source) for name, source in sources.items()}
     method_of, method_digest = cache(get_method), cache(_method_digest)  # both may read files
     for combination in product(*map(dict.fromkeys, grid.sweep.values())):

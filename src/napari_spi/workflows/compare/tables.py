@@ -39,21 +39,22 @@ class Table(NamedTuple):
 
         return [*filter(varies, range(len(self.header)))]
 
+    def text(self) -> str:
+        columns = []
+        for index in self.telling_columns():
+            name = self.header[index]
+            cells = [name, *(cell_text(name, line[index]) for line in self.rows)]
+            pad, width = str.rjust if name in SCORE_TITLES else str.ljust, max(map(len, cells))
+            columns.append([pad(cell, width) for cell in cells])
+        return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
 
 def results_table(rows: Sequence[Row]) -> Table:
-    """Return one line per row."""
     swept, scores = swept_names(rows), score_names(rows)
-    lines = [
-        [
-            row.case.grid,
-            row.case.scene,
-            row.case.label,
-            *map(row.case.values.get, swept),
-            *map(row.scores.get, scores),
-            row.error,
-        ]
-        for row in rows
-    ]
+    lines = []
+    for row in rows:
+        numbers = [*map(row.case.values.get, swept), *map(row.scores.get, scores)]
+        lines.append([row.case.grid, row.case.scene, row.case.label, *numbers, row.error])
     return Table(["grid", "scene", "method", *swept, *scores, "error"], lines)
 
 
