@@ -7,9 +7,9 @@ from napari_spi.scenes.drawings import GENERATORS
 from napari_spi.scenes.training import ScenePool, image_paths, reductions
 
 
-@pytest.mark.parametrize("kind", GENERATORS)
-def test_drawings_repeat_with_their_seed_and_are_not_blank(kind):
-    first, again, other = (GENERATORS[kind](np.random.default_rng(s), 64) for s in (1, 1, 2))
+@pytest.mark.parametrize("draw", GENERATORS)
+def test_drawings_repeat_with_their_seed_and_are_not_blank(draw):
+    first, again, other = (draw(np.random.default_rng(s), 64) for s in (1, 1, 2))
     assert first.shape == (64, 64, 3)
     assert 0 <= first.min() < first.max() <= 1
     np.testing.assert_array_equal(first, again)

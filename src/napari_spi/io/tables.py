@@ -26,7 +26,7 @@ def write_csv(
     """
     path = Path(path)
     with file_errors(f"save {path.name}"), _started(path, header) as file:
-        _writer(file).writerows(map(_cell, row) for row in rows)
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
 
 
 def write_columns(path: Path, header: Iterable[str], axis: np.ndarray, table: np.ndarray) -> None:
@@ -44,12 +44,8 @@ def write_columns(path: Path, header: Iterable[str], axis: np.ndarray, table: np
 def _started(path: Path, header: Iterable[Any]) -> Iterator[TextIO]:
     # Without the byte order mark, Excel garbles µ and accents.
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
-        _writer(file).writerow(map(_cell, header))
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, header))
         yield file
-
-
-def _writer(file: TextIO) -> Any:
-    return csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
 
 
 def _cell(value: Any) -> Any:

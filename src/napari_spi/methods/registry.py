@@ -16,8 +16,7 @@ ENTRY_POINT_GROUP = "napari_spi.methods"
 
 def method_names() -> list[str]:
     """Return the name of every method, without importing any."""
-    others = _other_methods()
-    return [*_builtin_names(), *sorted(others.keys() - _builtin_names())]
+    return [*_builtin_names(), *sorted(_other_methods().keys() - _builtin_names())]
 
 
 def get_method(name: str | None = None) -> Method:

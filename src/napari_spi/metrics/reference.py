@@ -87,10 +87,21 @@ def ssim(picture: Scored, reference: Scored, *, data_range: float) -> float:
     >>> round(ssim(np.eye(8), np.eye(8), data_range=1), 3)
     1.0
     """
+    from scipy.ndimage import minimum_filter
+    from skimage.metrics import structural_similarity
+
     _check_range(data_range)
-    total, count = 0.0, 0
-    for block in _zeroed_blocks(picture, reference):
-        windows = _similarities(*block, data_range)
+    total, count, edge = 0.0, 0, SSIM_WINDOW // 2
+    inside = np.s_[:, edge:-edge, edge:-edge]
+    for ours, theirs, known in _zeroed_blocks(picture, reference):
+        if min(ours.shape[1:]) < SSIM_WINDOW:
+            raise SpiError(f"SSIM needs pictures of at least {SSIM_WINDOW} pixels a side.")
+        # One call on the bands laid end to end is quicker than one for each.
+        strips = (bands.reshape(-1, ours.shape[-1]) for bands in (theirs, ours))
+        _, local = structural_similarity(*strips, data_range=data_range, full=True)
+        windows = local.reshape(ours.shape)[inside]
+        if not known.all():  # leave out the windows that hold a masked value
+            windows = windows[minimum_filter(known, SSIM_WINDOW, axes=(1, 2))[inside]]
         total, count = total + windows.sum(), count + windows.size
     return _mean(total, count)
 
@@ -231,25 +242,6 @@ def _zeroed_blocks(
         if not known.all():
             both[:, ~known] = 0
         yield both[0], both[1], known
-
-
-def _similarities(
-    ours: np.ndarray, theirs: np.ndarray, known: np.ndarray, data_range: float
-) -> np.ndarray:
-    """Return the SSIM of every window that lies inside one band and holds no masked value."""
-    from scipy.ndimage import minimum_filter
-    from skimage.metrics import structural_similarity
-
-    if min(ours.shape[1:]) < SSIM_WINDOW:
-        raise SpiError(f"SSIM needs pictures of at least {SSIM_WINDOW} pixels a side.")
-    # One call on the bands laid end to end is quicker than one for each.
-    strips = (bands.reshape(-1, ours.shape[-1]) for bands in (theirs, ours))
-    local = structural_similarity(*strips, data_range=data_range, full=True)[1].reshape(ours.shape)
-    edge = SSIM_WINDOW // 2
-    inside = np.s_[:, edge:-edge, edge:-edge]
-    if known.all():
-        return local[inside]
-    return local[inside][minimum_filter(known, SSIM_WINDOW, axes=(1, 2))[inside]]
 
 
 def _mean(total: float, count: int) -> float:

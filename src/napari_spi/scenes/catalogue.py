@@ -100,7 +100,7 @@ def infrared_cube(shape: tuple[int, int]) -> Cube:
         raise SpiError(f"The infrared scene goes up to 512×512, not {shape[0]}×{shape[1]}.")
     wavelengths = np.linspace(880, 1600, BANDS)
     spectra = np.array([_spectrum(wavelengths, *entry) for entry in MATERIALS.values()], np.float32)
-    return Cube(np.tensordot(spectra.T, _shares(shape), 1), wavelengths)
+    return Cube(np.tensordot(spectra.T, _abundances(shape), 1), wavelengths)
 
 
 def _spectrum(
@@ -112,7 +112,7 @@ def _spectrum(
     return spectrum
 
 
-def _shares(shape: tuple[int, int]) -> np.ndarray:
+def _abundances(shape: tuple[int, int]) -> np.ndarray:
     """Return how much of each material's spectrum each pixel holds, (materials, rows, cols)."""
     y, x = np.meshgrid(*(np.linspace(0, 1, side * _SUBPIXELS) for side in shape), indexing="ij")
     drop, ring = np.hypot(y - 0.28, x - 0.68), np.hypot(y - 0.72, x - 0.27)

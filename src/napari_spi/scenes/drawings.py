@@ -1,7 +1,6 @@
 """Random drawings. Each takes a generator and a side, and returns (side, side, 3) from 0 to 1."""
 
 import string
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import ndimage
 
 _FINE = 3  # shapes are drawn this many times larger, so that edges fall between pixels
 _LETTERS = list(string.ascii_letters + string.digits + "aeinorst" * 4 + " " * 16)
+_font = cache(ImageFont.load_default)
 
 Colour = tuple[int, ...]
 
@@ -65,8 +65,9 @@ def chart(rng: np.random.Generator, side: int) -> np.ndarray:
             upright = rng.random() < 0.5
             draw.rectangle(box, paper)
             for near in range(0, length, 2 * width):
-                bar = (near, 0, near + width - 1, length - 1)
-                draw.rectangle(tuple(np.add(bar if upright else _swap(bar), (x, y, x, y))), colour)
+                far, end = near + width - 1, length - 1
+                bar = (near, 0, far, end) if upright else (0, near, end, far)
+                draw.rectangle(tuple(np.add(bar, (x, y, x, y))), colour)
         elif shape < 0.75:
             draw.rectangle(box, colour)
         elif shape < 0.9:
@@ -107,13 +108,8 @@ def beads(rng: np.random.Generator, side: int) -> np.ndarray:
     return _reduce(canvas, rng)
 
 
-GENERATORS: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
-    "dead leaves": dead_leaves,
-    "text": text,
-    "chart": chart,
-    "cells": cells,
-    "beads": beads,
-}
+# With each one's share of the training scenes.
+GENERATORS = {dead_leaves: 0.56, text: 0.11, chart: 0.14, cells: 0.1, beads: 0.09}
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -161,10 +157,6 @@ def _outline(
     return (_FINE * points).view(np.float64).tolist()
 
 
-def _swap(box: tuple[int, int, int, int]) -> tuple[int, int, int, int]:
-    return box[1], box[0], box[3], box[2]
-
-
 def _colour(rng: np.random.Generator) -> Colour:
     tinted = rng.random() * np.exp(rng.normal(0, 0.4 * rng.random() + 0.05, 3))
     return tuple((255 * tinted.clip(0, 1)).astype(int))
@@ -174,8 +166,3 @@ def _contrasting(rng: np.random.Generator) -> tuple[Colour, Colour]:
     dark, light = (tuple(level // 3 for level in _colour(rng)) for _ in range(2))
     light = tuple(255 - level for level in light)
     return (dark, light) if rng.random() < 0.5 else (light, dark)
-
-
-@cache
-def _font(height: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(height)

@@ -9,7 +9,6 @@ from PIL import Image
 from napari_spi.errors import SpiError
 from napari_spi.scenes.drawings import GENERATORS, clouds
 
-_SHARES = {"dead leaves": 0.56, "text": 0.11, "chart": 0.14, "cells": 0.1, "beads": 0.09}
 _REDUCTIONS_IN_ALL = 3000  # a large folder gets fewer of each image, which bounds the memory
 
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
@@ -88,8 +87,8 @@ class ScenePool:
         scene = self._generated[index]
         if scene is None:
             rng = np.random.default_rng([self._seed, index])
-            kind = rng.choice(list(_SHARES), p=list(_SHARES.values()))
-            scene = self._generated[index] = GENERATORS[kind](rng, self._side).astype(np.float16)
+            draw = list(GENERATORS)[rng.choice(len(GENERATORS), p=list(GENERATORS.values()))]
+            scene = self._generated[index] = draw(rng, self._side).astype(np.float16)
         return scene
 
 
@@ -124,10 +123,8 @@ def reductions(path: Path, side: int, most: int = len(_ZOOMS)) -> list[np.ndarra
     """Return up to `most` copies (rows, cols, 3) from 0 to 1; the smallest is `side` across."""
     planes = _planes(path, round(side * _ZOOMS[most - 1]))
     short = min(planes[0].size)
-    copies = []
-    for index, target in enumerate(
-        sorted({max(side, min(short, side * z)) for z in _ZOOMS[:most]})
-    ):
+    copies, targets = [], sorted({max(side, min(short, side * z)) for z in _ZOOMS[:most]})
+    for index, target in enumerate(targets):
         width, height = (round(length * target / short) for length in planes[0].size)
         resized = [plane.resize((width, height), _FILTERS[index % 3]) for plane in planes]
         copy = np.dstack([np.asarray(plane) for plane in resized]).astype(np.float16)

@@ -100,22 +100,18 @@ def _read(path: Path) -> Readings | Patterns:
         return _patterns(chain([first], contents))
     if isinstance(first, Trace):
         means = np.array([trace.data.mean(axis=1) for trace in chain([first], contents)])
-        return Readings(_narrow(means), metadata={"columns": list(first.channels)})
+        return Readings(means.squeeze(), metadata={"columns": list(first.channels)})
     check_memory(2 * len(files) * first.data.nbytes)
     rows = [first.data.ravel()]
     for content in contents:
         rows.append(content.data.ravel())
         if first.wavelengths is not None:
             shared_axis([first.wavelengths, content.wavelengths], "spectra")
-    return Readings(_narrow(np.stack(rows)), first.wavelengths)
+    return Readings(np.stack(rows).squeeze(), first.wavelengths)
 
 
 def _patterns(pictures: Iterator[Picture]) -> Patterns:
     return patterns_from_images(picture.data for picture in pictures)
-
-
-def _narrow(table: np.ndarray) -> np.ndarray:
-    return table[:, 0] if table.shape[1] == 1 else table
 
 
 def _alike(files: list[Path]) -> Iterator[Any]:
@@ -135,9 +131,8 @@ def _description(content: Any, file: Path) -> str:
     if isinstance(content, Picture) and content.kind == "grey":
         return "an image of {}×{}".format(*content.data.shape)
     if isinstance(content, Readings) and (content.data.ndim == 1 or len(content) == 1):
-        return f"{content.data.size} value(s)" + (
-            "" if content.wavelengths is None else " of a spectrum"
-        )
+        of_what = "" if content.wavelengths is None else " of a spectrum"
+        return f"{content.data.size} value(s){of_what}"
     raise SpiError(f"{file.name} is not one reading, spectrum, trace or grey pattern image.")
 
 

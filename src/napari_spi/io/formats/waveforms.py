@@ -1,6 +1,7 @@
 """The binary waveform files of Keysight, LeCroy, Rigol, Tektronix and National Instruments."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +32,6 @@ _TDMS_LEAD_IN = 28
 _TDMS_BIG_ENDIAN = 1 << 6
 
 
-def _claims_isf(path: Path, head: bytes) -> bool:
-    return bool(re.match(rb"\s*:WFM", head, re.IGNORECASE))
-
-
 def _read_isf(path: Path) -> Trace:
     """Tektronix ISF: a preamble of settings, then one block of samples."""
     content = path.read_bytes()
@@ -62,7 +59,7 @@ def _read_isf(path: Path) -> Trace:
     return Trace(volts, time, (setting("WFI") or "CH1",))
 
 
-ISF = Format(_claims_isf, _read_isf)
+ISF = Format(lambda path, head: bool(re.match(rb"\s*:WFM", head, re.IGNORECASE)), _read_isf)
 
 
 def _read_trc(path: Path) -> Trace:
@@ -124,7 +121,7 @@ def _read_bin(path: Path) -> Trace:
     content = path.read_bytes()
     wide = content[2:4] == b"03"  # Sizes have 64 bits.
     offset = 16 if wide else 12
-    segments: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+    segments: dict[str, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
     for index in range(number(content, "<u4", offset - 4)):
         length, _, buffers, points = take(content, "<i4", offset, 4).tolist()
         if length < _SHORTEST_HEADER:
@@ -136,9 +133,7 @@ def _read_bin(path: Path) -> Trace:
             if kind == _VOLTS:
                 name = header[_LABEL].split(b"\0")[0].decode("latin-1").strip() or str(index + 1)
                 time = _bin_time(header, points, rigol=content.startswith(b"RG"))
-                segments.setdefault(f"CH{name}" if name.isdigit() else name, []).append(
-                    (time, volts)
-                )
+                segments[f"CH{name}" if name.isdigit() else name].append((time, volts))
     if not segments:
         raise SpiError("It holds no analogue channel.")
     joined = [np.hstack(parts) for parts in segments.values()]

@@ -79,17 +79,14 @@ class UNet(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         rows, cols = images.shape[-2:]
-        features, skips = self._padded(images), []
+        # The sides must halve evenly, and never down to a single pixel.
+        down, right = (max(-n % self._multiple, 2 * self._multiple - n) for n in (rows, cols))
+        if down or right:
+            images = functional.pad(images, (0, right, 0, down), "replicate")
+        features, skips = images, []
         for level in self.encoder:
             skips.append(features := level(features))
         skips.pop()
         for up, level in zip(self.ups, self.decoder, strict=True):
             features = level(torch.cat([up(features), skips.pop()], dim=1))
         return self.head(features)[..., :rows, :cols]
-
-    def _padded(self, images: torch.Tensor) -> torch.Tensor:
-        """Extend the sides so that they halve evenly, and never down to a single pixel."""
-        rows, cols = (
-            max(-side % self._multiple, 2 * self._multiple - side) for side in images.shape[-2:]
-        )
-        return functional.pad(images, (0, cols, 0, rows), "replicate") if rows or cols else images

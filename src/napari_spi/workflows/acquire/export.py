@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Generator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from napari_spi.data.layout import Encoding, exposures_per_pattern
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.frames import MAX_MODULATOR_SIDE, Area, Placement, pair_frames
 from napari_spi.io.atomic import partial_path
 from napari_spi.io.formats.pattern_list import NAME, list_text
@@ -60,7 +61,8 @@ def export_patterns(
     }
     folder = folder.resolve()
     partial = partial_path(folder)
-    try:
+    with file_errors(f"write the patterns to {folder}"), ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, partial, ignore_errors=True)
         partial.mkdir(parents=True)
         for index in range(len(patterns)):
             for offset, frame in enumerate(pair_frames(patterns[index : index + 1])[:each]):
@@ -73,10 +75,6 @@ def export_patterns(
                 file.rename(folder / file.name)
         else:
             partial.rename(folder)
-    except OSError as error:
-        raise SpiError(f"Cannot write the patterns to {folder}: {error.strerror}.") from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
     return count
 
 

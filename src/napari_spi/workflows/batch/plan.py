@@ -85,11 +85,6 @@ class Job:
     optional: bool = False
 
 
-def output_suffixes() -> list[str]:
-    """Return the extensions that can hold a picture."""
-    return sorted({suffix for entry in all_formats() for suffix in entry.suffixes} - {".csv"})
-
-
 def plan(
     inputs: Sequence[Path], output: Path, suffix: str | None = None, finder: Finder | None = None
 ) -> list[Job]:
@@ -111,7 +106,8 @@ def plan(
     >>> [job.target.name for job in plan([Path("a.csv"), Path("b.csv")], Path("out"), ".tif")]
     ['a.tif', 'b.tif']
     """
-    known, finder = output_suffixes(), finder or Finder()
+    finder = finder or Finder()
+    known = sorted({each for entry in all_formats() for each in entry.suffixes} - {".csv"})
     one_file = output.suffix.lower() in known and not output.is_dir()
     alone = len(inputs) == 1 and not finder.is_campaign(inputs[0])
     if output.suffix and alone and not (suffix or output.is_dir()):

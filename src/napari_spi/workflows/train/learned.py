@@ -21,7 +21,7 @@ from napari_spi.workflows.train.trainers import Job, LearnedTraining, Progress, 
 CHECKPOINT_EVERY = 250
 _GENERATED = 4000
 _WARM_UP_STEPS, _COOL_DOWN_SHARE = 50, 0.6
-_GOOD_ENOUGH = 1e-4  # a squared error, relative to the image's range: 40 dB
+_ERROR_FLOOR = 1e-4  # a squared error, relative to the image's range: 40 dB
 _BETAS = (0.92, 0.99)
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
@@ -99,7 +99,7 @@ def _loss(estimate: Tensor, truth: Tensor) -> Tensor:
     """Return minus the mean PSNR in dB, softly capped, so that easy and hard images count alike."""
     error, values = (estimate - truth).square().mean((1, 2, 3)), truth.flatten(1)
     span = (values.amax(1) - values.amin(1)).clamp(min=1)
-    return 10 * torch.log10(error / span**2 + _GOOD_ENOUGH).mean()
+    return 10 * torch.log10(error / span**2 + _ERROR_FLOOR).mean()
 
 
 def _write(path: Path, tensors: dict[str, Tensor]) -> None:

@@ -21,24 +21,12 @@ from napari_spi.scenes.training import image_paths
 
 @dataclass(frozen=True)
 class Job:
-    """What to train on, and where the result goes.
+    """What to train on, and where the result goes."""
 
-    Attributes
-    ----------
-    scenes
-        The user's pictures: files, or folders of them. Empty stands for generated scenes.
-    output
-        Where to write. None stands for the trainer's place in the user's cache.
-    patterns
-        The pattern set, for a trainer that is tied to one.
-    pictures
-        Further scenes, already in memory, for a trainer that takes them.
-    """
-
-    scenes: tuple[Path, ...] = ()
-    output: Path | None = None
-    patterns: Patterns | None = None
-    pictures: tuple[Picture, ...] = ()
+    scenes: tuple[Path, ...] = ()  # pictures, or folders of them; empty for generated scenes
+    output: Path | None = None  # None for the trainer's place in the user's cache
+    patterns: Patterns | None = None  # for a trainer that is tied to one set
+    pictures: tuple[Picture, ...] = ()  # further scenes, already in memory
 
     def images(self) -> list[Path]:
         """Return the files among `scenes`, and the images in its folders."""
@@ -64,33 +52,18 @@ Training = Generator[Progress, None, Path]
 class Trainer:
     """A registry entry. Only `train` may import torch.
 
-    Attributes
-    ----------
-    name, summary
-        The method that uses the result, and a sentence on what is trained.
-    settings
-        Its `Settings` class, whose options become flags and form fields.
-    train
-        A generator function (job, settings). It yields after each step, saves at the very end so
-        that closing it early writes nothing, and returns the path that it wrote.
-    option
-        The option of the method that takes that path.
-    needs
-        The fields of `Job` that must be given.
-    folder
-        Whether the result is a folder rather than one safetensors file.
-    pictures
-        Whether it takes `Job.pictures`, such as layers.
+    `train` yields after each step, saves at the very end so that closing it early writes nothing,
+    and returns the path that it wrote.
     """
 
-    name: str
+    name: str  # of the method that uses the result
     summary: str
-    settings: type[Any]
+    settings: type[Any]  # a `Settings` class, whose options become flags and form fields
     train: Callable[[Job, Any], Training]
-    option: str = "weights"
-    needs: tuple[str, ...] = ()
-    folder: bool = False
-    pictures: bool = False
+    option: str = "weights"  # the option of the method that takes the result's path
+    needs: tuple[str, ...] = ()  # the fields of `Job` that must be given
+    folder: bool = False  # whether the result is a folder rather than one safetensors file
+    pictures: bool = False  # whether it takes `Job.pictures`, such as layers
 
     def start(self, job: Job, **values: Any) -> Training:
         """Check the job and the options, and return the steps to iterate over."""
@@ -101,7 +74,14 @@ class Trainer:
             if not path.exists():
                 raise SpiError(f"There is no file or folder {path}.")
         if job.output:
-            _check_output(job.output)
+            if job.output.exists():
+                raise SpiError(
+                    f"{job.output} exists already; choose another name, or delete it first."
+                )
+            # Fail now, not after the training. On Windows, tempfile would retry for hours.
+            with file_errors(f"write {job.output}"):
+                job.output.touch(exist_ok=False)
+                job.output.unlink()
         return self.train(job, self.settings.from_values(values))
 
     def run(
@@ -114,16 +94,6 @@ class Trainer:
                 watch(next(steps))
             except StopIteration as end:
                 return end.value
-
-
-def _check_output(output: Path) -> None:
-    """Refuse now what could otherwise fail, or destroy a model, only after the training."""
-    if output.exists():
-        raise SpiError(f"{output} exists already; choose another name, or delete it first.")
-    # On Windows, tempfile would retry for hours in a folder that it may not write to.
-    with file_errors(f"write {output}"):
-        output.touch(exist_ok=False)
-        output.unlink()
 
 
 def patterns_of(content: object) -> Patterns:

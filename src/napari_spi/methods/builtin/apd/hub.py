@@ -4,6 +4,7 @@ Only JSON and safetensors files are read.
 """
 
 import json
+import math
 import re
 import threading
 import time
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import huggingface_hub
+import huggingface_hub as hub
 from huggingface_hub import constants
 from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 from huggingface_hub.utils import tqdm
@@ -96,15 +97,41 @@ def locate(model: str, report: Callable[[float], T]) -> Generator[T, None, Model
 
 
 def _download(model: str, report: Callable[[float], T]) -> Generator[T, None, ModelFiles]:
+    """Fill the cache on another thread, so that the caller can show progress and be cancelled."""
     # A firewall may never answer, and the Hub's client would wait or retry for minutes.
-    deadline = time.monotonic() + constants.HF_HUB_ETAG_TIMEOUT
-    download = _Download(model)
-    download.start()
-    download.join(_POLL_SECONDS)
-    while download.is_alive() and (download.answered or time.monotonic() < deadline):
-        yield report(download.fraction)
-        download.join(_POLL_SECONDS)
-    outcome = download.outcome
+    deadline, fraction = time.monotonic() + constants.HF_HUB_ETAG_TIMEOUT, 0.0
+    ended: list[ModelFiles | Exception] = []
+
+    class Bar(tqdm):
+        received = 0.0  # counted here, since a bar with no terminal counts nothing
+
+        def update(self, n: float | None = 1) -> Any:
+            nonlocal fraction
+            self.received += n or 0
+            fraction = min(1, self.received / self.total) if self.total else 0
+            return super().update(n)
+
+    def fetch() -> None:
+        nonlocal deadline
+        try:
+            hub.model_info(model, revision="main", timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            deadline = math.inf
+            folder = _configurations(model, offline=False)
+            files = ModelFiles.of(folder, model)  # before gigabytes of an unsuitable model arrive
+            with suppress(RemoteEntryNotFoundError):  # `with_weights` explains that
+                name = files.weights.relative_to(folder).as_posix()
+                hub.hf_hub_download(model, name, tqdm_class=Bar)
+            ended.append(files)
+        except Exception as error:  # the Hub's client passes on whatever its HTTP library raises
+            ended.append(error)
+
+    thread = threading.Thread(target=fetch, daemon=True)
+    thread.start()
+    thread.join(_POLL_SECONDS)
+    while thread.is_alive() and time.monotonic() < deadline:
+        yield report(fraction)
+        thread.join(_POLL_SECONDS)
+    outcome = ended[0] if ended else TimeoutError()
     if isinstance(outcome, ModelFiles):
         return outcome
     if isinstance(outcome, SpiError):
@@ -117,43 +144,5 @@ def _download(model: str, report: Callable[[float], T]) -> Generator[T, None, Mo
     ) from outcome
 
 
-class _Download(threading.Thread):
-    """Fills the cache beside its caller, which can thus show progress and be cancelled."""
-
-    def __init__(self, model: str) -> None:
-        super().__init__(daemon=True)
-        self._model = model
-        self.answered, self.fraction = False, 0.0
-        self.outcome: ModelFiles | Exception = TimeoutError()  # until it ends
-
-    def run(self) -> None:
-        try:
-            self.outcome = self._fetch()
-        except Exception as error:  # the Hub's client passes on whatever its HTTP library raises
-            self.outcome = error
-
-    def _fetch(self) -> ModelFiles:
-        download, model = self, self._model
-
-        class Bar(tqdm):
-            received = 0.0  # counted here, since a bar with no terminal counts nothing
-
-            def update(self, n: float | None = 1) -> Any:
-                self.received += n or 0
-                download.fraction = min(1, self.received / self.total) if self.total else 0
-                return super().update(n)
-
-        huggingface_hub.model_info(model, revision="main", timeout=constants.HF_HUB_ETAG_TIMEOUT)
-        self.answered = True
-        folder = _configurations(model, offline=False)
-        files = ModelFiles.of(folder, model)  # before gigabytes of an unsuitable model arrive
-        with suppress(RemoteEntryNotFoundError):  # `with_weights` explains that
-            name = files.weights.relative_to(folder).as_posix()
-            huggingface_hub.hf_hub_download(model, name, tqdm_class=Bar)
-        return files
-
-
 def _configurations(model: str, offline: bool) -> Path:
-    return Path(
-        huggingface_hub.snapshot_download(model, allow_patterns="*.json", local_files_only=offline)
-    )
+    return Path(hub.snapshot_download(model, allow_patterns="*.json", local_files_only=offline))

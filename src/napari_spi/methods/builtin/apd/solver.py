@@ -8,7 +8,7 @@ import numpy as np
 from napari_spi.errors import SpiError
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.apd import PIXELS_PER_SIGNAL, ApdOptions
-from napari_spi.methods.builtin.apd.hub import ModelFiles, locate
+from napari_spi.methods.builtin.apd.hub import locate
 from napari_spi.methods.builtin.apd.physics import Physics
 from napari_spi.methods.networks import tv_image
 
@@ -18,14 +18,15 @@ _NEGLIGIBLE_ERROR = 1e-3
 
 
 def solve(problem: Problem, options: ApdOptions) -> Iterator[Step]:
-    _check_size(problem, options)
+    patterns, most = problem.patterns, int(_LARGEST_GRID**2 / PIXELS_PER_SIGNAL)
+    if patterns.pixels > _LARGEST_GRID**2 and (len(patterns) > most or not options.fast):
+        raise SpiError(
+            f"Above {_LARGEST_GRID}×{_LARGEST_GRID} pixels, apd needs the option fast and at most "
+            f"{most} patterns; use fewer, or the method learned."
+        )
     files = yield from locate(
         options.model, lambda part: Step(problem.start, part, note="Downloading the model…")
     )
-    yield from _diffuse(problem, options, files)
-
-
-def _diffuse(problem: Problem, options: ApdOptions, files: ModelFiles) -> Iterator[Step]:
     # These take seconds to import, which a missing model should not wait for.
     from napari_spi.methods.builtin.apd.model import inference_model
     from napari_spi.methods.builtin.apd.sampler import Sampler
@@ -57,16 +58,6 @@ def _diffuse(problem: Problem, options: ApdOptions, files: ModelFiles) -> Iterat
                 yield Step(estimate, done / total, spread=spread)
     if done < total:
         yield Step(estimate, spread=spread)
-
-
-def _check_size(problem: Problem, options: ApdOptions) -> None:
-    most = int(_LARGEST_GRID**2 / PIXELS_PER_SIGNAL)
-    patterns = problem.patterns
-    if patterns.pixels > _LARGEST_GRID**2 and (len(patterns) > most or not options.fast):
-        raise SpiError(
-            f"Above {_LARGEST_GRID}×{_LARGEST_GRID} pixels, apd needs the option fast and at most "
-            f"{most} patterns; use fewer, or the method learned."
-        )
 
 
 def _steps_per_image(problem: Problem, options: ApdOptions) -> np.ndarray:

@@ -41,7 +41,7 @@ def speed_up(network: nn.Module, device: torch.device) -> None:
     for name, layer in network.named_children():
         if isinstance(layer, Attention):
             setattr(network, name, WindowedAttention(layer))
-        elif device.type == "cpu" and isinstance(layer, nn.Conv2d) and suits_winograd(layer):
+        elif device.type == "cpu" and isinstance(layer, nn.Conv2d) and _suits_winograd(layer):
             setattr(network, name, WinogradConvolution(layer))
         else:
             speed_up(layer, device)
@@ -69,7 +69,7 @@ def _window(side: int) -> int:
     return next((size for size in range(_SMALLEST_WINDOW, side) if side % size == 0), side)
 
 
-def suits_winograd(layer: nn.Conv2d) -> bool:
+def _suits_winograd(layer: nn.Conv2d) -> bool:
     return (
         layer.kernel_size == (3, 3)
         and layer.stride == layer.padding == layer.dilation == (1, 1)

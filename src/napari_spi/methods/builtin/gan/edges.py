@@ -14,7 +14,7 @@ _TYPICAL = 0.05  # the gradient at which the penalty pulls as hard as total vari
 _WINDOW = 5  # side of the binomial window, in pixels
 _SHARPENING = 0.5  # makes up for the fine detail that differences over 2×2 pixels understate
 _CHEQUER = 0.15  # weight of the chequerboard, which those differences miss altogether
-_BRIGHTNESS = 0.5  # brightness edges count this much, against colour edges
+_LUMINANCE_WEIGHT = 0.5  # brightness edges count this much, against colour edges
 
 
 class _Term(NamedTuple):
@@ -32,7 +32,7 @@ class _Term(NamedTuple):
 
 _ACROSS = _Term(power=0.35, flat=0.008, weight=1.0)  # the larger eigenvalue
 _ALONG = _Term(power=0.8, flat=0.003, weight=1.5)  # the smaller one
-_UPRIGHT = _Term(power=0.5, flat=0.003, weight=0.4)  # steps along rows and columns; keeps corners
+_AXIAL = _Term(power=0.5, flat=0.003, weight=0.4)  # steps along rows and columns; keeps corners
 
 
 def edge_penalty(images: torch.Tensor, shares: torch.Tensor | None = None) -> torch.Tensor:
@@ -42,13 +42,13 @@ def edge_penalty(images: torch.Tensor, shares: torch.Tensor | None = None) -> to
     proportion. The value is that of a quadratic with the penalty's gradient, which is less work.
     """
     if images.shape[1] > 1:
-        images = images - (1 - _BRIGHTNESS) * images.mean(1, keepdim=True)
+        images = images - (1 - _LUMINANCE_WEIGHT) * images.mean(1, keepdim=True)
     tensors = _gradient_products(images.lerp(_blurred(images, 3), -_SHARPENING))
     with torch.no_grad():
         edges = tensors if shares is None else torch.tensordot(shares, tensors, 1)[None]
-        stiffness = _blurred(_stiffness(_blurred(edges, _WINDOW)), _WINDOW)
-        stiffness[:, :2] += _UPRIGHT.slope(edges[:, :2])
-    return (tensors * stiffness).sum((1, 2, 3))
+        diffusivity = _blurred(_diffusivity(_blurred(edges, _WINDOW)), _WINDOW)
+        diffusivity[:, :2] += _AXIAL.slope(edges[:, :2])
+    return (tensors * diffusivity).sum((1, 2, 3))
 
 
 def _gradient_products(images: torch.Tensor) -> torch.Tensor:
@@ -60,7 +60,7 @@ def _gradient_products(images: torch.Tensor) -> torch.Tensor:
     return torch.stack([x * x + chequer, y * y + chequer, x * y], 1).sum(2)
 
 
-def _stiffness(tensors: torch.Tensor) -> torch.Tensor:
+def _diffusivity(tensors: torch.Tensor) -> torch.Tensor:
     """Return the penalty's derivative by each entry of the averaged tensors."""
     xx, yy, xy = tensors.unbind(1)
     mean, half_difference = (xx + yy) / 2, (xx - yy) / 2

@@ -27,18 +27,22 @@ from napari_spi.methods.networks.runtime import (
 from napari_spi.methods.networks.unet import UNet
 from napari_spi.methods.variation import typical_signal
 
-_GRAIN = 16  # of input noise, in pixels; the skips would carry finer noise into the result
+_NOISE_LENGTH = 16  # of input noise, in pixels; the skips would carry finer noise into the result
 
 # For refining, in the units of images that span about 0–1.
-_DETAIL = 0.1  # what a network output of 1 adds to the tv image
+_RESIDUAL_SCALE = 0.1  # what a network output of 1 adds to the tv image
 _JITTER = 0.15  # noise on the standardised input, new at each iteration
-_ERROR = 0.05  # assumed error of a generated image, which sets how far it is projected
-_LEAST_PULL = 0.1  # keeps the generator itself near the signals where projection alone would do
+_PRIOR_STD = 0.05  # assumed error of a generated image, which sets how far it is projected
+_LEAST_DATA_WEIGHT = (
+    0.1  # keeps the generator itself near the signals where projection alone would do
+)
 _PENALTY = 3.2  # weight of the edge penalty when `smoothing` is 1
-_ANCHOR = 0.02  # weight of the squared distance from the tv image; it stops textures drifting
+_PROXIMAL_WEIGHT = (
+    0.02  # weight of the squared distance from the tv image; it stops textures drifting
+)
 _SHARED_PENALTY = 0.3  # a factor for spectral components, which lean on each other
 _MEMORY = 4  # the average spans about the last 1 / _MEMORY of the iterations
-_RUNAWAY = 0.5  # an estimate this far from the tv image, in rms, has diverged
+_DIVERGED_RMS = 0.5  # an estimate this far from the tv image, in rms, has diverged
 
 _MOST_FIRST_WEIGHTS = 2**27  # 2 GB with their gradients and Adam's state
 
@@ -107,7 +111,7 @@ class Generator:
         problem = self._problem
         if source != "noise":
             return standardised(self._tv if source == "tv" else self._tensor(ghost_image(problem)))
-        knots = [max(4, side // _GRAIN) for side in problem.patterns.shape]
+        knots = [max(4, side // _NOISE_LENGTH) for side in problem.patterns.shape]
         coarse = self._randomness.normal([*problem.start.shape[:2], *knots], self.real.device)
         return interpolate(coarse, problem.patterns.shape, mode="bilinear")
 
@@ -131,8 +135,8 @@ class RefiningGenerator(Generator):
         super().__init__(problem, options, randomness, device)
         self._average, self._count = self._tv, 0
         noise, scale = self._tensor(problem.noise), self._tensor(problem.scale)
-        self._ridge = (noise / _ERROR) ** 2
-        self._smoothing = torch.full_like(noise, _PENALTY * _ERROR**2 * options.smoothing)
+        self._ridge = (noise / _PRIOR_STD) ** 2
+        self._smoothing = torch.full_like(noise, _PENALTY * _PRIOR_STD**2 * options.smoothing)
         shares = scale / scale.sum()
         # Turns each image's squared error into that of standardised signals, the published unit.
         self._weights = shares * problem.operator.gain / self._unit[0] ** 2
@@ -147,18 +151,18 @@ class RefiningGenerator(Generator):
     def generate(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         operator = self._problem.operator
         jitter = _JITTER * self._randomness.normal(self._input.shape, self._input.device)
-        images = self._tv + _DETAIL * self._run(self._input + jitter)
+        images = self._tv + _RESIDUAL_SCALE * self._run(self._input + jitter)
         signals = operator.forward(images)
         correction = operator.pinv(self._signals - signals, self._ridge[:, None])
         images = images + correction
         # Times the ridge, this is the projected image's ‖A·x − y‖² over the noise's variance.
-        misfit = correction.square().sum((1, 2, 3)) * (self._ridge + _LEAST_PULL)
+        misfit = correction.square().sum((1, 2, 3)) * (self._ridge + _LEAST_DATA_WEIGHT)
         penalty = self._smoothing * edge_penalty(images, self._shares)
-        distance = _ANCHOR * (images - self._tv).square().sum((1, 2, 3))
+        distance = _PROXIMAL_WEIGHT * (images - self._tv).square().sum((1, 2, 3))
         loss = self._weights @ (misfit + penalty + distance)
         self._average = self._average.lerp(images.detach(), _MEMORY / (_MEMORY + self._count))
         self._count += 1
-        if (self._average - self._tv).square().mean() > _RUNAWAY**2:
+        if (self._average - self._tv).square().mean() > _DIVERGED_RMS**2:
             raise METHOD.diverged()
         return self._average, self._standardised(signals), loss
 

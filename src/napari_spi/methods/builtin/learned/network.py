@@ -68,17 +68,17 @@ def refine(weights: Weights, evidence: Evidence) -> Any:
     context = layer("", "context.0", evidence.facts)
     context = context * (1 + library.tanh(context / 2)) / 2  # SiLU
     errors = _TYPICAL_ERROR * library.exp(layer("", "log_errors", evidence.facts)).T
-    reach = 1 / (1 + (evidence.noise / errors) ** 2)
+    step_sizes = 1 / (1 + (evidence.noise / errors) ** 2)
     # Scattered patterns hide the true range: a bead can be many times brighter than 1.
     low, high = (f(image, (1, 2, 3)).reshape(-1, 1, 1, 1) for f in (library.amin, library.amax))
     centre, span = (low + high) / 2, (high - low).clip(min=1)
     misfit, memory = evidence.misfit(image), (0.0, 0.0)
-    for n, share in enumerate(reach):
+    for n, step_size in enumerate(step_sizes):
         inputs = (image - centre) * (2 / span), misfit * (_MISFIT_GAIN / span)
         change, memory = _round(partial(layer, f"rounds.{n}."), *inputs, context, *memory)
         image = image + _CHANGE_GAIN * span * change
         misfit = evidence.misfit(image)
-        image = image + share.reshape(-1, 1, 1, 1) * misfit
+        image = image + step_size.reshape(-1, 1, 1, 1) * misfit
     return image
 
 
@@ -91,17 +91,17 @@ def _round(
     if channels == 3:
         image, misfit = (mixed(part, converted(_TO_OPPONENT, image)) for part in (image, misfit))
         colour = library.concatenate([2 * image[:, 1:], misfit[:, 1:]], 1)
-        fine = fine + layer("read_colour", fold(colour))
-    fine = fine + layer("read", fold(library.concatenate([image[:, :1], misfit[:, :1]], 1)))
+        fine = fine + layer("read_colour", _unshuffle(colour))
+    fine = fine + layer("read", _unshuffle(library.concatenate([image[:, :1], misfit[:, :1]], 1)))
     coarse = coarse + layer("down", fine)
-    hidden = rectified(layer("coarse_in", coarse) * gains[..., _FINE:])
+    hidden = _relu(layer("coarse_in", coarse) * gains[..., _FINE:])
     coarse = coarse + layer("coarse_out", hidden)
-    fine = fine + unfold(layer("up", coarse))
-    fine = fine + layer("fine", rectified(fine * gains[..., :_FINE]))
+    fine = fine + _shuffle(layer("up", coarse))
+    fine = fine + layer("fine", _relu(fine * gains[..., :_FINE]))
     change = layer("write", fine)
     if channels == 3:
         change = library.concatenate([change, layer("write_colour", fine)], -1)
-    change = library.moveaxis(unfold(change), 3, 1)[..., :rows, :cols]
+    change = library.moveaxis(_shuffle(change), 3, 1)[..., :rows, :cols]
     return mixed(change, converted(_FROM_OPPONENT, image)), (fine, coarse)
 
 
@@ -112,13 +112,13 @@ def convolve(features: Any, kernel: Any, bias: Any) -> Any:
     side = kernel.shape[-1]
     stride, border = 2 - side % 2, side // 3
     if isinstance(features, np.ndarray):
-        return _by_matrix_products(features, kernel, bias, stride, border)
+        return _convolve_im2col(features, kernel, bias, stride, border)
     conv2d = library_of(features).nn.functional.conv2d
     return conv2d(features.movedim(3, 1), kernel, bias, stride, border).movedim(1, 3)
 
 
-def fold(images: Array) -> Array:
-    """Turn images (batch, channels, rows, cols) into features of 2×2 pixels each.
+def _unshuffle(images: Array) -> Array:
+    """Pixel unshuffle: images (batch, channels, rows, cols) become features of 2×2 pixels each.
 
     The last row and column repeat until each side is a multiple of 4.
     """
@@ -131,22 +131,21 @@ def fold(images: Array) -> Array:
     return cells.reshape(batch, rows // 2, cols // 2, -1)
 
 
-def unfold(features: Array) -> Array:
-    """Turn every four channels into one channel of twice the size."""
+def _shuffle(features: Array) -> Array:
+    """Pixel shuffle: every four channels become one channel of twice the size."""
     batch, rows, cols, _ = features.shape
     cells = features.reshape(batch, rows, cols, -1, 2, 2)
     cells = library_of(features).moveaxis(cells, (4, 5), (2, 4))
     return cells.reshape(batch, 2 * rows, 2 * cols, -1)
 
 
-def rectified(features: Any) -> Any:
-    """Set negative values to zero, in place."""
+def _relu(features: Any) -> Any:  # in place
     if isinstance(features, np.ndarray):
         return np.maximum(features, 0, out=features)
     return features.relu_()
 
 
-def _by_matrix_products(
+def _convolve_im2col(
     features: np.ndarray, kernel: np.ndarray, bias: np.ndarray, stride: int, border: int
 ) -> np.ndarray:
     """Convolve by copying each pixel's neighbourhood into one row of a matrix."""
