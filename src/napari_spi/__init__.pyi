@@ -9,6 +9,7 @@ from .data.pictures import Reconstruction as Reconstruction
 from .data.raw import Readings as Readings
 from .data.raw import Trace as Trace
 from .errors import SpiError as SpiError
+from .errors import SpiWarning as SpiWarning
 from .io.dispatch import read as read
 from .io.dispatch import save as save
 from .methods.run import reconstruct as reconstruct

@@ -1,6 +1,7 @@
 """Failures that a user can cause, and the checks that every package shares."""
 
-from collections.abc import Callable, Collection, Iterator
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,6 +12,16 @@ _ALWAYS_FITS = 2**26  # bytes
 
 class SpiError(Exception):
     """Something a user can put right; the message says what is wrong and what to do."""
+
+
+class SpiWarning(UserWarning):
+    """A doubt: the result may be wrong, and the message names the likely cause."""
+
+
+def warn_of(doubts: Iterable[str]) -> None:
+    """Warn the caller of a public function of each doubt."""
+    for doubt in doubts:
+        warnings.warn(doubt, SpiWarning, stacklevel=3)
 
 
 def check_known(what: str, name: object, known: Collection[str]) -> None:

@@ -3,7 +3,6 @@ import pytest
 
 import napari_spi as spi
 from napari_spi.data.layout import ENCODINGS
-from napari_spi.data.orientation import oriented
 from napari_spi.patterns.bayer import Bayer
 from tests.captures import exposed
 

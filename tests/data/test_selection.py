@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.data.selection import is_time_series
+from napari_spi.data.selection import select_bands
 
 
 def reconstructed(wavelengths, **options):
@@ -26,14 +26,9 @@ def test_binning_averages_neighbours_in_wavelength():
     assert reconstructed([400, 700, 420, 720], binning=2) == [410, 710]
 
 
-def test_runs_kept_apart_are_a_time_series_and_spectra_are_none():
-    def measured(shape, **options):
-        readings, patterns = np.arange(32.0).reshape(shape), spi.Patterns.hadamard(4)
-        return spi.Measurement.from_readings(readings, patterns, "signed", **options)
-
-    assert is_time_series(measured(32, runs=2, series=True))
-    assert not is_time_series(measured(32, runs=2))
-    assert not is_time_series(measured((16, 2)))
+def test_binning_lowers_the_noise():
+    measurement = spi.Measurement(spi.Patterns.hadamard(2), np.ones((4, 3)), noise=[3, 4, 1])
+    np.testing.assert_allclose(select_bands(measurement, binning=2).noise, [[2.5, 1]] * 4)
 
 
 def test_an_empty_range_says_what_there_is():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
+from napari_spi.data.records import Correction, Geometry
 from napari_spi.io.formats import spi as spi_format
 from napari_spi.patterns.bayer import Bayer
 
@@ -14,7 +15,9 @@ PATTERNS = spi.Patterns.hadamard((8, 16), 0.25, "random", seed=5)
 READINGS = spi.Readings(RNG.random((64, 3)), [900, 1200, 1100], {"exposure_ms": 5, "note": "é\n=1"})
 MEASUREMENT = replace(
     spi.Measurement.from_readings(READINGS, PATTERNS, "pairs", dark=0.1, white=[1, 2, 3]),
-    corrections=("Corrected drift.",),
+    calibration=(Correction("gain", 0.2, "the pair sums"), Correction("outlier", exposures=[(3, 5)])),
+    geometry=Geometry(0.05, (0, 128, 768, 896), flipped_vertical=True),
+    doubts=("It may be wrong.",),
     metadata={"devices": {"detector": "simulated"}},
 )
 THINGS = {
@@ -69,7 +72,7 @@ def test_files_of_format_version_1_open_whole():
 def test_the_file_lists_the_patterns_and_not_just_their_order(tmp_path):
     spi.save(tmp_path / "run.spi", MEASUREMENT)
     with h5py.File(tmp_path / "run.spi") as file:
-        assert file.attrs["version"] == 1
+        assert file.attrs["version"] == 2
         np.testing.assert_array_equal(file["patterns/table"], PATTERNS.indices)
         np.testing.assert_array_equal(file["readings/data"], READINGS.data)
 
@@ -107,7 +110,7 @@ def test_a_changed_value_is_noticed(tmp_path):
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(spi_format, "VERSION", 2)
+        patch.setattr(spi_format, "VERSION", 3)
         spi.save(tmp_path / "run.spi", READINGS)
     with pytest.raises(spi.SpiError, match="upgrade napari-spi"):
         spi.read(tmp_path / "run.spi")

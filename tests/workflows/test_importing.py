@@ -8,7 +8,7 @@ import napari_spi as spi
 from napari_spi.data.layout import ENCODINGS
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.scenes.photographs import photograph
-from napari_spi.workflows.importing import ImportSettings, second_opinion, to_measurement
+from napari_spi.workflows.importing import ImportSettings, import_capture, to_measurement
 from tests.captures import exposed, traced
 from tests.cases import psnr
 
@@ -73,25 +73,29 @@ def test_missing_settings_are_suggested_but_never_assumed():
         to_measurement(READINGS)
 
 
-@pytest.mark.parametrize("wrong", [{}, {"order": "cake-cutting"}, {"encoding": "single"}])
-def test_a_layout_that_the_readings_contradict_gets_a_second_opinion(wrong):
+@pytest.mark.parametrize(
+    ("wrong", "advice"),
+    [({"order": "cake-cutting"}, "--order zigzag"), ({"encoding": "single"}, "--encoding pairs")],
+)
+def test_a_layout_that_the_readings_contradict_raises_a_doubt(wrong, advice):
     scene, patterns = photograph("coffee", 32), spi.Patterns.hadamard(32, 0.5, "zigzag")
-    settings = ImportSettings(**LAYOUT | {"size": 32} | wrong)
-    measurement = to_measurement(spi.Readings(exposed(scene, patterns)), settings)
-    opinion = "".join(second_opinion(measurement, settings))
-    assert "--order zigzag --encoding pairs" in opinion if wrong else opinion == ""
-    assert "patterns are 32×32" in second_opinion(measurement, ImportSettings(size=64))[0]
+    readings = spi.Readings(exposed(scene, patterns))
+    with pytest.warns(spi.SpiWarning, match=advice):
+        to_measurement(readings, ImportSettings(**LAYOUT | {"size": 32} | wrong))
+    measurement = to_measurement(readings, ImportSettings(**LAYOUT | {"size": 32}))
+    assert measurement.doubts == ()
+    assert "patterns are 32×32" in to_measurement(measurement, ImportSettings(size=64)).corrections[0]
 
 
-def test_a_tie_between_two_other_orders_still_gives_a_second_opinion():
+def test_a_tie_between_two_other_orders_still_raises_a_doubt():
     signals = exposed(photograph("camera", 64), spi.Patterns.hadamard(64, 0.3, "zigzag"), "signed")
     settings = ImportSettings(size=64, order="walsh", encoding="signed")
-    assert "try" in second_opinion(to_measurement(spi.Readings(signals), settings), settings)[0]
+    assert "try" in import_capture(spi.Readings(signals), settings).doubts[0]
 
 
 @pytest.mark.parametrize("lost", [0, 300])
-def test_pairs_out_of_step_are_refused(lost):
-    with pytest.raises(spi.SpiError, match="out of step"):
+def test_pairs_out_of_step_raise_a_doubt(lost):
+    with pytest.warns(spi.SpiWarning, match="out of step"):
         imported(spi.Readings(np.delete(READINGS.data, [lost, 511])))
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_spi.calibration.trends import scatter
+from napari_spi.calibration.robust import scatter
 from napari_spi.data.pictures import Picture, Reconstruction
 from napari_spi.data.raw import same_wavelengths
 from napari_spi.errors import SpiError, finite_array
@@ -30,7 +30,7 @@ def white_from_spectrum(
 
 def white_from_region(picture: Picture, region: ArrayLike) -> np.ndarray:
     """Return the mean of each band or colour where `region`, booleans (rows, cols), is true."""
-    bands, inside = picture.planes, np.asarray(region, bool)
+    bands, inside = picture.channels.mean(axis=0), np.asarray(region, bool)
     if inside.shape != bands.shape[1:]:
         raise SpiError(f"The region has the shape {inside.shape}, not {bands.shape[1:]}.")
     if not inside.any():
@@ -41,12 +41,29 @@ def white_from_region(picture: Picture, region: ArrayLike) -> np.ndarray:
 def reflectance(picture: AnyPicture, white: Picture | ArrayLike | None = None) -> AnyPicture:
     """Divide `picture` by a white reference. For a colour picture, that is a white balance.
 
-    `white` is one value per band, or a picture of a white target, which also corrects uneven
-    lighting. By default it is the reference recorded with the measurement. Where it holds under
-    1 % of its bright level, or drowns in its own noise, the result is NaN.
+    Parameters
+    ----------
+    picture
+        Grey, colour or a cube, or a time series of them, in the scene's own units.
+    white
+        One value per band, or a picture of a white target, which also corrects uneven lighting.
+        By default it is the reference recorded with the measurement.
+
+    Returns
+    -------
+    Picture
+        Of the same type and shape, with 1 for white. It is NaN where the reference holds under
+        1 % of its bright level, or drowns in its own noise.
+
+    Examples
+    --------
+    >>> spi.reflectance(spi.Cube(np.full((2, 1, 1), 40)), white=[80, 160]).data.ravel()
+    array([0.5 , 0.25], dtype=float32)
     """
-    if quantity := picture.metadata.get("quantity"):
-        raise SpiError(f"The picture holds {quantity} already; start from the reconstruction.")
+    if picture.quantity != "intensity":
+        raise SpiError(
+            f"The picture holds {picture.quantity} already; start from the reconstruction."
+        )
     for role, one in (("picture", picture), ("white reference", white)):
         if isinstance(one, Reconstruction) and not one.offset_known:
             raise SpiError(
@@ -59,19 +76,35 @@ def reflectance(picture: AnyPicture, white: Picture | ArrayLike | None = None) -
         raise SpiError("The white reference holds no light.")
     gain = np.divide(1, reference, out=np.full(reference.shape, np.nan, np.float32), where=lit)
     data = np.empty(picture.data.shape, np.float32)
-    result = replace(picture, data=data, metadata=picture.metadata | {"quantity": "reflectance"})
-    np.multiply(picture.planes, gain, out=result.planes)
+    result = replace(picture, data=data, quantity="reflectance")
+    np.multiply(picture.channels, gain, out=result.channels)
     # Uncertainty and snapshots are in the old unit.
     return replace(result, extras={}) if isinstance(result, Reconstruction) else result
 
 
 def absorbance(picture: AnyPicture, white: Picture | ArrayLike | None = None) -> AnyPicture:
-    """Return −log₁₀ of the `reflectance`, and NaN where that is not positive."""
+    """Take −log₁₀ of the `reflectance`.
+
+    Parameters
+    ----------
+    picture, white
+        As for `reflectance`.
+
+    Returns
+    -------
+    Picture
+        Of the same type and shape, with NaN where the reflectance is not positive.
+
+    Examples
+    --------
+    >>> spi.absorbance(spi.Cube(np.full((2, 1, 1), 10)), white=[100, 1000]).data.ravel()
+    array([1., 2.], dtype=float32)
+    """
     result = reflectance(picture, white)
     data = result.data
     data[data <= 0] = np.nan
     np.negative(np.log10(data, out=data), out=data)
-    return replace(result, metadata=result.metadata | {"quantity": "absorbance"})
+    return replace(result, quantity="absorbance")
 
 
 def _reference(picture: Picture, white: Picture | ArrayLike | None) -> np.ndarray:
@@ -84,9 +117,10 @@ def _reference(picture: Picture, white: Picture | ArrayLike | None) -> np.ndarra
         if not same_wavelengths(picture.wavelengths, white.wavelengths):
             raise SpiError("The white reference has other wavelengths than the picture.")
         white = white.data
-    values, bands = np.asarray(white), len(picture.planes)
-    if values.shape == picture.data.shape:
-        return replace(picture, data=values).planes
+    values, bands = np.asarray(white), picture.channels.shape[1]
+    for like in (picture, picture if picture.times is None else picture.frame(0)):
+        if values.shape == like.data.shape:
+            return replace(like, data=values).channels.mean(axis=0)
     if values.ndim > 1 or values.size not in (1, bands):
         raise SpiError(
             f"The white reference has the shape {values.shape}, but it needs "

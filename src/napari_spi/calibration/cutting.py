@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_spi.calibration.alignment import active_part, find_start, is_inverted
 from napari_spi.calibration.encodings import find_repeats
 from napari_spi.calibration.traces.clock import covering, edges_from_steps
 from napari_spi.calibration.traces.levels import Channel, settled_levels
 from napari_spi.calibration.traces.period import FEWEST_SAMPLES, NoClock
-from napari_spi.calibration.traces.run import find_run, is_inverted
 from napari_spi.calibration.traces.sync import edges_from_gaps, edges_from_sync, is_pulse_train
 from napari_spi.data.raw import Readings, Trace
+from napari_spi.data.records import Correction
 from napari_spi.errors import SpiError
-
-NEGATED = "Negated the readings, since more light gives a lower one."
 
 
 def cut_trace(
@@ -32,7 +31,7 @@ def cut_trace(
     """Return the settled level of each exposure in `trace`.
 
     Without a sync channel, the signal's own steps give the timing. The lead-in, ripple and slow
-    settling are removed; the readings' metadata lists what was done under "corrections".
+    settling are removed.
 
     Parameters
     ----------
@@ -43,10 +42,21 @@ def cut_trace(
         sync pulses. Another that does is used where the signal's steps fail.
     markers
         How many black or white exposures come before the run, counted from the first that differs
-        from the lead-in. Not needed with `exposures` if the trace goes on past the run's end.
+        from the lead-in. Not needed with `exposures`.
     inverted
         Whether more light gives a lower voltage, so that the readings must be negated. By default
         the trace decides.
+
+    Returns
+    -------
+    Readings
+        (exposures,) in volts, with their `times` in s and what was done in `calibration`.
+
+    Examples
+    --------
+    >>> volts = np.random.default_rng(0).random(32).repeat(10)
+    >>> len(spi.cut_trace(spi.Trace(volts, np.arange(320) * 1e-3, metadata={"segments": 32})))
+    32
     """
     return find_cut(trace, exposures, channel, sync_channel, markers, inverted).readings
 
@@ -75,7 +85,7 @@ class _Run(NamedTuple):
     edges: np.ndarray
     levels: np.ndarray
     inverted: bool
-    notes: list[str]
+    notes: list[Correction]
 
 
 def find_cut(
@@ -97,7 +107,7 @@ def find_cut(
     others = [number for number in range(len(trace.data)) if number != sync] or [0]
     index = _detector(trace, others) if channel is None else channel_index(trace.channels, channel)
     skipped = channel is None and index != others[0]
-    notes = [f"Took {trace.channels[index]} for the detector."] if skipped else []
+    notes = [Correction("channel", detail=trace.channels[index])] if skipped else []
     if sync is None and (count := _ready_cut(trace, trace.data[index], exposures)):
         edges = np.linspace(0, len(trace.time), count + 1)
         levels = trace.data[index]
@@ -108,9 +118,11 @@ def find_cut(
         edges, levels, flip, done = _cut_somehow(trace, index, sync, exposures, markers)
         notes += done
     if flip := flip if inverted is None else inverted:
-        notes.append(NEGATED)
-    metadata = trace.metadata | {"corrections": notes, "inverted": flip, "channel": index}
-    return Cut(trace, index, edges, Readings(-levels if flip else levels, metadata=metadata))
+        notes.append(Correction("negated"))
+    times = np.interp(edges[:-1], np.arange(len(trace.time)), trace.time)
+    levels = -levels if flip else levels
+    known = {"times": times, "channel": index, "calibration": tuple(notes)}
+    return Cut(trace, index, edges, Readings(levels, None, trace.metadata, **known))
 
 
 def channel_index(names: Sequence[str], channel: int | str) -> int:
@@ -165,7 +177,7 @@ def _cut_somehow(
             if sync is None and number != index and is_pulse_train(pulses):
                 with suppress(SpiError):
                     run = _cut(signal, pulses, exposures, markers)
-                    run.notes.append(f"Took the timing from {trace.channels[number]}.")
+                    run.notes.append(Correction("timing", detail=trace.channels[number]))
                     return run
         raise
 
@@ -188,7 +200,7 @@ def _cut(signal: Channel, sync: np.ndarray | None, exposures: int | None, marker
         edges = edges_from_steps(signal, exposures)
     rough, _ = settled_levels(signal, edges, lit)
     if marked is None:
-        run, notes = find_run(rough, exposures, markers)
+        run, notes = _find_run(rough, exposures, markers)
         _check_count(rough[run], exposures)
     else:
         run, notes = _marked_run(edges, marked, rough, exposures, markers), []
@@ -199,6 +211,29 @@ def _cut(signal: Channel, sync: np.ndarray | None, exposures: int | None, marker
     levels, flaws = settled_levels(signal, edges[run.start - before : run.stop + 1], lit)
     edges = edges[run.start : run.stop + 1]
     return _Run(edges, levels[before:], is_inverted(rough, run), notes + flaws)
+
+
+def _find_run(
+    levels: np.ndarray, exposures: int | None, markers: int
+) -> tuple[slice, list[Correction]]:
+    """Return the slots after the lead-in and the markers, and a record of any surplus."""
+    if len(levels) < 4:
+        raise SpiError("The trace holds too few exposures to find a run in it.")
+    active = active_part(levels)
+    start, stop = active.start + markers, active.stop
+    if not markers:
+        start = find_start(-levels if is_inverted(levels, active) else levels, exposures)
+    if exposures is None:
+        grey = np.minimum(levels - levels.min(), levels.max() - levels) > 0.15 * np.ptp(levels)
+        stop -= int(grey[:stop][::-1].argmax()) if markers else 0
+        return slice(start, max(start + 1, stop)), []
+    surplus = stop - start - exposures - markers
+    if start + exposures > len(levels) or (stop < len(levels) and surplus < -4 - markers):
+        raise SpiError(
+            f"The trace holds {stop - max(start, active.start)} exposures, not {exposures}; check "
+            "that number, and that the record covers the whole run."
+        )
+    return slice(start, start + exposures), [Correction("tail", surplus)] * (surplus > 1)
 
 
 def _check_count(levels: np.ndarray, exposures: int | None) -> None:
@@ -222,7 +257,7 @@ def _marked_run(
     count = stop - start
     if start <= 1 and stop >= len(levels) - 1 and count != exposures:
         with suppress(SpiError):
-            run, surplus = find_run(levels, exposures, markers)
+            run, surplus = _find_run(levels, exposures, markers)
             if not surplus:
                 return run
     start += markers

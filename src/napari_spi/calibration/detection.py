@@ -1,30 +1,26 @@
-"""Guesses how raw readings were made: the encoding from their sums, the order from their sizes."""
+"""Guesses how raw readings were made: the encoding from their sums, the order from the picture."""
 
 import math
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.encodings import find_repeats, find_runs, likely_encodings
-from napari_spi.calibration.naturalness import naturalness
+from napari_spi.calibration.plausibility import CLEAR_LEAD, coherence, plausibility
+from napari_spi.calibration.verdict import COHERENT, known_sequences
 from napari_spi.data.layout import Encoding, Layout, exposures_per_pattern
-from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, over_bands
-from napari_spi.errors import SpiError, finite_array
+from napari_spi.errors import SpiError, finite_array, warn_of
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.orders import KNOWN_ORDERS, ORDERS
 from napari_spi.patterns.patterns import MAX_SIDE, Patterns, Size
 
 FEWEST_READINGS = 16
-_MOST_SIGNALS = 2**14  # to score, from the run's two ends; more add time but no certainty
 _LONG_RUN = 2**12  # past which only the likeliest orders are tried at further shapes
-_CLEAR_LEAD = 8.0  # in log-likelihood
-_RARE_ORDER = 3.0
-_CLEAR_PICTURE = 0.04  # log-likelihood per signal
+_RARE_ORDER, _RARE_SHAPE = 0.5, 3.0  # what these must win by, in units of `plausibility`
 
 
 @dataclass(frozen=True)
@@ -40,14 +36,32 @@ class Guesses:
 
 
 def detect_layouts(readings: Readings | ArrayLike, size: Size | None = None) -> list[Layout]:
-    """Return the Hadamard layouts that may have given `readings`, the likeliest first.
+    """Guess how raw readings of Hadamard patterns were made.
 
-    A `UserWarning` says when the first is in doubt. Readings never reveal whether the picture is
-    flipped or transposed, and a short run does not reveal its `size`.
+    Readings never reveal whether the picture is flipped or transposed.
+
+    Parameters
+    ----------
+    readings
+        (exposures,) or (exposures, bands).
+    size
+        The side or (rows, cols) of the patterns, which a short run does not reveal.
+
+    Returns
+    -------
+    list of Layout
+        The likeliest first. A `SpiWarning` says when that one is in doubt, or none fits.
+
+    Examples
+    --------
+    >>> disc = np.hypot(*np.mgrid[-12:20, -17:15]) < 9
+    >>> signals = spi.simulate(disc, spi.Patterns.hadamard(32, order="zigzag")).signals
+    >>> best = spi.detect_layouts(signals)[0]
+    >>> best.patterns.order, best.encoding
+    ('zigzag', 'signed')
     """
     guesses = guess_layouts(readings, size)
-    if guesses.doubts:
-        warnings.warn(" ".join(guesses.doubts), stacklevel=2)
+    warn_of([" ".join(guesses.doubts)] if guesses.doubts else [])
     return guesses.layouts
 
 
@@ -69,55 +83,51 @@ def guess_layouts(
     runs = find_runs(values)
     values = values.reshape(runs, -1).mean(axis=0)
     encodings, sure = likely_encodings(values)
+    signals = {encoding: _signals(values, encoding) for encoding in encodings[: 1 if sure else 2]}
     scored = [
         (score, Layout(patterns, encoding, runs, repeats))
-        for encoding in encodings[: 1 if sure else 2]
-        for score, patterns in _scored_orders(values, encoding, shape, bayer)
+        for encoding, decoded in signals.items()
+        for score, patterns in _scored_orders(decoded, shape, bayer)
     ]
     if not scored:
         most = "{}×{}".format(*shape or (MAX_SIDE, MAX_SIDE))
         raise SpiError(f"There are {len(readings)} readings, too many for {most} patterns.")
-    scored.sort(key=lambda entry: (entry[1].encoding != encodings[0], -entry[0]))
-    layouts, fitting = [layout for _, layout in scored], _fitting(scored)
-    return Guesses(layouts, fitting, _doubts(layouts[0], fitting, sure, shape is not None))
+    # Another encoding has to win clearly against what the sums suggest.
+    scored = [(score - CLEAR_LEAD * (one.encoding != encodings[0]), one) for score, one in scored]
+    scored.sort(key=lambda entry: -entry[0])
+    (score, best), layouts = scored[0], [layout for _, layout in scored]
+    fitting = [layout for other, layout in scored if other > score - CLEAR_LEAD / 2]
+    if score < CLEAR_LEAD or coherence(best.patterns, signals[best.encoding]) < COHERENT:
+        fitting = []
+    return Guesses(layouts, fitting, _doubts(best, fitting, sure, shape is not None))
 
 
 def _scored_orders(
-    values: np.ndarray, encoding: Encoding, shape: tuple[int, int] | None, bayer: Bayer | None
+    signals: np.ndarray, shape: tuple[int, int] | None, bayer: Bayer | None
 ) -> Iterator[tuple[float, Patterns]]:
     """Yield each distinct sequence of patterns with its score; the usual choice comes first."""
-    count = len(values) // exposures_per_pattern(encoding)
-    if count > MAX_SIDE**2:
-        return
-    signals = _signals(values, encoding, count)
-    half = _MOST_SIGNALS // 2
-    chosen = np.r_[: min(half, count), max(half, count - half) : count]
-    seen: list[np.ndarray] = []
-    orders = list(KNOWN_ORDERS)
-    for shape_tried, handicap in _shapes(count, shape):
+    count, orders, seen = len(signals), KNOWN_ORDERS, list[np.ndarray]()
+    for shape_tried, handicap in _shapes(count, shape) if count else ():
         scores = {}
-        for order in orders:
-            mosaic = bayer or (Bayer() if order == "colour" else None)
-            with suppress(SpiError):  # a mosaic that this shape cannot hold
-                patterns = Patterns.hadamard(shape_tried, 1, order, bayer=mosaic)[:count]
-                if not any(np.array_equal(patterns.table, table) for table in seen):
-                    seen.append(patterns.table)
-                    scores[order] = naturalness(patterns[chosen], signals[chosen])
-                    yield scores[order] - handicap - _RARE_ORDER * (order not in ORDERS), patterns
-        if count > _LONG_RUN and len(orders) == len(KNOWN_ORDERS):
+        for patterns in known_sequences(shape_tried, count, bayer, orders):
+            if not any(np.array_equal(patterns.table, table) for table in seen):
+                seen.append(patterns.table)
+                score = scores[patterns.order] = plausibility(patterns, signals)
+                yield score - handicap - _RARE_ORDER * (patterns.order not in ORDERS), patterns
+        if count > _LONG_RUN and orders == KNOWN_ORDERS:
             # These two change from their very start with the shape, so they always stay.
             kept = {"natural", "walsh", *sorted(scores, key=scores.__getitem__)[-2:]}
-            orders = [order for order in orders if order in kept]
+            orders = tuple(order for order in orders if order in kept)
 
 
-def _signals(values: np.ndarray, encoding: Encoding, count: int) -> np.ndarray:
-    """Return the signals with drift removed, which no order changes, and 0 for faulty ones."""
+def _signals(values: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """Return the signals with drift removed, which no order changes much; none if too many."""
+    count = len(values) // exposures_per_pattern(encoding)
+    if count > MAX_SIDE**2:
+        return np.zeros(0)
     side = _side_for(count)
     places = Patterns.hadamard(side, indices=np.column_stack(np.divmod(np.arange(count), side)))
-    measurement = Measurement.from_readings(values, places, encoding)
-    signals = np.zeros(count)
-    signals[measurement.patterns.table @ (side, 1)] = measurement.signals
-    return signals
+    return calibrate(values, Layout(places, encoding), faults=False, verdict=False).signals
 
 
 def _side_for(count: int) -> int:
@@ -131,29 +141,20 @@ def _shapes(count: int, given: tuple[int, int] | None) -> list[tuple[tuple[int, 
         return [(given, 0.0)] if count <= given[0] * given[1] else []
     side = _side_for(count)
     if count == side**2:
-        shapes = [((side, side), 0.0), ((2 * side, 2 * side), 10.0)]
-        shapes += [((side // 2, 2 * side), 10.0), ((2 * side, side // 2), 10.0)]
+        shapes = [((side, side), 0.0), ((2 * side, 2 * side), _RARE_SHAPE)]
+        shapes += [((side // 2, 2 * side), _RARE_SHAPE), ((2 * side, side // 2), _RARE_SHAPE)]
     else:
-        shapes = [((side * 2**doubled,) * 2, 1.0 * doubled) for doubled in range(3)]
+        shapes = [((side * 2**doubled,) * 2, _RARE_ORDER * doubled) for doubled in range(3)]
         if 2 * count == side**2:
             shapes += [((side // 2, side), 0.0), ((side, side // 2), 0.0)]
     return [entry for entry in shapes if max(entry[0]) <= MAX_SIDE]
-
-
-def _fitting(scored: list[tuple[float, Layout]]) -> list[Layout]:
-    score, best = scored[0]
-    each = {(layout.encoding, layout.patterns.order): other for other, layout in scored[::-1]}
-    lead = score - np.median([*each.values()])
-    if lead < 2 * _CLEAR_LEAD or score < _CLEAR_PICTURE * min(len(best.patterns), _MOST_SIGNALS):
-        return []
-    return [layout for other, layout in scored if other > score - _CLEAR_LEAD]
 
 
 def _doubts(best: Layout, fitting: list[Layout], sure: bool, size_given: bool) -> tuple[str, ...]:
     order, doubts = best.patterns.order, []
     rivals = [layout.patterns.order for layout in fitting if layout.patterns.order != order]
     if not fitting:
-        doubts.append("The order is unsure; if no guess looks right, load an index list.")
+        doubts.append("The order is unsure: none of these fits, so load an index list.")
     elif rivals:
         doubts.append(f"The order is unsure: {rivals[0]} fits about as well as {order}.")
     if not sure:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_spi.calibration.trends import local_level, scatter
+from napari_spi.calibration.robust import local_level, scatter
 from napari_spi.data.layout import Encoding
 
 _MOST_REPEATS = 1024
@@ -50,21 +50,6 @@ def find_runs(values: np.ndarray) -> int:
         if alike and sizes.min() > 0.75 * sizes.max():
             return runs
     return 1
-
-
-def find_slip(values: np.ndarray) -> int | None:
-    """Return about where readings begin to pair with their other neighbour, if they ever do."""
-    from scipy.ndimage import maximum_filter1d, uniform_filter1d
-
-    if len(values) < 32:
-        return None
-    sums = (values[1:] + values[:-1])[: (len(values) - 1) // 2 * 2].reshape(-1, 2)
-    changes = np.abs(np.diff(sums, axis=0))
-    changes[[0, -1], 0] = 0
-    own, other = uniform_filter1d(changes, 64, axis=0, mode="constant").T
-    # A single faulty reading unsettles both kinds of sum, though not in quite the same place.
-    slipped = np.flatnonzero(own > 3 * maximum_filter1d(other, 5) + 1e-4 * np.ptp(values))
-    return 2 * int(slipped[0]) if len(slipped) else None
 
 
 def _divisors(count: int, most: int) -> list[int]:

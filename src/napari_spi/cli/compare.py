@@ -32,7 +32,7 @@ from napari_spi.workflows.compare.study import (
     list_cases,
 )
 from napari_spi.workflows.compare.tables import group_by, means_table
-from napari_spi.workflows.importing import ImportSettings, second_opinion, to_measurement
+from napari_spi.workflows.importing import ImportSettings, import_capture
 from napari_spi.workflows.parallel import Cluster
 
 _SCENE, _IMPORT, _CLUSTER = map(describe, (SceneSettings, ImportSettings, Cluster))
@@ -147,8 +147,8 @@ def _source(name: str, importing: dict[str, Any]) -> Source | None:
     content = read(name)
     if isinstance(content, Picture):
         return content
-    measurement = to_measurement(content, settings := ImportSettings(**importing))
-    for doubt in second_opinion(measurement, settings):
+    measurement = import_capture(content, ImportSettings(**importing))
+    for doubt in measurement.doubts:
         click.echo(f"{name}: {doubt}", err=True)
     return measurement
 

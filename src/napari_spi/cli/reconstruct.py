@@ -20,6 +20,7 @@ from napari_spi.workflows.batch.run import Outcome, run_batch
 from napari_spi.workflows.importing import ImportSettings
 from napari_spi.workflows.parallel import Cluster
 
+DOUBTFUL = 3  # the exit status when a picture was written, but may be wrong
 _MORE = "More about raw captures"
 _CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantitySettings))
 
@@ -74,10 +75,10 @@ def command(
     is_folder = output.endswith(("/", os.sep))  # even with a dot in its name
     jobs = plan(inputs, Path(output), values["suffix"] or ("spi" if is_folder else None), finder)
     with closing(run_batch(jobs, recipe, overwrite=overwrite, cluster=cluster)) as outcomes:
-        if len(jobs) == 1 and not jobs[0].optional:
-            _report_one(next(outcomes))
-        elif not _report_many(outcomes, len(jobs), output):
-            ctx.exit(1)
+        alone = len(jobs) == 1 and not jobs[0].optional
+        ctx.exit(
+            _report_one(next(outcomes)) if alone else _report_many(outcomes, len(jobs), output)
+        )
 
 
 command.params += (flag(one, "Raw captures" if one.main else _MORE) for one in _IMPORT)
@@ -85,35 +86,42 @@ command.params += (flag(one, "Reflectance and absorbance") for one in _QUANTITY)
 command.params += (flag(one, "Several cores or computers") for one in _CLUSTER)
 
 
-def _report_one(outcome: Outcome) -> None:
+def _report_one(outcome: Outcome) -> int:
+    """Say what was done, and return the exit status."""
     if outcome.status == "failed":
         raise SpiError(outcome.notes[0])
     for note in outcome.notes:
         click.echo(note)
     target = outcome.job.target
     click.echo(f"Wrote {target}." if outcome.status == "done" else f"Skipped {target}: finished.")
+    for doubt in outcome.doubts:
+        click.echo(f"Doubt: {doubt}", err=True)
+    return DOUBTFUL if outcome.doubts else 0
 
 
-def _report_many(outcomes: Iterator[Outcome], total: int, output: str) -> bool:
-    """Show progress, then a summary; return whether all went well."""
+def _report_many(outcomes: Iterator[Outcome], total: int, output: str) -> int:
+    """Show progress, then a summary; return the exit status."""
     from tqdm import tqdm  # a single capture starts sooner without it
 
     counts: Counter[str] = Counter()
-    failures = []
+    failures, doubts = [], []
     for outcome in tqdm(outcomes, total=total, unit="file", disable=None):
         counts[outcome.status] += 1
         lines = [f"{outcome.job.source}: {note}" for note in outcome.notes]
+        doubts += [f"Doubt: {outcome.job.source}: {doubt}" for doubt in outcome.doubts]
+        counts["doubtful"] += bool(outcome.doubts)
         if outcome.status == "failed":
-            failures += lines
+            failures += [f"Failed: {line}" for line in lines]
         elif lines:
             tqdm.write("\n".join(lines), file=sys.stdout)
     if counts["ignored"] == total:
         raise SpiError("The inputs hold only finished pictures or patterns, and no capture.")
-    for line in failures:
-        click.echo(f"Failed: {line}", err=True)
+    for line in doubts + failures:
+        click.echo(line, err=True)
+    doubtful = f" {counts['doubtful']} may be wrong." if doubts else ""
     ignored = f", {counts['ignored']} ignored as no capture" if counts["ignored"] else ""
     click.echo(
         f"{counts['done']} reconstructed into {output}, {counts['skipped']} skipped as finished"
-        f"{ignored}, {counts['failed']} failed."
+        f"{ignored}, {counts['failed']} failed.{doubtful}"
     )
-    return not failures
+    return 1 if failures else DOUBTFUL if doubts else 0

@@ -1,12 +1,11 @@
 """How raw readings map to patterns, and how they become signals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal, get_args
 
 import numpy as np
 
-from napari_spi.data.raw import over_bands
 from napari_spi.errors import SpiError, check_known
 from napari_spi.patterns.patterns import Patterns
 
@@ -23,9 +22,20 @@ def exposures_per_pattern(encoding: str) -> int:
 class Layout:
     """The patterns of a run and the way they were shown.
 
-    `encoding` is "pairs" (pattern, then complement), "pairs-reversed", "blocks" (all patterns,
-    then all complements), "single" (0/1 patterns alone) or "signed" (already subtracted).
-    Each exposure was read `repeats` times in a row, and the whole sequence shown `runs` times.
+    Parameters
+    ----------
+    patterns
+        In the order shown.
+    encoding
+        "pairs" (pattern, then complement), "pairs-reversed", "blocks" (all patterns, then all
+        complements), "single" (0/1 patterns alone) or "signed" (already subtracted).
+    runs, repeats
+        The whole sequence was shown `runs` times, and each exposure read `repeats` times in a row.
+
+    Examples
+    --------
+    >>> spi.Layout(spi.Patterns.hadamard(8, rate=0.5), "pairs", repeats=3).exposures
+    192
     """
 
     patterns: Patterns
@@ -42,6 +52,11 @@ class Layout:
     def exposures(self) -> int:
         """The number of readings in all."""
         return len(self.patterns) * exposures_per_pattern(self.encoding) * self.runs * self.repeats
+
+    @property
+    def adjacent(self) -> bool:
+        """Whether each complement is shown next to its pattern."""
+        return self.encoding in ("pairs", "pairs-reversed")
 
     @property
     def pair_slices(self) -> tuple[slice, slice] | None:
@@ -70,35 +85,23 @@ class Layout:
         complements = self.split(readings)[:, self.pair_slices[1]]
         return complements[:, self.patterns.all_on].mean(axis=(0, 1, 2))
 
-    def decode(
-        self, readings: np.ndarray, dark: np.ndarray | float = 0.0
-    ) -> tuple[Patterns, np.ndarray]:
-        """Return the uncorrected signals in `readings`, and the patterns whose sums they are.
+    def per_exposure(self, which: np.ndarray) -> np.ndarray:
+        """Turn a value for each pattern into one for each exposure of a run."""
+        return (
+            np.concatenate([which, which])
+            if self.encoding == "blocks"
+            else which.repeat(exposures_per_pattern(self.encoding), axis=0)
+        )
 
-        Those differ from the patterns shown only for a dense set, where a 0/1 stack shown with
-        its complements measures ±1 patterns, and a ±1 stack shown alone measures 0/1 ones.
-        """
-        patterns, runs = self.patterns, self.split(readings)
-        # Spare a copy where there is nothing to average: spectra fill hundreds of megabytes.
-        alone = self.runs == self.repeats == 1 and runs.dtype.kind == "f"
-        readings = runs[0, :, 0] if alone else runs.mean(axis=(0, 2))
-        dense = patterns.family == "dense"
-        if self.encoding == "signed":
-            # Patterns of 0 and 1 give no negative sums, unless complements were subtracted.
-            subtracted = dense and has_both_signs(readings) and is_binary(patterns.table)
-            return _with_complements(patterns) if subtracted else patterns, readings
+    def decode(self, light: np.ndarray) -> np.ndarray:
+        """Return the signals (M, ...) in one run's readings above dark, (exposures, ...)."""
         if self.pair_slices:
-            shown, complement = self.pair_slices
-            return _with_complements(patterns), readings[shown] - readings[complement]
-        light = readings - dark
-        if dense:
-            if patterns.table.min() < 0:
-                stack = patterns.table.astype(np.float32)
-                patterns = replace(patterns, table=(stack + np.abs(stack).max()) / 2)
-            return patterns, light
-        if not patterns.all_on.any():
+            return light[self.pair_slices[0]] - light[self.pair_slices[1]]
+        if self.encoding == "signed" or self.patterns.sequencies is None:
+            return light
+        if not self.patterns.all_on.any():
             raise SpiError("The 'single' encoding needs the all-on pattern among the patterns.")
-        return patterns, 2 * light - light[patterns.all_on].mean(axis=0)
+        return 2 * light - light[self.patterns.all_on].mean(axis=0)
 
 
 def is_binary(stack: np.ndarray) -> bool:
@@ -106,16 +109,3 @@ def is_binary(stack: np.ndarray) -> bool:
     low, high = stack.min().item(), stack.max().item()
     two_levels = high > 0 and low in (0, -high)
     return two_levels and all(((part == low) | (part == high)).all() for part in stack)
-
-
-def has_both_signs(readings: np.ndarray) -> bool:
-    """Whether many readings are negative and many positive, as differences are and light is not."""
-    return bool(0.2 < np.mean(over_bands(readings) < 0) < 0.8)
-
-
-def _with_complements(patterns: Patterns) -> Patterns:
-    """Return each pattern less its complement, which only a dense set is not already."""
-    if patterns.family != "dense" or patterns.table.min() < 0:
-        return patterns
-    stack = patterns.table.astype(np.float32)
-    return replace(patterns, table=2 * stack - stack.max())

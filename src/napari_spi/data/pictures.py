@@ -1,14 +1,16 @@
 """Finished images and cubes."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from napari_spi.data.raw import checked_wavelengths
+from napari_spi.data.raw import checked_times, checked_wavelengths
+from napari_spi.data.records import Correction, Geometry, TimeUnit, as_corrections
 from napari_spi.errors import SpiError
 
 Kind = Literal["grey", "colour", "cube"]
+Quantity = Literal["intensity", "reflectance", "absorbance"]
 
 
 def kind_of(data: np.ndarray, wavelengths: np.ndarray | None = None) -> Kind:
@@ -25,44 +27,91 @@ def kind_of(data: np.ndarray, wavelengths: np.ndarray | None = None) -> Kind:
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """`data`, with NaN where masked; a wavelength in nm per band if known; JSON `metadata`."""
+    """A finished picture: grey, colour or a cube, or a time series of one of those.
+
+    Parameters
+    ----------
+    data
+        ([frames,] [bands,] rows, cols[, 3]), with NaN where masked.
+    wavelengths, metadata
+        One wavelength per band in nm, and JSON values.
+    times, time_unit, geometry
+        As in `Measurement`. There is an axis of frames only if there are `times`.
+    quantity
+        What the values are.
+    """
 
     data: np.ndarray
     wavelengths: np.ndarray | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    times: np.ndarray | None = None
+    time_unit: TimeUnit = "s"
+    geometry: Geometry = field(default_factory=Geometry)
+    quantity: Quantity = "intensity"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "data", np.asanyarray(self.data))
-        bands = len(self.data) if self.kind == "cube" else 1
-        object.__setattr__(self, "wavelengths", checked_wavelengths(self.wavelengths, bands))
+        data = vars(self)["data"] = np.asanyarray(self.data)
+        bands = data.shape[-3] if self.kind == "cube" else 1
+        vars(self).update(
+            wavelengths=checked_wavelengths(self.wavelengths, bands),
+            times=checked_times(self.times, len(data), "frames"),
+        )
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.kind} {self.data.shape}>"
+        series = "" if self.times is None else " time series"
+        return f"<{type(self).__name__}: {self.kind}{series} {self.data.shape}>"
 
     @property
     def kind(self) -> Kind:
-        return kind_of(self.data, self.wavelengths)
+        """What one frame is."""
+        return kind_of(self.data if self.times is None else self.data[0], self.wavelengths)
+
+    @property
+    def pixel_size_mm(self) -> float | None:
+        return self.geometry.pixel_size_mm
+
+    @property
+    def channels(self) -> np.ndarray:
+        """A view of `data` as (frames, bands or colours, rows, cols), whatever its kind."""
+        data = self.data[None] if self.times is None else self.data
+        if self.kind == "colour":
+            return np.moveaxis(data, -1, 1)
+        return data if self.kind == "cube" else data[:, None]
 
     @property
     def planes(self) -> np.ndarray:
-        """A view of `data` as (bands or colours, rows, cols), whatever its kind."""
-        if self.kind == "colour":
-            return np.moveaxis(self.data, -1, 0)
-        return self.data if self.kind == "cube" else self.data[None]
+        """`channels` as (frames·bands or colours, rows, cols)."""
+        return self.channels.reshape(-1, *self.channels.shape[2:])
 
     @property
     def provenance(self) -> dict[str, Any]:
         """Where the picture came from, as JSON values."""
         return dict(self.metadata)
 
+    def frame(self, index: int) -> Self:
+        """Return one frame of a time series, as a picture with no times."""
+        return replace(self, data=self.data[index], times=None)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cube(Picture):
-    """A finished cube: `data` (bands, rows, cols) and `wavelengths` in nm or None."""
+    """A finished cube.
+
+    Parameters
+    ----------
+    data, wavelengths
+        (bands, rows, cols), and one wavelength per band in nm. The rest is as in `Picture`.
+
+    Examples
+    --------
+    >>> spi.Cube(np.ones((2, 4, 3)), [900, 950])
+    <Cube: cube (2, 4, 3)>
+    """
 
     @property
     def kind(self) -> Kind:
-        if self.data.ndim != 3 or self.data.size == 0:
+        if self.data.ndim != 3 + (self.times is not None) or self.data.size == 0:
             raise SpiError(
                 f"A cube must have the shape (bands, rows, cols), not {self.data.shape}."
             )
@@ -71,20 +120,28 @@ class Cube(Picture):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Reconstruction(Picture):
-    """A reconstructed picture, float32 in the scene's own units, and how it was made.
+    """A reconstructed `Picture`, float32 in the scene's own units, and how it was made.
 
-    Attributes
+    Parameters
     ----------
-    options
-        Every option used; `reconstruct(measurement, method, **options)` repeats the result.
-    history
-        Each loss that the method reported, by step.
-    extras
-        Further arrays, such as "uncertainty" and "snapshots".
+    method, options, seconds
+        `reconstruct(measurement, method, **options)` repeats the result; it took so long.
+    history, extras
+        Each loss that the method reported, by step; further arrays, such as "snapshots".
     white
         The measurement's white reference for these bands, if it had one.
     offset_known
         False if no pattern fixed the mean level, which is then arbitrary.
+    noise, noise_source
+        The typical standard deviation of a signal that the method reckoned with, and its source.
+    calibration, doubts
+        What was done to the readings, and a sentence for each reason why the picture may be wrong.
+
+    Examples
+    --------
+    >>> result = spi.reconstruct(spi.simulate(np.eye(8), spi.Patterns.hadamard(8)), "tv")
+    >>> result.data.shape, result.method, result.noise, result.doubts
+    ((8, 8), 'tv', 0.0, ())
     """
 
     method: str
@@ -94,8 +151,21 @@ class Reconstruction(Picture):
     seconds: float = 0.0
     white: np.ndarray | None = None
     offset_known: bool = True
+    noise: float | None = None
+    noise_source: str = "given"
+    calibration: tuple[Correction, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(calibration=as_corrections(self.calibration), doubts=tuple(self.doubts))
+
+    @property
+    def corrections(self) -> tuple[str, ...]:
+        return (*map(str, self.calibration), *self.geometry.sentences)
 
     @property
     def provenance(self) -> dict[str, Any]:
-        made = {"method": self.method, "options": self.options, "seconds": self.seconds}
-        return self.metadata | made | {"offset_known": self.offset_known}
+        made = {name: getattr(self, name) for name in ("method", "options", "seconds")}
+        notes = {"corrections": list(self.corrections), "doubts": list(self.doubts)}
+        return notes | self.metadata | made | {"offset_known": self.offset_known}

@@ -1,11 +1,12 @@
 """What instruments deliver, before any pattern is attached to it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_spi.data.records import Correction, as_corrections
 from napari_spi.errors import SpiError, finite_array, frozen_copy
 
 
@@ -17,6 +18,25 @@ def checked_wavelengths(wavelengths: ArrayLike | None, bands: int) -> np.ndarray
     if values.shape != (bands,):
         raise SpiError(f"There are {values.size} wavelengths for {bands} band(s).")
     return frozen_copy(values, np.float64)
+
+
+def checked_times(times: ArrayLike | None, count: int, what: str) -> np.ndarray | None:
+    if times is None:
+        return None
+    values = finite_array(times, "times")
+    if values.shape != (count,):
+        raise SpiError(f"There are {values.size} times for {count} {what}.")
+    return frozen_copy(values, np.float64)
+
+
+def per_band(values: ArrayLike | None, bands: int, what: str) -> np.ndarray | None:
+    """Return one number, or a spectrum, as (bands,)."""
+    if values is None:
+        return None
+    array = finite_array(values, what).reshape(-1)
+    if array.size not in (1, bands):
+        raise SpiError(f"The {what} has {array.size} values, but there are {bands} band(s).")
+    return frozen_copy(np.broadcast_to(array, bands), np.float64)
 
 
 def same_wavelengths(first: np.ndarray | None, second: np.ndarray | None) -> bool:
@@ -48,7 +68,20 @@ def over_bands(table: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """An oscilloscope record: `data` (channels, samples) in volts at `time` (samples,) in s."""
+    """An oscilloscope record.
+
+    Parameters
+    ----------
+    data, time
+        (channels, samples) or (samples,) in volts, and (samples,) in seconds.
+    channels, metadata
+        The channels' names, by default CH1 and so on, and JSON values from the file's header.
+
+    Examples
+    --------
+    >>> spi.Trace([0.0, 1.2, 0.6], [0, 1e-3, 2e-3]).data.shape
+    (1, 3)
+    """
 
     data: np.ndarray
     time: np.ndarray
@@ -70,18 +103,53 @@ class Trace:
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """Raw detector values: `data` (exposures,) or (exposures, bands), `wavelengths` in nm."""
+    """Raw detector values, one per exposure.
+
+    Parameters
+    ----------
+    data, wavelengths, metadata
+        (exposures,) or (exposures, bands); one wavelength per band in nm; JSON values.
+    times
+        (exposures,): when each began, in seconds.
+    full_scale
+        The value at which the detector clips.
+    channel
+        The index of the trace's channel that they were cut from.
+    calibration
+        What was done to obtain them.
+
+    Examples
+    --------
+    >>> len(spi.Readings([[9, 8], [1, 1], [5, 4]], wavelengths=[900, 950]))
+    3
+    """
 
     data: np.ndarray
     wavelengths: np.ndarray | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    times: np.ndarray | None = None
+    full_scale: float | None = None
+    channel: int = 0
+    calibration: tuple[Correction, ...] = ()
 
     def __post_init__(self) -> None:
         data = checked_table(self.data, "readings")
-        object.__setattr__(self, "data", data)
-        object.__setattr__(
-            self, "wavelengths", checked_wavelengths(self.wavelengths, band_count(data))
+        vars(self).update(
+            data=data,
+            wavelengths=checked_wavelengths(self.wavelengths, band_count(data)),
+            times=checked_times(self.times, len(data), "readings"),
+            calibration=as_corrections(self.calibration),
         )
+
+    @property
+    def polarity(self) -> int:
+        """−1 if the detector's own values were negated, since they fall with light; else 1."""
+        return -1 if Correction("negated") in self.calibration else 1
+
+    def __getitem__(self, which: slice | np.ndarray) -> Self:
+        times = None if self.times is None else self.times[which]
+        return replace(self, data=self.data[which], times=times)
 
     def __len__(self) -> int:
         return len(self.data)

@@ -6,14 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
+from napari_spi.data.measurement import Measurement, unbroadcast
 from napari_spi.errors import SpiError
-
-
-def is_time_series(measurement: Measurement) -> bool:
-    """Whether the bands are successive runs of one detector, and no spectrum."""
-    readings = measurement.readings
-    return measurement.bands > 1 and readings is not None and readings.data[0].size == 1
 
 
 def select_bands(
@@ -27,7 +21,7 @@ def select_bands(
     Bands keep their order, except that binning sorts wavelengths that turn back on themselves.
     The last bin may hold fewer bands.
     """
-    if measurement.signals.ndim == 1 or (shortest is None and longest is None and binning == 1):
+    if not measurement.spectral or (shortest is None and longest is None and binning == 1):
         return measurement
     wavelengths, kept = measurement.wavelengths, np.arange(measurement.bands)
     if wavelengths is not None:
@@ -49,10 +43,16 @@ def select_bands(
     def binned(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values[..., kept], starts, axis=-1) / sizes
 
-    dark, white = measurement.dark, measurement.white
+    dark, white, noise = measurement.dark, measurement.white, measurement.noise
+    if noise is not None:
+        noise = unbroadcast(noise)
+        noise = np.sqrt(
+            binned(np.broadcast_to(noise, (*noise.shape[:-1], measurement.bands)) ** 2) / sizes
+        )
     return replace(
         measurement,
         signals=binned(measurement.signals),
+        noise=noise,
         wavelengths=None if wavelengths is None else binned(wavelengths),
         dark=None if dark is None else binned(dark),
         white=None if white is None else binned(white),

@@ -1,7 +1,9 @@
 """The file that a run appends its readings to, which stays readable however the run ends.
 
-After `SIGNATURE` come blocks, each a little-endian 64-bit length, a 32-bit CRC and that many
-bytes. The first holds the `Header` as JSON; every other one, the readings of whole patterns.
+After `SIGNATURE` and the version come blocks, each a little-endian 64-bit length, a 32-bit CRC and
+that many bytes. The first holds the `Header` as JSON. Every other one holds a batch, as three .npy
+arrays: its rows of the patterns' table, their readings, and the readings' times. In version 1, the
+header listed all patterns, and a batch was bare readings.
 """
 
 import json
@@ -10,20 +12,26 @@ import struct
 import threading
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from napari_spi.calibration.calibrate import calibrate
+from napari_spi.data.layout import Layout
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings
+from napari_spi.data.records import Correction, Geometry
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
+from napari_spi.io.version1 import acquired_area
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
-SIGNATURE = b"napari-spi journal 1\n"
+SIGNATURE = b"napari-spi journal "
+_VERSION = 2
 _BLOCK = struct.Struct("<QI")
 _SYNC_S = 0.4
 _ROWS_PER_BLOCK = 1024  # patterns, when earlier readings are copied in
@@ -35,7 +43,10 @@ def journal_path(run: Path) -> Path:
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """All of a run but its readings. Each pattern, then its complement, is read `repeats` times."""
+    """What holds for a whole run. Each pattern, then its complement, is read `repeats` times.
+
+    `patterns` give only the family, shape and mosaic; each batch brings its own.
+    """
 
     patterns: Patterns
     repeats: int
@@ -45,6 +56,7 @@ class Header:
     dark: np.ndarray | None
     white: np.ndarray | None
     metadata: dict[str, Any]
+    geometry: Geometry = field(default_factory=Geometry)
 
     @property
     def dtype(self) -> np.dtype:
@@ -52,28 +64,41 @@ class Header:
         return np.dtype("<f8" if self.bands == 1 else "<f4")
 
 
-class Journal:
-    """Starts a journal with its `first` readings, (exposures, bands), all or nothing."""
+class Batch(NamedTuple):
+    """Whole `patterns`, their `readings` (exposures, bands), and those `times` in s, if known."""
 
-    def __init__(self, path: Path, header: Header, first: np.ndarray) -> None:
+    patterns: Patterns
+    readings: np.ndarray
+    times: np.ndarray | None = None
+
+
+class Journal:
+    """Starts a journal with its `first` batch, all or nothing."""
+
+    def __init__(self, path: Path, header: Header, first: Batch) -> None:
         self._dtype = header.dtype
-        step = 2 * header.repeats * _ROWS_PER_BLOCK
         with atomic_path(path) as partial, partial.open("wb") as file:
-            text = json.dumps(asdict(header), default=np.ndarray.tolist)
-            file.write(SIGNATURE + _block(text.encode()))
-            for start in range(0, len(first), step):
-                file.write(_block(first[start : start + step].astype(self._dtype).tobytes()))
+            values = asdict(replace(header, patterns=header.patterns[:1]))
+            text = json.dumps(values, default=np.ndarray.tolist)
+            file.write(b"%b%d\n%b" % (SIGNATURE, _VERSION, _block(text.encode())))
+            for start in range(0, len(first.patterns), _ROWS_PER_BLOCK):
+                rows = slice(
+                    2 * header.repeats * start, 2 * header.repeats * (start + _ROWS_PER_BLOCK)
+                )
+                times = None if first.times is None else first.times[rows]
+                patterns = first.patterns[start : start + _ROWS_PER_BLOCK]
+                file.write(self._packed(Batch(patterns, first.readings[rows], times)))
         self._file = path.open("ab", buffering=0)
         self._closed, self._failure = threading.Event(), list[OSError]()
         # Waiting for the disk would stall the detector.
         self._syncer = threading.Thread(target=self._sync, name="journal", daemon=True)
         self._syncer.start()
 
-    def append(self, readings: np.ndarray) -> None:
-        """Hand the readings of whole patterns to the system, where a kill cannot reach them."""
+    def append(self, batch: Batch) -> None:
+        """Hand a batch to the system, where a kill cannot reach it."""
         if self._failure:
             raise self._failure[0]
-        left = memoryview(_block(readings.astype(self._dtype).tobytes()))
+        left = memoryview(self._packed(batch))
         while left:
             left = left[self._file.write(left) :]
 
@@ -81,6 +106,12 @@ class Journal:
         self._closed.set()
         self._syncer.join(timeout=30)
         self._file.close()
+
+    def _packed(self, batch: Batch) -> bytes:
+        payload, times = BytesIO(), np.zeros(0) if batch.times is None else batch.times
+        for array in (batch.patterns.table, batch.readings.astype(self._dtype), times):
+            np.save(payload, array, allow_pickle=False)
+        return _block(payload.getvalue())
 
     def _sync(self) -> None:
         closed = False
@@ -96,26 +127,21 @@ def read_journal(path: Path) -> Measurement:
     """Return every pattern whose readings reached the disk whole."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
-        blocks = _blocks(file, size) if file.read(len(SIGNATURE)) == SIGNATURE else iter(())
+        version, blocks = file.readline(32).removeprefix(SIGNATURE).strip(), _blocks(file, size)
+        if version.isdigit() and int(version) > _VERSION:
+            raise SpiError(f"It has the newer format version {int(version)}; upgrade napari-spi.")
         try:
             header = _header(json.loads(next(blocks)))
-            readings = _readings(blocks, header, size)
+            patterns, readings = _batches(blocks, header, size, int(version))
         except (StopIteration, ValueError, TypeError, KeyError, ArithmeticError) as error:
             raise SpiError("The run's journal is cut off or damaged.") from error
-        intact = file.tell() >= size
-    measurement = Measurement.from_readings(
-        readings,
-        header.patterns[: len(readings) // (2 * header.repeats)],
-        "pairs",
-        dark=header.dark,
-        white=header.white,
-        repeats=header.repeats,
+        damage = (Correction("journal"),) * (file.tell() < size)
+    layout = Layout(patterns, "pairs", repeats=header.repeats)
+    measurement = calibrate(readings, layout, dark=header.dark, white=header.white)
+    calibration = (*measurement.calibration, *damage)
+    return replace(
+        measurement, metadata=header.metadata, geometry=header.geometry, calibration=calibration
     )
-    measurement.metadata.update(header.metadata)
-    if intact:
-        return measurement
-    note = "Left out the rest of the journal, from a damaged block on."
-    return replace(measurement, corrections=(*measurement.corrections, note))
 
 
 def _block(payload: bytes) -> bytes:
@@ -135,19 +161,35 @@ def _header(values: dict[str, Any]) -> Header:
     patterns = values["patterns"]
     bayer = patterns["bayer"] and Bayer(**patterns["bayer"])
     values["patterns"] = Patterns(**patterns | {"bayer": bayer})
+    geometry = values.get("geometry") or {"area": acquired_area(values["metadata"])}
+    values["geometry"] = Geometry(**geometry)
     return Header(**values)
 
 
-def _readings(blocks: Iterator[bytes], header: Header, size: int) -> Readings:
+def _batches(
+    blocks: Iterator[bytes], header: Header, size: int, version: int
+) -> tuple[Patterns, Readings]:
     values, count = np.empty(size // header.dtype.itemsize, header.dtype), 0
+    tables, times = [], []
     for block in blocks:
-        part = np.frombuffer(block, header.dtype)
-        values[count : count + len(part)] = part
-        count += len(part)
+        if version == 1:
+            part = np.frombuffer(block, header.dtype)
+        else:
+            payload = BytesIO(block)
+            table, part, seconds = (np.lib.format.read_array(payload) for _ in range(3))
+            tables.append(table)
+            times.append(seconds)
+        values[count : count + part.size] = part.ravel()
+        count += part.size
     if not count:
         raise ValueError("no readings")
-    table = values[:count].reshape(-1, header.bands)
-    single = header.bands == 1 and header.wavelengths is None
-    return Readings(
-        table[:, 0] if single else table, header.wavelengths, {"full_scale": header.full_scale}
+    data, patterns = values[:count].reshape(-1, header.bands), header.patterns
+    if tables:
+        patterns = replace(patterns, table=np.concatenate(tables))
+    timed = sum(map(len, times)) == len(data)
+    return patterns[: len(data) // (2 * header.repeats)], Readings(
+        data[:, 0] if header.bands == 1 and header.wavelengths is None else data,
+        header.wavelengths,
+        times=np.concatenate(times) if timed else None,
+        full_scale=header.full_scale,
     )

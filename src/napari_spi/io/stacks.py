@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from napari_spi.data.layout import Encoding, has_both_signs, is_binary
+from napari_spi.calibration.calibrate import calibrate
+from napari_spi.data.layout import Encoding, Layout, is_binary
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Cube, Picture, kind_of
 from napari_spi.data.raw import Readings, Trace
@@ -84,9 +85,9 @@ def measurement_from(readings: Readings, stack: np.ndarray) -> Measurement:
         encoding = _pairing(level, patterns)
     elif encoding == "signed" and is_binary(stack) and len(level) >= 32 and level.min() > 0:
         encoding = "single"  # Sums over ±1 patterns would have both signs.
-    elif encoding == "single" and has_both_signs(level) and is_binary(stack):
+    elif encoding == "single" and 0.2 < np.mean(level < 0) < 0.8 and is_binary(stack):
         encoding = "signed"  # Light has one sign, so the complements are already subtracted.
-    return Measurement.from_readings(readings, patterns, encoding)
+    return calibrate(readings, Layout(patterns, encoding))
 
 
 def _pairing(level: np.ndarray, patterns: Patterns) -> Encoding:

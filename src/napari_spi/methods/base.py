@@ -23,7 +23,13 @@ class Options(Settings):
         100.0, "Use only the first part of the patterns, in %.", low=0.001, high=100, main=True
     )
     noise: float | None = option(
-        None, "Standard deviation of the noise, in the signals' own unit.", low=0
+        None,
+        "Standard deviation of the noise, in the signals' own unit.",
+        low=0,
+        unset="the measurement's",
+    )
+    consistent: bool = option(
+        True, "Give back whatever the method leaves unexplained of the signals, beyond their noise."
     )
     nonnegative: bool = option(False, "Allow no negative values in the result.")
     joint: bool = option(True, "Solve the bands of a cube together instead of one by one.")
@@ -34,6 +40,11 @@ class Options(Settings):
     snapshot_every: int | None = option(
         None, "Keep a picture every so many steps, as a stack.", low=1, high=10**6, unset="never"
     )
+
+    @property
+    def keeps_to_data(self) -> bool:
+        """Whether `consistent` applies; it does not if the user has set how much to leave out."""
+        return self.consistent and self.rank is None
 
 
 @dataclass(frozen=True, eq=False)

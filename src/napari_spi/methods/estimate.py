@@ -1,28 +1,46 @@
-"""Hands a measurement to a method as `Problem`s, and turns its steps back into a picture."""
+"""Hands a table of signals to a method as `Problem`s, and turns its steps back into images."""
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
+from napari_spi.data.measurement import Measurement, unbroadcast
 from napari_spi.methods.base import Method, Options, Problem, Step
-from napari_spi.methods.noise import estimate_noise
+from napari_spi.methods.noise import estimate_noise, pooled_noise
 from napari_spi.methods.spectral.components import Components
 from napari_spi.methods.spectral.decompose import decompose
 from napari_spi.methods.units import Units, normalise, refit
+from napari_spi.methods.weighting import equalised, keep_to_data
 
 
 class Estimate:
-    """The current picture, as one image per band or spectral component in the scene's units."""
+    """The current image of each band or frame, by way of those that the method solves for."""
 
     def __init__(self, measurement: Measurement, method: Method, options: Options) -> None:
-        self._measurement, self._patterns = measurement, measurement.patterns
-        self._method, self._nonnegative = method, options.nonnegative
+        patterns = self._patterns = measurement.patterns
+        self._method, self._options = method, options
+        signals, noise, self.noise_source = measurement.columns(), None, measurement.noise_source
+        if measurement.noise is not None:
+            each = unbroadcast(measurement.columns(measurement.noise))
+            signals, noise = equalised(patterns, signals, each, prior=not method.raw)
+        if options.noise is not None:
+            noise = np.full(signals.shape[1], options.noise / np.sqrt(options.binning))
+            self.noise_source = "given"
+        elif noise is None or self.noise_source == "picture":
+            noise, self.noise_source = None, "picture"
+            if measurement.frames > 1 and not method.raw:  # one detector, so one noise
+                noise = np.full(signals.shape[1], pooled_noise(patterns, signals.T))
+        self._signals, self._noise = signals, noise
         self._parts = decompose(
-            measurement,
+            patterns,
+            signals,
             joint=options.joint and not method.raw,
             rank=options.rank,
-            noise=None if options.noise is None else options.noise / np.sqrt(options.binning),
+            noise=noise,
+            independent=self.noise_source in ("given", "simulated", "rounding", "picture"),
         )
-        self._images = np.empty((len(self), *self._patterns.operator.image_shape), np.float32)
+        if noise is None and self._parts.band_noise is not None:
+            self._noise, self.noise_source = self._parts.band_noise, "bands"
+        self._images = np.empty((len(self), *patterns.operator.image_shape), np.float32)
+        self._image_noise = np.full(len(self), np.nan)  # of the signals, as the method was told
         self._spread: np.ndarray | None = None
         self._reached = 0  # images before this one hold an estimate
         self._posed: tuple[slice, Problem, Units | None]
@@ -31,6 +49,13 @@ class Estimate:
     def __len__(self) -> int:
         """The number of images to solve for."""
         return len(self._parts.signals)
+
+    @property
+    def noise(self) -> np.ndarray:
+        """The noise of each band's or frame's signals; NaN where nobody has asked for it."""
+        if self._noise is not None:
+            return self._noise
+        return self._parts.recombine_spread(self._image_noise)
 
     def pose(self, batch: slice) -> Problem:
         """Return the problem of these images, to which all further steps belong."""
@@ -42,13 +67,17 @@ class Estimate:
             start = patterns.operator.pinv(signals)
             scale, zero = np.ones(len(signals)), np.zeros(len(signals))
         else:
-            units, signals, start = normalise(patterns, signals.astype(np.float64))
+            known = None if parts.noise is None else parts.noise[batch]
+            units, signals, start = normalise(patterns, signals.astype(np.float64), known)
             scale, zero = units.scale, -units.offset / units.scale
+        per_pixel = scale * np.sqrt(patterns.operator.gain)
 
         def find_noise(problem: Problem) -> np.ndarray:
-            if parts.noise is None:
-                return estimate_noise(problem.patterns, problem.signals, problem.start)
-            return parts.noise[batch] / (scale * np.sqrt(patterns.operator.gain))
+            if parts.noise is not None:
+                return parts.noise[batch] / per_pixel
+            noise = estimate_noise(problem.patterns, problem.signals, problem.start)
+            self._image_noise[batch] = noise * per_pixel
+            return noise
 
         floor = None if isinstance(parts, Components) else zero.astype(np.float32)
         weight = (scale / scale.max()).astype(np.float32)
@@ -61,8 +90,8 @@ class Estimate:
             raise self._method.diverged()
         self._pending = step
 
-    def picture(self, band: int | None = None) -> np.ndarray:
-        """Return the grey, colour or cube array, or only one band of a cube.
+    def images(self, column: int | None = None, final: bool = False) -> np.ndarray:
+        """Return every band or frame, or only one, as (count, channels, rows, cols).
 
         Images that the method has not reached yet are least-norm ones.
         """
@@ -71,17 +100,19 @@ class Estimate:
             signals = self._parts.signals[index].astype(np.float32)
             self._images[index] = self._patterns.operator.pinv(signals)
         self._reached = len(self)
-        bands = self._parts.recombine(self._images, band)
-        if self._nonnegative:
-            np.maximum(bands, 0, out=bands)
-        return self._arranged(bands, band)
+        images = self._parts.recombine(self._images, column)
+        if final and self._keeps_to_data:
+            keep_to_data(self._patterns, images, self._signals, self.noise)
+        return np.maximum(images, 0, out=images) if self._options.nonnegative else images
 
     def uncertainty(self) -> np.ndarray | None:
-        """Return the standard deviation of each value in `picture`, if the method gave any."""
+        """Return the standard deviation of each value in `images`, if the method gave any."""
         self._settle()
-        if self._spread is None:
-            return None
-        return self._arranged(self._parts.recombine_spread(self._spread), None)
+        return None if self._spread is None else self._parts.recombine_spread(self._spread)
+
+    @property
+    def _keeps_to_data(self) -> bool:
+        return self._options.keeps_to_data and not self._method.raw
 
     def _settle(self) -> None:
         step, self._pending = self._pending, None
@@ -90,6 +121,8 @@ class Estimate:
         (batch, problem, units), images = self._posed, step.estimate
         if not self._method.raw and not np.isfinite(images).all():
             raise self._method.diverged()
+        if self._keeps_to_data and self._noise is None:
+            _ = problem.noise  # the method may not have needed it
         if self._method.loses_scale:
             images = refit(self._patterns, images, problem.signals)
         if units:
@@ -103,11 +136,3 @@ class Estimate:
             if self._spread is None:
                 self._spread = np.zeros_like(self._images)
             self._spread[batch] = step.spread * (units.scale.reshape(-1, 1, 1, 1) if units else 1)
-
-    def _arranged(self, bands: np.ndarray, band: int | None) -> np.ndarray:
-        """Turn (bands, channels, rows, cols) into the shape that users get."""
-        if self._patterns.bayer:
-            colour, gains = np.moveaxis(bands[0], 0, -1), self._measurement.white
-            return np.ascontiguousarray(colour if gains is None else colour / gains, np.float32)
-        single = band is not None or self._measurement.signals.ndim == 1
-        return bands[0, 0] if single else bands[:, 0]

@@ -2,17 +2,18 @@
 
 import math
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 
+from napari_spi.calibration.verdict import doubts_about
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Reconstruction
-from napari_spi.data.selection import Selection, is_time_series
-from napari_spi.errors import SpiError, check_memory
+from napari_spi.data.selection import Selection
+from napari_spi.errors import SpiError, check_memory, warn_of
 from napari_spi.methods.estimate import Estimate
 from napari_spi.methods.registry import get_method
 
@@ -20,11 +21,30 @@ from napari_spi.methods.registry import get_method
 def reconstruct(
     measurement: Measurement, method: str | None = None, **options: Any
 ) -> Reconstruction:
-    """Reconstruct `measurement` in the scene's own units, with the default method unless named."""
-    run = Run(measurement, method, **options)
-    for _ in run.steps():
-        pass
-    return run.result()
+    """Reconstruct a picture, a cube or a time series; a `SpiWarning` names any doubt.
+
+    Parameters
+    ----------
+    measurement
+        Signals ([frames,] M[, bands]) and their patterns.
+    method, **options
+        The method's name, by default "learned", and its options.
+
+    Returns
+    -------
+    Reconstruction
+        Its `data` is ([frames,] [bands,] rows, cols[, 3]), float32 in the scene's own units.
+
+    Examples
+    --------
+    >>> scene = np.kron([[0, 1], [1, 0]], np.ones((8, 8)))
+    >>> result = spi.reconstruct(spi.simulate(scene, spi.Patterns.hadamard(16, rate=0.2)), "tv")
+    >>> np.allclose(result.data, scene, atol=0.01)
+    True
+    """
+    result = Run(measurement, method, **options).finish()
+    warn_of(result.doubts)
+    return result
 
 
 class Run:
@@ -32,6 +52,17 @@ class Run:
 
     Iterate over `steps`. Between two steps, `preview`, `history` and `note` show the current state.
     To stop early, close the generator; `result` then gives the estimate so far.
+
+    Parameters
+    ----------
+    measurement, method, **options
+        As for `reconstruct`. Doubts are only recorded, in the result.
+
+    Examples
+    --------
+    >>> run = Run(spi.simulate(np.eye(8), spi.Patterns.hadamard(8)), "pinv")
+    >>> list(run.steps()), run.result().data.shape
+    ([1.0], (8, 8))
     """
 
     def __init__(self, measurement: Measurement, method: str | None = None, **options: Any) -> None:
@@ -43,50 +74,77 @@ class Run:
         self.method = get_method(method)
         self._started = time.perf_counter()
         self.options = self.method.configure(**options)
-        self.measurement = Selection.of(vars(self.options)).apply(measurement)
-        _check_cube_fits(self.measurement, self.options.binning)
+        used = self.measurement = Selection.of(vars(self.options)).apply(measurement)
+        _check_cube_fits(used, self.options.binning)
         self.history: dict[str, list[float]] = defaultdict(list)
         self.note = ""
-        self._estimate = Estimate(self.measurement, self.method, self.options)
+        self.doubts = measurement.doubts if measurement.judged else doubts_about(measurement)
+        if not (trusted := used.trusted).all():  # a weight of zero
+            used = used[trusted]
+        # A cube's bands are solved together, or else the frames of a time series.
+        cubes = used.frames > 1 and used.bands > 1
+        parts = map(used.frame, range(used.frames)) if cubes else [used]
+        self._estimates = [Estimate(part, self.method, self.options) for part in parts]
         self._snapshots: list[np.ndarray] = []
         self._finished = False
+        self._result: Reconstruction | None = None
+
+    @property
+    def planes(self) -> int:
+        """How many bands the result has, or frames, or bands of all frames."""
+        return self.measurement.frames * self.measurement.bands
 
     def steps(self) -> Generator[float]:
         """Advance the method, yielding the progress from 0 to 1 after each of its steps."""
-        total, count, every = len(self._estimate), 0, self.options.snapshot_every
+        total, done, count = sum(map(len, self._estimates)), 0, 0
         size = max(1, self.method.batch_pixels(self.options) // self.measurement.patterns.pixels)
-        for first in range(0, total, size):
-            batch = slice(first, min(first + size, total))
-            with closing(self.method.solve(self._estimate.pose(batch), self.options)) as steps:
-                for step in steps:
-                    self._estimate.update(step)
-                    self.note, count = step.note, count + (not step.note)
-                    for name, value in step.losses.items():
-                        self.history[name].append(float(value))
-                    if every and not step.note and count % every == 0:
-                        self._snapshots.append(self.preview(self.measurement.bands // 2))
-                    yield (first + step.progress * (batch.stop - first)) / total
+        every = self.options.snapshot_every
+        for estimate in self._estimates:
+            for first in range(0, len(estimate), size):
+                batch = slice(first, min(first + size, len(estimate)))
+                with closing(self.method.solve(estimate.pose(batch), self.options)) as steps:
+                    for step in steps:
+                        estimate.update(step)
+                        self.note, count = step.note, count + (not step.note)
+                        for name, value in step.losses.items():
+                            self.history[name].append(float(value))
+                        if every and not step.note and count % every == 0:
+                            self._snapshots.append(self.preview(self.planes // 2))
+                        yield (done + step.progress * (batch.stop - first)) / total
+                done += batch.stop - first
         self._finished = True
 
+    def finish(self) -> Reconstruction:
+        """Take all the steps, and return the result."""
+        deque(self.steps(), maxlen=0)
+        return self.result()
+
     def preview(self, band: int = 0) -> np.ndarray:
-        """Return the current estimate of one band, (rows, cols), or of a colour picture."""
-        return self._estimate.picture(band)
+        """Return the current estimate of one of the `planes`: (rows, cols), or a colour picture."""
+        index, column = divmod(band, self.planes // len(self._estimates))
+        return self._coloured(self._estimates[index].images(column))[0]
 
     def result(self) -> Reconstruction:
         """Return the reconstruction. Bands that a stopped run never reached are least-norm ones."""
+        if self._result is not None:
+            return self._result
         measurement, patterns = self.measurement, self.measurement.patterns
         extras = {"snapshots": np.stack(self._snapshots)} if self._snapshots else {}
-        if (uncertainty := self._estimate.uncertainty()) is not None:
-            extras["uncertainty"] = uncertainty
+        spreads = [estimate.uncertainty() for estimate in self._estimates]
+        if all(spread is not None for spread in spreads):
+            extras["uncertainty"] = self._arranged(spreads)
         metadata: dict[str, Any] = {"patterns": len(patterns), "order": patterns.order}
-        if is_time_series(measurement):
-            metadata["time_series"] = True
         if not self._finished:
             metadata["stopped_early"] = True
-        return Reconstruction(
-            self._estimate.picture(),
+        data = self._arranged([one.images(final=self._finished) for one in self._estimates])
+        noise = float(np.sqrt(np.mean([one.noise**2 for one in self._estimates])))
+        result = Reconstruction(
+            data,
             measurement.wavelengths,
             metadata,
+            times=measurement.times,
+            time_unit=measurement.time_unit,
+            geometry=measurement.geometry,
             method=self.method.name,
             options=dict(vars(self.options)),
             history={name: np.array(values) for name, values in self.history.items()},
@@ -94,12 +152,35 @@ class Run:
             seconds=time.perf_counter() - self._started,
             white=None if patterns.bayer else measurement.white,
             offset_known=measurement.offset_known,
+            noise=None if math.isnan(noise) else noise,
+            noise_source=self._estimates[0].noise_source,
+            calibration=measurement.calibration,
+            doubts=self.doubts,
         )
+        self._result = result if self._finished else None
+        return result
+
+    def _coloured(self, images: np.ndarray) -> np.ndarray:
+        """Turn (count, channels, rows, cols) into grey images, or white-balanced colour ones."""
+        if not self.measurement.patterns.bayer:
+            return images[:, 0]
+        colour, gains = np.moveaxis(images, 1, -1), self.measurement.white
+        return np.ascontiguousarray(colour if gains is None else colour / gains, np.float32)
+
+    def _arranged(self, parts: list[Any]) -> np.ndarray:
+        """Join the images of all estimates into the shape that users get."""
+        used = self.measurement
+        images = self._coloured(parts[0] if len(parts) == 1 else np.concatenate(parts))
+        frames = [used.frames] * (used.times is not None)
+        bands = [used.bands] * (used.spectral and not used.patterns.bayer)
+        return images.reshape(*frames, *bands, *images.shape[1:])
 
 
 def _check_cube_fits(measurement: Measurement, binning: int) -> None:
     """Refuse a cube, already binned by `binning`, that is too large; name a binning that fits."""
-    per_band = 2 * 4 * measurement.patterns.pixels  # two float32 copies at the peak
+    per_band = (
+        2 * 4 * measurement.patterns.pixels * measurement.frames
+    )  # two float32 copies at the peak
 
     def remedy(free: int) -> str:
         fitting = binning * math.ceil(measurement.bands / max(1, free // per_band))

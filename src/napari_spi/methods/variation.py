@@ -71,11 +71,11 @@ class TotalVariation:
         self._pulled = np.empty_like(self._image)
 
     def step(self, weight: np.ndarray) -> np.ndarray:
-        """Take one step with `weight` (batch,), and return the new estimate."""
+        """Take one step with `weight` (batch,) or (batch, M), and return the new estimate."""
         image, dual, edges = self._image, self._dual, self._edges
         pulled = mixed(divergence(dual, self._pulled), _COLOUR_MIX.T)
         pulled += image
-        ridge = weight[:, None] / self._step_size
+        ridge = weight.reshape(len(image), -1) / self._step_size
         estimate = self._operator.project(pulled, self._signals, ridge)
         move = np.subtract(estimate, image, out=self._pulled)
         ahead = np.add(estimate, move, out=self._norm[0])

@@ -1,6 +1,6 @@
 """How well a picture explains measured signals, which needs no reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,25 +44,43 @@ class SignalFit:
 
 
 def signal_fit(picture: Scored, measurement: Measurement) -> SignalFit:
-    """Return how well `picture` fits the signals; a `Reconstruction`, those it was made from."""
+    """Compare the signals that a picture would give with the measured ones.
+
+    Parameters
+    ----------
+    picture, measurement
+        In the same units. A `Reconstruction` is held only to the signals that it was made from.
+
+    Returns
+    -------
+    SignalFit
+        With a row for each trusted pattern, and a column for each band and frame.
+
+    Examples
+    --------
+    >>> signal_fit(np.eye(4), spi.simulate(np.eye(4), spi.Patterns.hadamard(4))).relative
+    0.0
+    """
     picture = as_picture(picture)
     if isinstance(picture, Reconstruction):
         measurement = Selection.of(picture.options).apply(measurement)
-    return predict(picture, measurement)
+    return predict(picture, measurement[measurement.trusted])
 
 
 def predict(picture: Picture, measurement: Measurement) -> SignalFit:
     """Return how well `picture` predicts all these signals, whether it has seen them or not."""
     patterns = measurement.patterns
-    if quantity := picture.metadata.get("quantity"):
+    if (quantity := picture.quantity) != "intensity":
         raise SpiError(f"The picture holds {quantity}; only the scene's own units fit the signals.")
     if patterns.bayer and picture.kind == "colour" and measurement.white is not None:
-        picture = Picture(picture.data * measurement.white)  # undoes the white balance
-    predicted = simulate(picture, patterns).signals.reshape(len(patterns), -1)
-    measured = measurement.signals.reshape(len(patterns), -1).astype(np.float64)
+        picture = replace(
+            picture, data=picture.data * measurement.white
+        )  # undoes the white balance
+    predicted = simulate(picture, patterns).columns()
+    measured = measurement.columns().astype(np.float64)
     if predicted.shape != measured.shape:
         raise SpiError(
-            f"The picture has {predicted.shape[1]} band(s), but the signals {measurement.bands}."
+            f"The picture has {predicted.shape[1]} band(s), but the signals {measured.shape[1]}."
         )
     if not same_wavelengths(picture.wavelengths, measurement.wavelengths):
         raise SpiError("The picture's bands lie at other wavelengths than the measurement's.")

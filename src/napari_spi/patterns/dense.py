@@ -32,7 +32,22 @@ class DenseOperator(Operator):
 
     def solve_gram(self, signals: Array, ridge: Any) -> Array:
         values, vectors = self._constant("modes", signals)
+        if np.ndim(ridge) and ridge.shape[-1] > 1:  # one for each signal, so no closed form
+            solved = [
+                self._by_conjugate_gradients(*pair) for pair in zip(signals, ridge, strict=True)
+            ]
+            return np.array(solved, signals.dtype)  # type: ignore[return-value]
         return _product(_product(signals, vectors) / (values + ridge), vectors.T)
+
+    def _by_conjugate_gradients(self, signals: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        from scipy.sparse import diags_array
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        (values, vectors), ridge = self.modes, ridge + 1e-4 * self.gain
+        gram = LinearOperator(
+            (len(ridge),) * 2, lambda y: vectors @ (values * (y @ vectors)) + ridge * y, dtype=float
+        )
+        return cg(gram, signals, rtol=1e-5, maxiter=100, M=diags_array(1 / (self.gain + ridge)))[0]
 
     @cached_property
     def modes(self) -> list[np.ndarray]:

@@ -1,12 +1,14 @@
 """Simulated measurements of a known scene."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
+from napari_spi.data.records import Geometry
 from napari_spi.errors import SpiError, finite_array
 from napari_spi.patterns.patterns import Patterns, checked_seed
 
@@ -20,6 +22,7 @@ def simulate(
     snr_db: float | None = None,
     photons: float | None = None,
     wavelengths: ArrayLike | None = None,
+    times: ArrayLike | None = None,
     seed: int = 0,
 ) -> Measurement:
     """Measure `scene` with `patterns`.
@@ -28,20 +31,43 @@ def simulate(
     ----------
     scene
         Grey (rows, cols), a cube (bands, rows, cols) or, for Bayer-coded patterns, colour
-        (rows, cols, 3). A `Cube` brings its wavelengths along.
+        (rows, cols, 3). A `Picture` brings its wavelengths, times and geometry along.
+    patterns
+        M of them, with the scene's rows and columns.
     snr_db
         Adds white Gaussian noise of one σ for all bands: the rms of the signals, without the
         all-on pattern's, times 10^(−snr_db / 20).
     photons
         Adds photon noise to each pattern and its complement. This many photons arrive in one
         exposure of the whole scene, in the average band.
+    wavelengths, times
+        One per band in nm; one per frame in s, if the scene's first axis is time.
+    seed
+        Of the noise.
+
+    Returns
+    -------
+    Measurement
+        Signals ([frames,] M[, bands]) in the scene's unit, with the `noise` that was added.
+
+    Examples
+    --------
+    >>> spi.simulate(np.ones((4, 4)), spi.Patterns.hadamard(4, rate=0.25)).signals
+    array([16.,  0.,  0.,  0.])
     """
+    known: dict[str, Any] = {"wavelengths": wavelengths, "times": times}
     if isinstance(scene, Picture):
-        wavelengths = scene.wavelengths if wavelengths is None else wavelengths
-        scene = scene.data
+        own = {name: getattr(scene, name) for name in ("wavelengths", "times", "time_unit")}
+        known = own | {name: value for name, value in known.items() if value is not None}
+        known["geometry"], scene = Geometry(scene.pixel_size_mm), scene.data
     scene = finite_array(scene, "scene")
-    images = _as_batch(scene, patterns)
-    signals = _forward(images, patterns)
+    frames = scene[None] if known["times"] is None else scene
+    images = (
+        frames.reshape(-1, *_as_batch(frames[0], patterns).shape[1:])
+        if not patterns.bayer
+        else np.concatenate([_as_batch(frame, patterns) for frame in frames])
+    )
+    signals, variance = _forward(images, patterns), np.zeros((1, 1))
     rng = np.random.default_rng(checked_seed(seed))
     sigma = 0.0
     if snr_db is not None:
@@ -50,16 +76,23 @@ def simulate(
         varying = signals if patterns.all_on.all() else signals[~patterns.all_on]
         sigma = float(np.sqrt(np.mean(varying**2)) * 10 ** (-snr_db / 20))
     if photons is not None:
-        signals = _with_photon_noise(signals, images, patterns, photons, rng)
+        signals, variance = _with_photon_noise(signals, images, patterns, photons, rng)
     if sigma:
         signals += sigma * rng.standard_normal(signals.shape)
-    is_cube = scene.ndim == 3 and not patterns.bayer
-    settings = {"snr_db": snr_db, "photons": photons, "seed": seed}
+
+    def arranged(table: np.ndarray) -> np.ndarray:
+        table = np.broadcast_to(table, signals.shape).reshape(len(patterns), len(frames), -1)
+        table = table if frames.ndim == 4 and not patterns.bayer else table[..., 0]
+        return table[:, 0] if known["times"] is None else table.swapaxes(0, 1)
+
     return Measurement(
         patterns,
-        signals if is_cube else signals[:, 0],
-        None if wavelengths is None else np.asarray(wavelengths),
-        metadata={"simulated": settings},
+        arranged(signals),
+        metadata={"simulated": {"snr_db": snr_db, "photons": photons, "seed": seed}},
+        noise=arranged(np.sqrt(variance + sigma**2)),
+        noise_source="simulated",
+        judged=True,
+        **known,
     )
 
 
@@ -98,20 +131,20 @@ def _with_photon_noise(
     patterns: Patterns,
     photons: float,
     rng: np.random.Generator,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the noisy signals and their variance."""
     if not isinstance(photons, Real) or not 0 < photons <= 1e15:
         raise SpiError(f"The photon count must be above 0 and at most 1e15, not {photons}.")
     if images.min() < 0 or not images.any():
         raise SpiError("Photon noise needs a scene with some light and no negative values.")
     seen = images * patterns.bayer.mask(patterns.shape) if patterns.bayer else images
     total = seen.sum(axis=(1, 2, 3), dtype=np.float64)
-    dense = patterns.family == "dense"
-    if dense:
-        total *= max(float(patterns.table.max()), -float(patterns.table.min()))
+    low, high = patterns.levels
+    total *= max(high, -low)
     per_unit = photons / total.mean()
-    if dense and patterns.table.min() >= 0:  # shown as they are, with no complement
-        return rng.poisson(signals * per_unit) / per_unit
+    if low >= 0:  # shown as they are, with no complement
+        return rng.poisson(signals * per_unit) / per_unit, signals / per_unit
     shown, complement = (
         rng.poisson(np.maximum(total + sign * signals, 0) * (per_unit / 2)) for sign in (1, -1)
     )
-    return (shown - complement) / per_unit
+    return (shown - complement) / per_unit, total[None] / per_unit

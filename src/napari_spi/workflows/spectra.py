@@ -26,8 +26,8 @@ class Spectrum:
 
 
 def band_word(cube: Picture) -> str:
-    """Return what a cube is a stack of: "band", or "run" for a time series."""
-    return "run" if cube.metadata.get("time_series") else "band"
+    """Return what a cube is a stack of: "band", or "frame" for a time series."""
+    return "band" if cube.times is None else "frame"
 
 
 def band_positions(cube: Picture) -> np.ndarray:

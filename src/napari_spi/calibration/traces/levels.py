@@ -5,7 +5,8 @@ A slot is the time of one exposure. Places are in samples, and sample i covers i
 
 import numpy as np
 
-from napari_spi.calibration.trends import scatter
+from napari_spi.calibration.robust import scatter
+from napari_spi.data.records import Correction
 
 _PHASES = np.linspace(0.05, 0.95, 19)  # bounds of the slices of a slot
 _CORE = slice(3, 15)  # the central 60 %
@@ -44,10 +45,10 @@ class Channel:
 
 def settled_levels(
     channel: Channel, edges: np.ndarray, lit: float = 1.0
-) -> tuple[np.ndarray, list[str]]:
-    """Return the level in the first `lit` of each slot, and a sentence for each flaw removed."""
+) -> tuple[np.ndarray, list[Correction]]:
+    """Return the level in the first `lit` of each slot, and a record of each flaw removed."""
     slices = channel.slices(edges, lit * _PHASES)
-    notes: list[str] = []
+    notes: list[Correction] = []
     if len(slices) < _FEWEST_SLOTS:
         return slices[:, _CORE].mean(axis=1), notes
     period = np.diff(edges).mean()
@@ -60,9 +61,9 @@ def settled_levels(
         slices -= ripple
         sizes.append(np.abs(ripple).max())
     if sizes:
-        notes.append(f"Removed a ripple of {max(sizes):.2g} V from the trace.")
+        notes.append(Correction("ripple", max(sizes)))
     if (lag := _lag(slices[:, _CORE])) is not None:
-        notes.append("Corrected the readings for the detector's slow settling.")
+        notes.append(Correction("settling"))
         return slices[:, _CORE].mean(axis=1) - lag, notes
     return slices[:, _flat_slices(slices)].mean(axis=1), notes
 

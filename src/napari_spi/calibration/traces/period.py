@@ -4,9 +4,9 @@ from typing import Self
 
 import numpy as np
 
+from napari_spi.calibration.robust import jitter, running_median
 from napari_spi.calibration.traces.levels import Channel
 from napari_spi.calibration.traces.steps import between_lines, over_noise, steps_between
-from napari_spi.calibration.trends import jitter, running_median
 from napari_spi.errors import SpiError
 
 FEWEST_SAMPLES = 2.5  # per slot

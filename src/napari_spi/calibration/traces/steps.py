@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from napari_spi.calibration.robust import scatter
 from napari_spi.calibration.traces.levels import Channel
-from napari_spi.calibration.trends import scatter
 
 _PHASES = 16  # per slot
 

@@ -62,15 +62,19 @@ def edges_from_gaps(channel: Channel, exposures: int | None) -> tuple[np.ndarray
     if abs(low) > abs(high):
         samples, low, high = -samples, -high, -low
     rising, falling = _crossings(samples, low, low + 0.6 * (high - low))
-    if len(rising) < max(32, 0.7 * (exposures or 0)):
+    falling = falling[falling > rising[0]] if len(rising) >= 32 else falling[:0]
+    if not len(falling):
         return None
-    period = np.median(np.diff(rising))
-    slots = np.round(np.diff(rising) / period)  # a dark pattern makes no pulse
-    falling = falling[falling > rising[0]]
-    lit = np.median(falling - rising[: len(falling)]) / period
-    if _on_time(rising) < 0.9 or slots.min() < 1 or lit * period < 3:
-        return None
+    gaps, widths = np.diff(rising), falling - rising[: len(falling)]
+    period = np.mean(gaps[gaps < 1.4 * np.quantile(gaps, 0.2)])
+    slots, lit = np.round(gaps / period), np.median(widths) / period  # dark patterns make no pulse
     numbers = np.concatenate([[0], np.cumsum(slots)])
+    off_beat = np.abs(gaps - slots * period) > 0.1 * period + 1
+    too_wide = widths > period
+    if off_beat.mean() > 0.1 or too_wide.mean() > 0.02 or slots.min() < 1 or lit * period < 3:
+        return None
+    if numbers[-1] < 0.7 * (exposures or 0):
+        return None
     return np.interp(np.arange(numbers[-1] + 1), numbers, rising), float(lit)
 
 

@@ -12,7 +12,7 @@ from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path, check_replaceable
 from napari_spi.io.base import Format, parsing
-from napari_spi.io.provenance import checked_picture, describe, described_kind, restore
+from napari_spi.io.provenance import checked_picture, describe, restore
 from napari_spi.io.text.lines import decode, load_text, with_line_feeds
 from napari_spi.io.units import spectral_axis
 
@@ -96,8 +96,7 @@ def _read(path: Path) -> Picture:
     data = _map(path, header)
     with parsing():
         if description := unquote(header.get("napari-spi", "")):
-            shaped = {"grey": data[0], "colour": np.moveaxis(data, 0, -1), "cube": data}
-            return restore(shaped[described_kind(description)], description)
+            return restore(data, description, planar=True)
         metadata: dict[str, Any] = {key: header[key] for key in _KEPT if key in header}
         if not (listed := header.get("wavelength", "").replace(",", " ").split()):
             return Cube(data, None, metadata)
@@ -158,7 +157,7 @@ def _header_text(picture: Picture) -> str:
     header |= {"interleave": "bsq", "byte order": 0}
     if picture.kind == "colour":
         header["default bands"] = "{1, 2, 3}"
-    if picture.wavelengths is not None:
+    if picture.wavelengths is not None and picture.times is None:
         known = picture.metadata.get("wavelength_unit") != "unknown"
         header["wavelength units"] = "Nanometers" if known else "Unknown"
         header["wavelength"] = "{" + ",\n".join(map(str, picture.wavelengths)) + "}"

@@ -31,11 +31,12 @@ def _read(path: Path) -> Picture:
 
 
 def _write(path: Path, content: Any) -> None:
-    """Write 8 bits, stretched; a cube becomes its mean over the bands that are not masked."""
+    """Write 8 bits, stretched; bands and frames that are not masked are averaged."""
     from PIL import Image, PngImagePlugin
 
     picture = checked_picture(content, "PNG")
-    data = _band_mean(picture.data) if picture.kind == "cube" else picture.data.astype(np.float64)
+    stacked = picture.data.shape[-2 - (picture.kind == "colour") :]
+    data = _band_mean(picture.data.reshape(-1, *stacked))
     if not (shown := data[np.isfinite(data)]).size:
         raise SpiError("Every pixel is masked, so there is nothing to show.")
     low, high = np.percentile(shown, _STRETCH)

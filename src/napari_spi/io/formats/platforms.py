@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.calibration.calibrate import calibrate
+from napari_spi.data.layout import Layout
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
@@ -60,7 +62,7 @@ def _read_onepix(path: Path) -> Measurement:
     if method == "HadamardSplit":
         side = 1 << int(places.max()).bit_length()
         patterns = Patterns.hadamard(side, indices=sequencies(side)[places])
-        return Measurement.from_readings(readings, patterns, "pairs")
+        return calibrate(readings, Layout(patterns, "pairs"))
     return _onepix_fourier(readings, places)
 
 
@@ -117,7 +119,7 @@ def _read_spas(path: Path) -> Measurement:
     patterns = Patterns.hadamard(
         shape, indices=np.column_stack(np.divmod(indices[::2] // 2, shape[1]))
     )
-    return Measurement.from_readings(Readings(spectra, wavelengths), patterns, "pairs")
+    return calibrate(Readings(spectra, wavelengths), Layout(patterns, "pairs"))
 
 
 SPAS = Format(lambda path, head: _spas_stem(path) is not None, _read_spas)

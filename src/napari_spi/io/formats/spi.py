@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from napari_spi.data.layout import Layout
-from napari_spi.data.measurement import Measurement
+from napari_spi.data.measurement import Measurement, unbroadcast
 from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.data.raw import Readings, Trace
+from napari_spi.data.records import Correction, Geometry
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing
+from napari_spi.io.version1 import migrate
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
-VERSION = 1
+VERSION = 2
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # A group is one of these, and its members are named after the fields: renaming one needs a new
 # version with a migration. Nothing else is ever built from a file.
@@ -26,6 +28,7 @@ _TYPES = {
     for kind in (
         Bayer,
         Cube,
+        Geometry,
         Layout,
         Measurement,
         Patterns,
@@ -60,7 +63,7 @@ def _write_group(group: Any, content: Any, written: dict[int, Any]) -> None:
         if id(value) in written:
             group[name] = written[id(value)]
         elif isinstance(value, np.ndarray):
-            _write_array(group, name, value)
+            _write_array(group, name, unbroadcast(value) if name == "noise" else value)
         elif name in _ARRAY_GROUPS:
             arrays = group.create_group(name, track_order=True)
             for key, array in value.items():
@@ -79,6 +82,8 @@ def _write_array(group: Any, name: str, array: np.ndarray) -> None:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, Correction):
+        return vars(value)
     if isinstance(value, Path):
         return str(value)
     raise SpiError(f"The metadata holds a {type(value).__name__}, which a file cannot store.")
@@ -92,10 +97,10 @@ def _read(path: Path) -> Content:
             raise SpiError("It is an HDF5 file, but napari-spi did not write it.")
         if (version := file.attrs["version"]) > VERSION:
             raise SpiError(f"It has the newer format version {version}; upgrade napari-spi.")
-        return _read_group(file, path.stat().st_size)
+        return _read_group(file, path.stat().st_size, version)
 
 
-def _read_group(group: Any, file_size: int) -> Any:
+def _read_group(group: Any, file_size: int, version: int) -> Any:
     import h5py
 
     kind, values = _TYPES[group.attrs["type"]], {}
@@ -113,7 +118,10 @@ def _read_group(group: Any, file_size: int) -> Any:
                 for key, item in group[name].items()
             }
         else:
-            values[name] = _read_group(group[name], file_size)
+            values[name] = _read_group(group[name], file_size, version)
+    if version == 1:
+        migrate(kind, values, json.loads(group.attrs.get("corrections", "[]")))
+        kind = Picture if kind is Cube and "times" in values else kind
     return kind(**values)
 
 

@@ -57,7 +57,7 @@ def _write(path: Path, content: Any) -> None:
         write_columns(path, header, content.time, content.data.T)
         return
     if isinstance(content, Measurement):
-        content = Readings(content.signals, content.wavelengths)
+        content = Readings(content.columns(), content.wavelengths if content.frames == 1 else None)
     if not isinstance(content, Readings):
         raise SpiError("A CSV file holds a trace, readings or signals; use .tif or .spi.")
     table = content.data.reshape(len(content), -1)

@@ -36,6 +36,10 @@ class TvOptions(DemosaicOptions):
         high=1,
     )
 
+    @property
+    def keeps_to_data(self) -> bool:
+        return super().keeps_to_data and self.weight is None
+
 
 @with_demosaicing
 def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:

@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from napari_spi.calibration.noise import noise_ceiling
 from napari_spi.methods.conditioning import weak_modes
 from napari_spi.methods.noise.clues import clues
+from napari_spi.methods.units import normalise
 from napari_spi.methods.variation import typical_signal
 from napari_spi.patterns.patterns import Patterns
 
@@ -39,7 +41,15 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
     doubt += (_SHAKY_COUNT * (2 if patterns.bayer else 1) / len(patterns)) ** 2
     noise = np.where(doubt < _MOST_DOUBT, share.clip(0, _MOST_SHARE) * typical, 0)
     bounds = weak_modes(patterns, signals)
-    return noise.clip(bounds.least_noise, bounds.most_noise)
+    ceiling = noise_ceiling(patterns, signals) / np.sqrt(patterns.operator.gain)
+    return np.minimum(noise.clip(bounds.least_noise, bounds.most_noise), ceiling)
+
+
+def pooled_noise(patterns: Patterns, signals: np.ndarray) -> float:
+    """Return one estimate of the noise in the signals (frames, M) of a time series."""
+    units, scaled, start = normalise(patterns, signals[:: len(signals) // 16 + 1].astype(float))
+    noise = estimate_noise(patterns, scaled, start) * units.scale
+    return float(np.median(noise) * np.sqrt(patterns.operator.gain))
 
 
 @cache

@@ -1,7 +1,7 @@
 """The images that a method solves for, and the way back from them to bands."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,11 +13,15 @@ _VALUES_AT_ONCE = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """Each band as an image of its own: `signals` (images, M), and their σ (images,) if known."""
+    """Each band as an image of its own: `signals` (images, M), and their σ (images,) if known.
+
+    `band_noise` is the σ of each band's signals, if comparing the bands has revealed it.
+    """
 
     patterns: Patterns
     signals: np.ndarray
     noise: np.ndarray | None
+    band_noise: np.ndarray | None = field(default=None, kw_only=True)
 
     def recombine(self, images: np.ndarray, band: int | None = None) -> np.ndarray:
         """Return every band, or only one, as (bands, channels, rows, cols)."""

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
+from napari_spi.calibration.noise import noise_ceiling
+from napari_spi.calibration.robust import sample
 from napari_spi.methods.noise import estimate_noise
 from napari_spi.methods.spectral.components import Bands, Components
 from napari_spi.methods.spectral.remainder import Floor, find_features, find_floor, noise_share
@@ -21,12 +22,21 @@ _SWAMPED = 0.7  # a band is swamped if noise makes up less than this of its rema
 
 
 def decompose(
-    measurement: Measurement, *, joint: bool, rank: int | None, noise: float | None
+    patterns: Patterns,
+    signals: np.ndarray,
+    *,
+    joint: bool,
+    rank: int | None,
+    noise: np.ndarray | None,
+    independent: bool,
 ) -> Bands:
-    """Return spectral components if `joint` and the bands share enough; otherwise the bands."""
-    patterns, signals = measurement.patterns, measurement.signals.reshape(len(measurement), -1)
-    apart = Bands(patterns, signals.T, None if noise is None else np.full(signals.shape[1], noise))
-    if not joint or measurement.bands == 1:
+    """Return spectral components if `joint` and the bands share enough; otherwise the bands.
+
+    `signals` are (M, bands). `noise` is their σ in each band, which may be known to be
+    `independent` from band to band.
+    """
+    apart = Bands(patterns, signals.T, noise)
+    if not joint or signals.shape[1] == 1:
         return apart
     level = patterns.mean_level(signals.T)
     varying, unit = _without_level(patterns, signals, level)
@@ -36,7 +46,7 @@ def decompose(
     if min(len(patterns), len(live)) < _FEWEST_FOR_A_NOISE_FLOOR:
         rows, values, spectra = np.linalg.svd(varying, full_matrices=False)
         kept = min(rank or len(values), int(np.sum(values > 1e-6 * values[0])))
-        known = None if noise is None else np.full(kept, noise / unit)
+        known = None if noise is None else np.linalg.norm(spectra[:kept] * noise / unit, axis=1)
         return Components(patterns, (rows * values).T[:kept], known, spectra[:kept], level, unit)
 
     lit = varying if len(live) == len(level) else varying[:, live]
@@ -44,7 +54,16 @@ def decompose(
     floor = find_floor(patterns, subspace)
     if rank is None and floor.left_over > _MOST_LEFT_OVER * np.sum(subspace.scores**2):
         return apart
-    parts = _split(patterns, subspace, floor, level[live], unit, noise)
+    known = None if noise is None else noise[live] / unit
+    parts = _split(patterns, subspace, floor, level[live], unit, known, independent)
+    band_noise = np.zeros(len(level))
+    band_noise[live] = unit * np.sqrt(floor.variance) * subspace.noise * noise_share(subspace.noise)
+    if noise is None:  # sparse bands pass for noise, unless their pixels show otherwise
+        some = sample(live, 8)
+        band_noise *= min(
+            1, np.median(noise_ceiling(patterns, signals.T[some]) / (band_noise[some] + 1e-100))
+        )
+    parts = replace(parts, band_noise=band_noise)
     if len(live) == len(level):
         return parts
     spectra = _widened(parts.spectra, live, len(level))
@@ -58,7 +77,8 @@ def _split(
     floor: Floor,
     level: np.ndarray,
     unit: float,
-    noise: float | None,
+    noise: np.ndarray | None,
+    independent: bool,
 ) -> Components:
     """Return the leading spectra, and as much of the remainder as is not noise."""
     remainder, spread = subspace.remainder, subspace.noise
@@ -72,12 +92,15 @@ def _split(
     for line, spot in zip(lines, spots, strict=True):
         line[spot.bands] = spot.depths
     spectra = np.vstack([subspace.spectra.T, single]) * spread
-    if noise is None:
+    least, most = 0, np.inf
+    if noise is not None:  # from independent bands, up to bands that all err alike
+        terms = np.abs(spectra / spread**2 * noise)
+        sigma = least = np.linalg.norm(terms, axis=1)
+        most = terms.sum(axis=1)
+    if noise is None or not independent:
         variance = floor.variance * subspace.variance
         variance += _flicker_variance(patterns, subspace, level / unit / spread, variance)
-        sigma = np.sqrt(np.r_[variance, floor.variance * share[solved] ** 2])
-    else:
-        sigma = noise / unit * np.linalg.norm(spectra / spread**2, axis=1)
+        sigma = np.sqrt(np.r_[variance, floor.variance * share[solved] ** 2]).clip(least, most)
     sigma[np.flatnonzero(subspace.narrow & ~subspace.faint)] *= _LINE_SMOOTHING
 
     kept = None

@@ -60,7 +60,7 @@ class CapturePlot(Plot):
 
     def _show_cut(self, cut: Cut) -> None:
         self._x, self._y, self._edges = cut.trace.time, cut.trace.data[cut.channel], cut.times
-        self._readings = cut.readings.data * (-1 if cut.readings.metadata["inverted"] else 1)
+        self._readings = cut.readings.data * cut.readings.polarity
         self._name_axes(f"{len(self._readings)} exposures; time", "s", "signal", "V")
         first = self._edges[: _FIRST_EXPOSURES + 1]
         self._look_at(first[0] - 3 * np.diff(first).mean(), first[-1])

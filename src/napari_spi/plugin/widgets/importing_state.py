@@ -10,7 +10,7 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
-from napari_spi.workflows.importing import ImportSettings, to_measurement
+from napari_spi.workflows.importing import ImportSettings, import_capture
 from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, Capture, to_capture
 from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
 
@@ -56,7 +56,7 @@ class ImportState:
         made = [self.measurement]
         for number in range(2, self.settings.runs + 1) if separate else ():
             one_run = replace(self.settings, only_run=number)
-            made.append(to_measurement(self.capture or self.content, one_run))
+            made.append(import_capture(self.capture or self.content, one_run))
             yield
         return made
 
@@ -75,7 +75,7 @@ class ImportState:
                 yield
                 self._guess(capture, settings, fixed)
                 yield
-            self.measurement = to_measurement(self.capture or self.content, self.settings)
+            self.measurement = import_capture(self.capture or self.content, self.settings)
             yield
             self.picture = thumbnail(self.measurement)
         except SpiError as error:

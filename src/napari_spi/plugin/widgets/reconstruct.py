@@ -14,7 +14,6 @@ from qtpy.QtWidgets import QApplication
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Cube, Picture, Reconstruction
-from napari_spi.data.selection import is_time_series
 from napari_spi.methods.base import Method
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.methods.run import Run
@@ -160,7 +159,7 @@ def _describe(measurement: Measurement) -> str:
     text = f"{len(patterns)} patterns of {rows}×{cols} ({100 * patterns.rate:.3g} %)"
     if patterns.bayer:
         return f"{text}, in colour."
-    word = "runs" if is_time_series(measurement) else "bands"
+    word = "bands"
     return f"{text}, {measurement.bands} {word}." if measurement.bands > 1 else f"{text}."
 
 

@@ -14,11 +14,12 @@ from typing import Self
 import numpy as np
 
 from napari_spi.data.measurement import Measurement
+from napari_spi.data.records import Geometry
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.hardware.calibration import Reference, dark_level, white_level
 from napari_spi.hardware.checks import CheckedMeasurer
 from napari_spi.hardware.rig import Rig, Stopped
-from napari_spi.io.journal import Header
+from napari_spi.io.journal import Batch, Header
 from napari_spi.workflows.acquire import continuity
 from napari_spi.workflows.acquire.plan import Plan
 from napari_spi.workflows.acquire.preview import Preview
@@ -113,7 +114,9 @@ class Acquisition:
         notes = [f"Saved {self.done}{share} patterns in {self.file.path}."]
         if self.repeated:
             notes.append(f"Measured {self.repeated} doubtful batch(es) again.")
-        return " ".join([*notes, *(self.measurement.corrections if self.measurement else ())])
+        if self.measurement:
+            notes += [*self.measurement.corrections, *self.measurement.doubts]
+        return " ".join(notes)
 
     def _finish(self) -> None:
         finished = self.file.finish()
@@ -126,6 +129,7 @@ class Acquisition:
         if earlier:
             self.preview.add(earlier.readings.data.reshape(len(earlier.readings), -1))
         del earlier  # and with it its readings
+        began = datetime.fromisoformat(header.metadata[KEY]["started"]).timestamp()
         frame_bytes = self.patterns.pixels * (3 if self.patterns.bayer else 1)
         while self.done < self.total and measurer:
             self._wait_while_paused()
@@ -136,10 +140,12 @@ class Acquisition:
                 # Short, for an early picture; but the all-on pattern alone is no use if it clipped.
                 count = max(2, count // 4)
             batch = self.patterns[self.done : self.done + count]
+            first_s = time.time() - began
             readings = measurer.measure(batch, self.plan.repeats)
+            times = np.linspace(first_s, time.time() - began, len(readings), endpoint=False)
             if not self.done and self._overwrite:  # only now is there something to replace it
                 self.file.remove()
-            self.file.append(header, readings)
+            self.file.append(header, Batch(batch, readings, times))
             first, self.done, self.repeated = self.done, self.done + len(batch), measurer.repeated
             self.file.keep_traces(measurer.sequencer.traces, first)
             self.preview.add(readings)
@@ -163,9 +169,15 @@ class Acquisition:
             raise SpiError(f"{self.file.path.name} has just changed; resume it once more.")
         rig, before, measurer = self.rig, earlier.measurement, None
         # The readings keep their own bands, whatever is connected now.
-        detector = before.bands, before.wavelengths, earlier.readings.metadata.get("full_scale")
+        detector = before.bands, before.wavelengths, earlier.readings.full_scale
         header = Header(
-            self.patterns, self.plan.repeats, *detector, before.dark, before.white, before.metadata
+            self.patterns,
+            self.plan.repeats,
+            *detector,
+            before.dark,
+            before.white,
+            before.metadata,
+            before.geometry,
         )
         if self.done < self.total:  # or else there is at most a journal to turn in
             rig.adjust(earlier.settings.placement, exposure_ms=earlier.settings.timing.exposure_ms)
@@ -177,7 +189,7 @@ class Acquisition:
             # An oscilloscope's range may have been turned up, and the old readings still clipped.
             ceiling = min(filter(None, (header.full_scale, now.full_scale)), default=None)
             header = replace(header, full_scale=ceiling, metadata=now.metadata)
-        self.file.take_over(header, earlier.readings)
+        self.file.take_over(header, earlier)
         return measurer, header
 
     def _header(self, dark: np.ndarray | None, white: np.ndarray | None, record: dict) -> Header:
@@ -185,14 +197,21 @@ class Acquisition:
         record = record | {
             "plan": asdict(self.plan),
             "rig": rig.settings.to_values(),
-            "area": rig.area(self.patterns.shape).bounds,
             "devices": [f"{one.title} {one.identity}".strip() for one in (rig.modulator, detector)],
         }
         bands, wavelengths = rig.bands, detector.wavelengths
         wavelengths = None if wavelengths is None else np.asarray(wavelengths, float)
         full_scale = float(detector.full_scale) if np.isfinite(detector.full_scale) else None
         return Header(
-            self.patterns, repeats, bands, wavelengths, full_scale, dark, white, {KEY: record}
+            self.patterns,
+            repeats,
+            bands,
+            wavelengths,
+            full_scale,
+            dark,
+            white,
+            {KEY: record},
+            Geometry(area=tuple(rig.area(self.patterns.shape).bounds)),
         )
 
     def _require_memory(self) -> None:

@@ -6,7 +6,7 @@ from napari_spi.data.raw import same_wavelengths
 from napari_spi.errors import SpiError
 from napari_spi.hardware.checks import CheckedMeasurer, halves
 from napari_spi.hardware.rig import Rig
-from napari_spi.workflows.acquire.run_file import KEY, EarlierRun
+from napari_spi.workflows.acquire.run_file import EarlierRun
 
 _COMPARED_PATTERNS = 12
 _ALLOWED_CHANGE = 0.005  # of all the light
@@ -14,7 +14,7 @@ _ALLOWED_CHANGE = 0.005  # of all the light
 
 def require_same_devices(rig: Rig, earlier: EarlierRun) -> None:
     before = earlier.measurement
-    if rig.area(earlier.plan.shape).bounds != before.metadata[KEY].get("area"):
+    if tuple(rig.area(earlier.plan.shape).bounds) != before.geometry.area:
         raise SpiError("The modulator has another resolution than when the run began.")
     then, now = before.wavelengths, rig.detector.wavelengths
     if rig.bands != before.bands or not same_wavelengths(then, now):

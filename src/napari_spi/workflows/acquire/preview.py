@@ -13,9 +13,9 @@ _MOST_VALUES = 2**22  # of a cube; a larger one is previewed with its bands binn
 
 def quick_picture(measurement: Measurement) -> Reconstruction:
     """Return the least-norm picture, which takes an instant."""
-    from napari_spi.methods.run import reconstruct  # slow to import
+    from napari_spi.methods.run import Run  # slow to import
 
-    return reconstruct(measurement, "pinv")
+    return Run(measurement, "pinv").finish()
 
 
 class Preview:
@@ -44,7 +44,9 @@ class Preview:
     def picture(self) -> Reconstruction:
         count = self._count
         signals = self._signals[:count] if self._is_cube else self._signals[:count, 0]
-        return quick_picture(Measurement(self._patterns[:count], signals, self._wavelengths))
+        return quick_picture(
+            Measurement(self._patterns[:count], signals, self._wavelengths, judged=True)
+        )
 
     def _binned(self, values: np.ndarray) -> np.ndarray:
         if len(self._starts) == values.shape[-1]:

@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.settings import RigSettings
 from napari_spi.io import dispatch
-from napari_spi.io.journal import Header, Journal, journal_path
+from napari_spi.io.journal import Batch, Header, Journal, journal_path
 from napari_spi.workflows.acquire.plan import Plan
 
 KEY = "acquisition"  # in a measurement's metadata
@@ -117,17 +115,20 @@ class RunFile:
             self._journal_path.unlink(missing_ok=True)
         shutil.rmtree(self._traces, ignore_errors=True)
 
-    def append(self, header: Header, readings: np.ndarray) -> None:
-        """Save readings. The first call must hold all earlier ones, since it replaces them."""
+    def append(self, header: Header, batch: Batch) -> None:
+        """Save a batch. The first call must hold all earlier ones, since it replaces them."""
         with self._writing():
             if self._journal:
-                self._journal.append(readings)
+                self._journal.append(batch)
             else:
-                self._journal = Journal(self._journal_path, header, readings)
+                self._journal = Journal(self._journal_path, header, batch)
 
-    def take_over(self, header: Header, earlier: Readings) -> None:
+    def take_over(self, header: Header, earlier: EarlierRun) -> None:
         """Move an earlier run into a new journal."""
-        self.append(header, earlier.data.reshape(len(earlier), -1))
+        readings, patterns = earlier.readings, earlier.plan.patterns()[: earlier.done]
+        self.append(
+            header, Batch(patterns, readings.data.reshape(len(readings), -1), readings.times)
+        )
         with self._writing():
             self.path.unlink(missing_ok=True)
 

@@ -12,10 +12,10 @@ from napari_spi.data.pictures import Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
 from napari_spi.methods.registry import get_method
-from napari_spi.methods.run import reconstruct
+from napari_spi.methods.run import Run
 from napari_spi.options import Settings, option, typed_path
 from napari_spi.workflows.digests import code_files, digest, file_digest, named_files
-from napari_spi.workflows.importing import ImportSettings, to_measurement
+from napari_spi.workflows.importing import ImportSettings, import_capture
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,15 +52,17 @@ class Recipe:
         content = read(typed_path(self.output.white_target))
         if isinstance(content, Picture):
             return content
-        return reconstruct(to_measurement(content, self.importing), self.method, **self.options)
+        return Run(import_capture(content, self.importing), self.method, **self.options).finish()
 
     def apply(self, measurement: Measurement) -> Reconstruction:
-        result = reconstruct(measurement, self.method, **self.options)
+        result = Run(measurement, self.method, **self.options).finish()
         if self.output.quantity != "intensity":
             divide = reflectance if self.output.quantity == "reflectance" else absorbance
             result = divide(result, self.white)
-        corrections = {"corrections": list(measurement.corrections)}
-        return replace(result, metadata=result.metadata | corrections)
+        if isinstance(self.white, Reconstruction):
+            doubts = (f"White target: {doubt}" for doubt in self.white.doubts)
+            result = replace(result, doubts=(*result.doubts, *doubts))
+        return result
 
     def digest(self, source: Path) -> str:
         """Return a text that changes with these settings and with the content of `source`."""

@@ -13,11 +13,10 @@ from napari_spi.io.dispatch import read, save
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.batch.plan import Job
 from napari_spi.workflows.batch.recipe import Recipe
-from napari_spi.workflows.importing import second_opinion, to_measurement
+from napari_spi.workflows.importing import import_capture
 from napari_spi.workflows.parallel import Cluster, run_jobs
 
 Status = Literal["done", "skipped", "ignored", "failed"]
-_Made = tuple[Reconstruction, tuple[str, ...]]  # with its notes
 
 _DIGEST = "input_digest"
 
@@ -26,13 +25,14 @@ _DIGEST = "input_digest"
 class Outcome:
     """How a job ended: "skipped" was finished before, and "ignored" is no capture.
 
-    `notes` holds the corrections made to the readings and any doubt about their layout, or why
-    the job failed.
+    `notes` holds the corrections made to the readings, or why the job failed; `doubts`, why its
+    picture may be wrong.
     """
 
     job: Job
     status: Status
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
 
 def run_batch(
@@ -51,27 +51,25 @@ def run_batch(
             yield _saved(job, result, overwrite)
 
 
-def _process(recipe: Recipe, cwd: Path, job: Job) -> _Made | None:
+def _process(recipe: Recipe, cwd: Path, job: Job) -> Reconstruction | None:
     content = read(source := cwd / job.source)  # a worker may stand in another folder
     if job.optional and isinstance(content, Picture | Patterns):
         return None
-    measurement = to_measurement(content, recipe.importing)
-    result, doubts = recipe.apply(measurement), second_opinion(measurement, recipe.importing)
+    result = recipe.apply(import_capture(content, recipe.importing))
     origin = {"source": source.name, _DIGEST: recipe.digest(source)}
-    return replace(result, metadata=result.metadata | origin), (*measurement.corrections, *doubts)
+    return replace(result, metadata=result.metadata | origin)
 
 
-def _saved(job: Job, made: _Made | SpiError | None, overwrite: bool) -> Outcome:
+def _saved(job: Job, made: Reconstruction | SpiError | None, overwrite: bool) -> Outcome:
     if made is None:
         return Outcome(job, "ignored")
     if isinstance(made, SpiError):
         return Outcome(job, "failed", (str(made),))
-    result, notes = made
     try:
-        save(job.target, result, overwrite=overwrite)
+        save(job.target, made, overwrite=overwrite)
     except SpiError as error:
         return Outcome(job, "failed", (str(error),))
-    return Outcome(job, "done", notes)
+    return Outcome(job, "done", made.corrections, made.doubts)
 
 
 def _existing(job: Job, recipe: Recipe, alone: bool) -> Outcome:
@@ -85,7 +83,9 @@ def _existing(job: Job, recipe: Recipe, alone: bool) -> Outcome:
         # Some formats keep no provenance; in a batch, their presence has to do.
         trusted = not (digest or alone or job.target.suffix.lower() == ".spi")
         if trusted or digest == recipe.digest(job.source):
-            return Outcome(job, "skipped")
+            return Outcome(
+                job, "skipped", doubts=old.doubts if isinstance(old, Reconstruction) else ()
+            )
     except SpiError as error:
         return Outcome(job, "failed", (str(error),))
     why = "was made from other data or with other settings" if digest else "exists already"

@@ -1,7 +1,7 @@
 """Judges a reconstruction of a real measurement, by signals that its method was not shown."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from threading import Event
 from typing import Any
@@ -68,8 +68,28 @@ class Trial:
 def try_withheld(
     result: Reconstruction, measurement: Measurement, cancel: Event | None = None
 ) -> Trial:
-    """Repeat `result` without each of a few groups of its signals, and predict those."""
+    """Repeat a reconstruction without each of a few groups of its signals, and predict those.
+
+    Parameters
+    ----------
+    result, measurement
+        A reconstruction, and what it was made from.
+    cancel
+        Once it is set, a `SpiError` ends the trial.
+
+    Returns
+    -------
+    Trial
+        The misfit of the signals `seen` and `withheld`, in the signals' unit.
+
+    Examples
+    --------
+    >>> measurement = spi.simulate(np.tri(16), spi.Patterns.hadamard(16, rate=0.5))
+    >>> try_withheld(spi.reconstruct(measurement, "tv"), measurement).withheld.relative < 1
+    True
+    """
     used = Selection.of(result.options).apply(measurement)
+    used = replace(used[used.trusted], judged=True)
     seen, folds = predict(result, used), _folds(used.patterns)
     options = result.options | Selection()._asdict() | {"snapshot_every": None}
     solve = partial(reconstruct_until, cancel, result.method, **options)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_spi.calibration.cutting import NEGATED, Cut, channel_index, find_cut
-from napari_spi.calibration.traces.run import is_inverted
+from napari_spi.calibration.alignment import is_inverted
+from napari_spi.calibration.cutting import Cut, channel_index, find_cut
 from napari_spi.data.raw import Readings, Trace, over_bands
+from napari_spi.data.records import Correction
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.workflows.importing.settings import ImportSettings
@@ -69,13 +70,12 @@ def _from_table(readings: Readings, settings: ImportSettings) -> Capture:
     if len(kept) < len(names):
         wavelengths = None if readings.wavelengths is None else readings.wavelengths[kept]
         data = table[:, kept[0]] if len(kept) == 1 else table[:, kept]
-        readings = Readings(data, wavelengths, readings.metadata)
+        readings = replace(readings, data=data, wavelengths=wavelengths)
     inverted = settings.inverted
     if inverted is None:
         levels = over_bands(readings.data)
         inverted = is_inverted(levels, slice(0, len(levels)))
     if inverted:
-        notes = [*readings.metadata.get("corrections", ()), NEGATED]
-        metadata = readings.metadata | {"inverted": True, "corrections": notes}
-        readings = replace(readings, data=-readings.data, metadata=metadata)
+        calibration = (*readings.calibration, Correction("negated"))
+        readings = replace(readings, data=-readings.data, calibration=calibration)
     return Capture(readings, reference)

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from napari_spi.analysis.reflectance import white_from_spectrum
-from napari_spi.calibration.encodings import find_slip
-from napari_spi.calibration.trends import scatter
+from napari_spi.calibration.alignment import align
+from napari_spi.calibration.calibrate import calibrate
+from napari_spi.calibration.robust import scatter
+from napari_spi.calibration.verdict import doubts_about
 from napari_spi.data.layout import Layout
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.orientation import oriented, oriented_as
 from napari_spi.data.raw import Readings, Trace, over_bands
-from napari_spi.data.selection import is_time_series
-from napari_spi.errors import SpiError
+from napari_spi.data.records import Correction
+from napari_spi.errors import SpiError, warn_of
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
 from napari_spi.options import typed_path
@@ -28,24 +29,52 @@ _DECODING = ("dark", "correct_drift", "correct_faults", "full_scale", "time_seri
 def to_measurement(
     content: Content | Capture, settings: ImportSettings | None = None
 ) -> Measurement:
-    """Return the measurement in whatever `read` returned."""
-    settings = settings or ImportSettings()
+    """Import a capture; a `SpiWarning` names any doubt.
+
+    Parameters
+    ----------
+    content
+        Whatever `read` returned: a trace, readings or a measurement.
+    settings
+        How the capture was made.
+
+    Returns
+    -------
+    Measurement
+        Signals ([frames,] M[, bands]) in the detector's unit, with their noise and corrections.
+
+    Examples
+    --------
+    >>> settings = ImportSettings(size=2, order="natural", encoding="pairs")
+    >>> to_measurement(spi.Readings([10, 0, 3, 7, 4, 6, 5, 5]), settings).signals
+    array([10., -4., -2.,  0.])
+    """
+    measurement = import_capture(content, settings or ImportSettings())
+    warn_of(measurement.doubts)
+    return measurement
+
+
+def import_capture(content: Content | Capture, settings: ImportSettings) -> Measurement:
+    """As `to_measurement`, with the doubts only recorded."""
     if isinstance(content, Measurement):
         measurement = _revised(content, settings)
     else:
         capture = content if isinstance(content, Capture) else to_capture(content, settings)
         capture = _runs_in_a_row(capture, settings.runs)
-        layout = layout_for(capture.readings, settings)
-        if settings.correct_faults:
-            _check_pairs(capture.readings, layout)
-        measurement = _decoded(capture, layout, settings)
+        measurement = _decoded(capture, layout_for(capture.readings, settings), settings)
     if settings.white or settings.colour_gains:
         measurement = replace(measurement, white=_white(measurement, settings))
-    return oriented(
-        measurement,
-        transpose=settings.transpose,
-        flip_vertical=settings.flip_vertical,
-        flip_horizontal=settings.flip_horizontal,
+    if settings.pixel_size_mm:
+        geometry = replace(measurement.geometry, pixel_size_mm=settings.pixel_size_mm)
+        measurement = replace(measurement, geometry=geometry)
+    if not measurement.judged:
+        measurement = replace(measurement, doubts=doubts_about(measurement), judged=True)
+    shape = (measurement.layout or measurement).patterns.shape
+    if settings.shape not in (None, shape):
+        note = Correction("size", detail="{}×{}".format(*shape))
+        measurement = replace(measurement, calibration=(*measurement.calibration, note))
+    return measurement.oriented(
+        settings.transpose, settings.flip_vertical, settings.flip_horizontal
     )
 
 
@@ -64,14 +93,13 @@ def _decoded_anew(old: Measurement, settings: ImportSettings) -> Measurement:
     """Decode the raw readings again, and keep all that an earlier import was told."""
     if old.layout is None or old.readings is None:
         raise SpiError("This measurement holds no raw readings that could be decoded anew.")
-    dark, white = old.dark, old.white
-    if is_time_series(old):  # its references are one value, repeated for each run
-        settings = replace(settings, time_series=True)
-        dark, white = (None if values is None else values[:1] for values in (dark, white))
-    new = _decoded(Capture(old.readings, old.reference), old.layout, settings, dark)
-    new = oriented_as(new, old.corrections)
+    settings = replace(settings, time_series=settings.time_series or old.times is not None)
+    new = _decoded(Capture(old.readings, old.reference), old.layout, settings, old.dark)
+    new = new.oriented(*old.geometry.orientation)
     patterns = replace(new.patterns, bayer=old.patterns.bayer)
-    return replace(new, patterns=patterns, white=white, metadata=old.metadata)
+    return replace(
+        new, patterns=patterns, white=old.white, metadata=old.metadata, geometry=old.geometry
+    )
 
 
 def _runs_in_a_row(capture: Capture, runs: int) -> Capture:
@@ -80,7 +108,7 @@ def _runs_in_a_row(capture: Capture, runs: int) -> Capture:
     if runs == 1 or readings.wavelengths is not None or readings.data.shape[1:] != (runs,):
         return capture
     reference = None if capture.reference is None else np.tile(capture.reference, runs)
-    return Capture(replace(readings, data=readings.data.T.ravel()), reference)
+    return Capture(replace(readings, data=readings.data.T.ravel(), times=None), reference)
 
 
 def _decoded(
@@ -90,52 +118,22 @@ def _decoded(
     if settings.dark:
         dark = references.dark_reading(settings.dark, readings, settings)
     if settings.full_scale is not None:
-        limit = -settings.full_scale if readings.metadata.get("inverted") else settings.full_scale
-        readings = replace(readings, metadata=readings.metadata | {"full_scale": limit})
+        readings = replace(readings, full_scale=settings.full_scale * readings.polarity)
     if number := settings.only_run:
         if number > layout.runs:
             raise SpiError(f"There is no run {number} among {layout.runs}; set the number of runs.")
+        part = np.split(align(over_bands(readings.data), layout, False)[0], layout.runs)[number - 1]
         layout = replace(layout, runs=1)
-        part = slice((number - 1) * layout.exposures, number * layout.exposures)
-        readings = replace(readings, data=readings.data[part])
-        reference = None if reference is None else reference[part]
-    measurement = Measurement.from_readings(
+        readings, reference = readings[part], None if reference is None else reference[part]
+    return calibrate(
         readings,
-        layout.patterns,
-        layout.encoding,
+        layout,
         dark=dark,
         reference=reference,
-        runs=layout.runs,
-        repeats=layout.repeats,
         series=settings.time_series and layout.runs > 1,
-        correct_drift=settings.correct_drift,
-        correct_faults=settings.correct_faults,
+        drift=settings.correct_drift,
+        faults=settings.correct_faults,
     )
-    if settings.inverted is None:
-        _check_polarity(measurement)
-    return measurement
-
-
-def _check_pairs(readings: Readings, layout: Layout) -> None:
-    """Refuse pairs that fall out of step, since every later signal would be wrong."""
-    if layout.encoding in ("pairs", "pairs-reversed"):
-        slip = find_slip(over_bands(readings.data).reshape(-1, layout.repeats).mean(axis=1))
-        if slip is not None:
-            raise SpiError(
-                f"The pairs are out of step from about exposure {slip} on; a reading is missing "
-                "or extra, or the encoding is another."
-            )
-
-
-def _check_polarity(measurement: Measurement) -> None:
-    """Refuse what would come out as a negative picture."""
-    signals = over_bands(measurement.signals)
-    all_on = signals[measurement.patterns.all_on]
-    if len(all_on) and all_on.max() < -0.9 * np.abs(signals).max():
-        raise SpiError(
-            "With these settings the all-on pattern gives less light than none; check the "
-            "encoding, or set inverted if more light gives a lower reading."
-        )
 
 
 def _white(measurement: Measurement, settings: ImportSettings) -> np.ndarray:
@@ -156,7 +154,9 @@ def _white_from_file(
     content: Content, measurement: Measurement, settings: ImportSettings
 ) -> np.ndarray:
     patterns, layout = measurement.patterns, measurement.layout
-    like = measurement.readings or Readings(measurement.signals, measurement.wavelengths)
+    like = measurement.readings or Readings(
+        measurement.columns()[:, : measurement.bands], measurement.wavelengths
+    )
     if isinstance(content, Trace | Readings):
         if patterns.bayer and content.data.size == 3:  # the all-on readings of the three colours
             return content.data.ravel() / np.abs(content.data).max()
@@ -166,9 +166,9 @@ def _white_from_file(
                 raise SpiError("White balance needs a whole capture of a target, or three values.")
             dark = measurement.dark
             if settings.white_dark:
-                dark = references.dark_reading(settings.white_dark, like, settings)
+                dark = references.dark_reading(settings.white_dark, like, settings).mean(axis=0)
             elif dark is None and layout:
-                dark = layout.all_off(like.data)
+                dark = layout.all_off(like.data[align(over_bands(like.data), layout, False)[0]])
             # Grey patterns from images count a lit pixel as 255, say, and not as 1.
             lit = max(1.0, patterns.levels[1])
             return white_from_spectrum(
@@ -178,7 +178,7 @@ def _white_from_file(
                 exposure_ratio=settings.exposure_ratio / lit,
             )
     own = replace(settings, white=None, dark=settings.white_dark or settings.dark)
-    target = to_measurement(content, replace(own, time_series=False, only_run=None))
+    target = import_capture(content, replace(own, time_series=False, only_run=None))
     references.check_wavelengths(target.wavelengths, measurement.wavelengths, "white")
     pixels = target.patterns.pixels / patterns.pixels  # larger pixels gather more light
     return references.white_level(target) * settings.exposure_ratio * pixels

@@ -13,17 +13,18 @@ from napari_spi.data.raw import Readings, Trace, same_wavelengths
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
-from napari_spi.methods.run import reconstruct
+from napari_spi.methods.run import Run
 from napari_spi.options import typed_number, typed_path
 from napari_spi.workflows.importing.capture import to_capture
 from napari_spi.workflows.importing.settings import ImportSettings
 
 
 def dark_reading(source: str, like: Readings, settings: ImportSettings) -> np.ndarray:
-    """Return the mean reading in the file `source`, or the number that it spells."""
+    """Return the dark frames (count, bands) in the file `source`, or the number that it spells."""
     with suppress(ValueError):
-        return np.array([typed_number(source, "dark reading") * _sign(like)])
-    return exposures_in(read(typed_path(source)), like, settings, "dark").mean(axis=0)
+        return np.array([[typed_number(source, "dark reading") * like.polarity]])
+    frames = exposures_in(content := read(typed_path(source)), like, settings, "dark")
+    return frames.mean(axis=0, keepdims=True) if isinstance(content, Trace) else frames
 
 
 def exposures_in(
@@ -31,10 +32,8 @@ def exposures_in(
 ) -> np.ndarray:
     """Return the values (count, bands) of a dark or white file from the detector of `like`."""
     if isinstance(content, Trace):
-        channel = channel_index(
-            content.channels, settings.channel or like.metadata.get("channel", 0)
-        )
-        return content.data[channel, :, None].astype(np.float64) * _sign(like)
+        channel = channel_index(content.channels, settings.channel or like.channel)
+        return content.data[channel, :, None].astype(np.float64) * like.polarity
     if not isinstance(content, Readings):
         raise SpiError(f"The {role} file holds a {type(content).__name__.lower()}, not readings.")
     bands = like.data[0].size
@@ -51,7 +50,7 @@ def exposures_in(
             f"The {role} file has {table.shape[1]} band(s), but the capture has {bands}."
         )
     check_wavelengths(content.wavelengths, like.wavelengths, role)
-    return table.astype(np.float64) * _sign(like)
+    return table.astype(np.float64) * like.polarity
 
 
 def check_wavelengths(theirs: np.ndarray | None, ours: np.ndarray | None, role: str) -> None:
@@ -64,7 +63,8 @@ def white_level(target: Measurement) -> np.ndarray:
     operator = target.patterns.operator
     channels = operator.image_shape[0]
     uniform = np.eye(channels)[:, :, None, None] * np.ones(operator.image_shape)
-    levels, _, rank, _ = np.linalg.lstsq(operator.forward(uniform).T, target.signals, rcond=1e-9)
+    design, trusted = operator.forward(uniform).T, target.trusted
+    levels, _, rank, _ = np.linalg.lstsq(design[trusted], target.signals[trusted], rcond=1e-9)
     if not target.offset_known:
         raise SpiError("The white target has no usable all-on reading; measure it with less light.")
     if rank < channels:
@@ -88,8 +88,4 @@ def gains_from_region(measurement: Measurement, region: np.ndarray) -> np.ndarra
         raise SpiError("White balance needs Bayer-coded patterns; set the Bayer cell size first.")
     if not measurement.offset_known:
         raise SpiError("White balance needs the mean level, but the all-on reading is unusable.")
-    return white_from_region(reconstruct(replace(measurement, white=None), "tv"), region)
-
-
-def _sign(like: Readings) -> int:
-    return -1 if like.metadata.get("inverted") else 1
+    return white_from_region(Run(replace(measurement, white=None), "tv").finish(), region)

@@ -17,7 +17,18 @@ else:
 
 @dataclass(frozen=True, kw_only=True)
 class ImportSettings(Settings):
-    """Raw readings need a size, order and encoding; a file with its own patterns needs nothing."""
+    """Raw readings need a size, order and encoding; a file with its own patterns needs nothing.
+
+    Parameters
+    ----------
+    size, order, encoding, ...
+        By keyword; each is a row of the Import widget and a flag of `napari-spi reconstruct`.
+
+    Examples
+    --------
+    >>> ImportSettings(size=32, columns=64, order="zigzag", encoding="pairs").shape
+    (32, 64)
+    """
 
     size: int | None = option(
         None, "Rows of a pattern, in pixels.", low=1, high=MAX_SIDE, main=True, unset="not given"
@@ -45,6 +56,9 @@ class ImportSettings(Settings):
         "index (u, v) or its place in the chosen order.",
         unset="none",
     )
+    pixel_size_mm: float | None = option(
+        None, "Side of a pixel on the sample, in mm.", low=1e-9, high=1e9, unset="unknown"
+    )
     order_seed: int = option(0, "The seed of the random order.", low=0, high=2**31 - 1)
     repeats: int = option(1, "Readings in a row of each exposure, to average.", low=1, high=10**6)
     runs: int = option(
@@ -70,8 +84,10 @@ class ImportSettings(Settings):
     )
     inverted: bool | None = option(None, "Whether more light gives a lower reading.")
 
-    correct_drift: bool = option(True, "Divide out the lamp's drift and flicker.")
-    correct_faults: bool = option(True, "Recover clipped readings, and leave out dropouts.")
+    correct_drift: bool = option(True, "Remove drift, hum, AC coupling and nonlinearity.")
+    correct_faults: bool = option(
+        True, "Deal with clipping, spikes, dropouts and readings out of step."
+    )
     full_scale: float | None = option(None, "The reading at which the detector clips.")
     dark: str | None = option(
         None, "The reading with no light: a file, or one number.", unset="none"

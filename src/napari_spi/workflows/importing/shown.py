@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spi.calibration.alignment import active_part, find_start
+from napari_spi.calibration.robust import without_overload
 from napari_spi.data.layout import Layout, exposures_per_pattern
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data.raw import Readings, Trace, over_bands
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
 from napari_spi.io.stacks import recognise
@@ -27,9 +29,9 @@ def layout_for(readings: Readings, settings: ImportSettings) -> Layout:
         raise SpiError(
             f"Raw readings do not say how they were made; give the {listed}. {guess}".strip()
         )
-    count = len(readings)
     patterns = _from_file(settings.patterns, settings) if settings.patterns else _named(settings)
     each = exposures_per_pattern(settings.encoding) * settings.runs * settings.repeats
+    count = _run_length(readings, settings, each * len(patterns))
     if count % each:
         raise SpiError(
             f"There are {count} readings, which is no multiple of the {each} that each pattern "
@@ -45,6 +47,23 @@ def layout_for(readings: Readings, settings: ImportSettings) -> Layout:
             f"and the encoding{'' if rest else f', or set runs to {runs}'}."
         )
     return Layout(patterns[: count // each], settings.encoding, settings.runs, settings.repeats)
+
+
+def _run_length(readings: Readings, settings: ImportSettings, whole: int) -> int:
+    """Return the number of readings without a lead-in, or a rest after a `whole` run."""
+    levels = over_bands(readings.data)
+    if len(levels) == whole or len(levels) < 64:
+        return len(levels)
+    levels = without_overload(levels)
+    paired = settings.encoding in ("pairs", "pairs-reversed") and settings.repeats == 1
+    if len(levels) > whole:
+        fits = active_part(levels).stop <= find_start(levels, whole, paired) + whole + 2
+        return whole if fits else len(levels)
+    # A short run that begins with its all-on pattern has no lead-in.
+    begun = levels[: 2 * settings.repeats : settings.repeats][
+        int(settings.encoding == "pairs-reversed")
+    ] >= np.quantile(levels, 0.98)
+    return len(levels) - (0 if begun or settings.patterns else find_start(levels, None, paired))
 
 
 def _named(settings: ImportSettings) -> Patterns:

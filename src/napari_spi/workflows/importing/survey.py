@@ -1,11 +1,11 @@
 """The likeliest layouts of a capture: as thumbnails for the widget, and as flags to type."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.detection import guess_layouts
 from napari_spi.data.layout import Layout
 from napari_spi.data.measurement import Measurement
@@ -45,25 +45,10 @@ def likeliest_flags(readings: Readings, settings: ImportSettings) -> str:
     return " ".join([f"The likeliest are {_flags(guesses.layouts[0])}.", *guesses.doubts])
 
 
-def second_opinion(measurement: Measurement, settings: ImportSettings) -> tuple[str, ...]:
-    """Return a sentence if the file or its readings contradict the layout in `settings`."""
-    layout, readings = measurement.layout, measurement.readings
-    patterns = (layout or measurement).patterns
-    if settings.shape not in (None, patterns.shape):
-        return ("Ignored the size given, since the patterns are {}×{}.".format(*patterns.shape),)
-    if layout and readings and settings.order and not settings.patterns:
-        with suppress(SpiError):
-            fitting = guess_layouts(readings, patterns.shape, patterns.bayer).fitting
-            tables = [one.patterns.table for one in fitting if one.encoding == layout.encoding]
-            if fitting and not any(np.array_equal(table, patterns.table) for table in tables):
-                return (f"If the picture is scrambled, try {_flags(fitting[0])}.",)
-    return ()
-
-
 def thumbnail(measurement: Measurement) -> np.ndarray:
     """Return a quick picture from 0 to 1: grey of all bands together, or colour."""
     patterns = measurement.patterns
-    signals = over_bands(measurement.signals)
+    signals = over_bands(measurement.columns())
     # A dense set's pseudo-inverse can take a minute.
     dense = not patterns.has_fast_inverse
     solve = patterns.operator.adjoint if dense else patterns.operator.pinv
@@ -101,7 +86,5 @@ def _flags(layout: Layout) -> str:
 
 
 def _suggestion(readings: Readings, layout: Layout) -> Suggestion:
-    measurement = Measurement.from_readings(
-        readings, layout.patterns, layout.encoding, runs=layout.runs, repeats=layout.repeats
-    )
+    measurement = calibrate(readings, layout, verdict=False)
     return Suggestion(_values(layout), thumbnail(measurement))

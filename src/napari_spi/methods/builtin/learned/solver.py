@@ -1,6 +1,7 @@
 """Runs the trained network on a problem."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,12 +12,15 @@ from napari_spi.methods.builtin.learned import LearnedOptions
 from napari_spi.methods.builtin.learned.evidence import Evidence, edges_per_signal, mirror
 from napari_spi.methods.builtin.learned.network import BUILT_IN, Weights, load_weights, refine
 from napari_spi.methods.conditioning import ill_conditioned
+from napari_spi.methods.networks import tv_image
 from napari_spi.methods.variation import scattered
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
 
 TV_STEPS = 12
-_SPOT_HEIGHT = 5  # standard deviations of the image
+_FEW_SIGNALS = 0.05  # the median signal over their rms; 0.1 to 0.6 for photographs
+_EXACT_RECOVERY = 0.25  # edges per signal; total variation finds so few only if they are true
+_FEWEST_TO_WITHHOLD = 100
 _PIXELS_AT_ONCE = 2**15
 _MOST_COMPONENTS = 12  # the weaker components of a cube keep their total-variation images
 
@@ -25,38 +29,83 @@ def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
     weights = load_weights(typed_path(options.weights)) if options.weights else _built_in()
     if options.device != "cpu":
         weights = _as_tensors(weights, options.device)
-    like, patterns = next(iter(weights.values())), problem.patterns
+    patterns = problem.patterns
     if ill_conditioned(patterns):  # each step back onto the signals would amplify their errors
         yield from tv.solve(problem, tv.TvOptions())
         return
+    sparse = np.zeros(len(problem.signals), bool)
     for taken, step in enumerate(tv.solve(problem, tv.TvOptions()), 1):
         yield Step(step.estimate, step.progress / 2)
-        if taken == TV_STEPS and _good_start(step.estimate, problem):
-            break
-    images = step.estimate.copy()
+        if taken == TV_STEPS and problem.zero is not None:
+            sparse = _is_sparse(step.estimate, problem)
+            # Scattered patterns, sparse scenes and a cube's components need it to settle.
+            if not (sparse.any() or scattered(patterns)):
+                break
+    rough = step.estimate.copy()
+    trust = _trust(rough, patterns)
+    for index in np.flatnonzero(sparse):
+        piece = _part_of(problem, slice(index, index + 1))
+        if _is_binary(piece.start):  # the patterns hold the whole scene
+            rough[index], trust[index] = piece.start, 0
+        elif (
+            _is_binary(rough[index])
+            or edges_per_signal(rough[[index]] / max(np.ptp(rough[index]), 1), patterns)
+            < _EXACT_RECOVERY
+        ):
+            trust[index] = 0
+        elif not scattered(patterns):
+            trust[index] *= _cross_validated(piece, weights)
+    images = rough.copy()
     count = min(len(images), _MOST_COMPONENTS) if problem.zero is None else len(images)
     size = max(1, _PIXELS_AT_ONCE // patterns.pixels)
     for first in range(0, count, size):
         part = slice(first, min(first + size, count))
-        piece, rough = _part_of(problem, part), step.estimate[part]
-        evidence, trust = Evidence.of(piece, rough, like), _trust(rough, patterns)
-        total = np.zeros_like(rough)
-        for view in range(options.views):
-            refined = mirror(refine(weights, evidence.viewed(view)), view)
-            total += refined if options.device == "cpu" else refined.numpy(force=True)
-            images[part] = _levelled(piece, rough + trust * (total / (view + 1) - rough))
-            done = first + len(rough) * (view + 1) / options.views
-            yield Step(images, (1 + done / count) / 2)
+        piece, total = _part_of(problem, part), np.zeros_like(rough[part])
+        for view in range(options.views * bool(trust[part].any())):
+            total += _refined(piece, rough[part], weights, view) - rough[part]
+            images[part] = _levelled(piece, rough[part] + trust[part] * total / (view + 1))
+            yield Step(images, (1 + (first + len(total) * (view + 1) / options.views) / count) / 2)
+    if not trust[part].any():
+        yield Step(images)
 
 
-def _good_start(rough: np.ndarray, problem: Problem) -> bool:
-    """Whether the network can finish what a few steps of total variation have begun.
+def _refined(problem: Problem, rough: np.ndarray, weights: Weights, view: int = 0) -> np.ndarray:
+    evidence = Evidence.of(problem, rough, next(iter(weights.values())))
+    refined = mirror(refine(weights, evidence.viewed(view)), view)
+    return refined if isinstance(refined, np.ndarray) else refined.numpy(force=True)
 
-    Scattered patterns and a cube's components need it to settle. So do small bright spots.
-    """
-    if problem.zero is None or scattered(problem.patterns):
-        return False
-    return all(image.max() - image.mean() <= _SPOT_HEIGHT * image.std() for image in rough)
+
+def _is_sparse(rough: np.ndarray, problem: Problem) -> np.ndarray:
+    """Which scenes have few edges or few signals, unlike the photographs that the network knows."""
+    patterns = problem.patterns
+    steps = np.hstack([np.diff(rough, axis=axis).reshape(len(rough), -1) for axis in (-2, -1)])
+    edges = np.abs(steps).sum(axis=1) ** 2 / (np.sum(steps**2, axis=1) + 1e-30)  # effectively
+    few_edges = edges < rough[0].size * np.clip(0.6 * patterns.rate, 0.15, 0.4)
+    sizes = np.abs(patterns.without_level(problem.signals))
+    few_signals = np.median(sizes, axis=1) < _FEW_SIGNALS * np.sqrt(np.mean(sizes**2, axis=1))
+    return (few_edges | few_signals) & (_FEWEST_TO_WITHHOLD <= len(patterns) < patterns.pixels)
+
+
+def _is_binary(image: np.ndarray) -> bool:
+    """Whether it has just two levels, which no guess at unmeasured detail has by chance."""
+    inner = np.minimum(image - image.min(), image.max() - image) > 0.03 * np.ptp(image)
+    return bool(inner.mean() < 0.01 and 0.02 < np.mean(image > image.mean()) < 0.98)
+
+
+def _cross_validated(problem: Problem, weights: Weights) -> float:
+    """Return the share of the network's change that best predicts some withheld fine signals."""
+    patterns = problem.patterns
+    held = np.argsort(patterns.fineness)[len(patterns) // 2 :: 5]
+    kept = np.delete(np.arange(len(patterns)), held)
+    seen, signals = patterns[kept], problem.signals[:, kept]
+    start = problem.start - patterns[held].operator.pinv(problem.signals[:, held])
+    trial = replace(problem, patterns=seen, signals=signals, start=start)
+    rough = tv_image(trial)
+    before, after = patterns[held].operator.forward(
+        np.vstack([rough, _refined(trial, rough, weights)])
+    )
+    change, error = after - before, problem.signals[0, held] - before
+    return float(np.clip(1.3 * (change @ error) / (change @ change + 1e-30), 0, 1))
 
 
 def _trust(rough: np.ndarray, patterns: Patterns) -> np.ndarray:
@@ -83,7 +132,7 @@ def _one_sided(patterns: Patterns) -> bool:
 def _part_of(problem: Problem, part: slice) -> Problem:
     noise = problem.noise[part]
     signals, start, scale = problem.signals[part], problem.start[part], problem.scale[part]
-    return Problem(problem.patterns, signals, start, scale, None, lambda _: noise)
+    return Problem(problem.patterns, signals, start, scale, np.zeros(len(scale)), lambda _: noise)
 
 
 def _levelled(problem: Problem, images: np.ndarray) -> np.ndarray:

@@ -1,0 +1,194 @@
+"""Takes raw readings through the rig model, run by run, to signals, their noise and a verdict."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spi.calibration.alignment import align, find_slip, slipped
+from napari_spi.calibration.drift import reference_gain, remove_drift, remove_flicker
+from napari_spi.calibration.faults import Signals, paired_signals, settle_offset, unpaired_signals
+from napari_spi.calibration.noise import FEWEST_VALUES, Noise, joined, measured_noise
+from napari_spi.calibration.robust import OVERLOAD, sample
+from napari_spi.calibration.verdict import doubts_about_import
+from napari_spi.data.layout import Layout, is_binary
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings, band_count, checked_table, over_bands, per_band
+from napari_spi.data.records import Correction
+from napari_spi.errors import SpiError, finite_array
+from napari_spi.patterns.patterns import Patterns
+
+
+def calibrate(
+    readings: Readings | ArrayLike,
+    layout: Layout,
+    *,
+    dark: ArrayLike | None = None,
+    white: ArrayLike | None = None,
+    reference: ArrayLike | None = None,
+    series: bool = False,
+    drift: bool = True,
+    faults: bool = True,
+    verdict: bool = True,
+) -> Measurement:
+    """As `Measurement.from_readings`, but doubts are only recorded, and only with `verdict`."""
+    if not isinstance(readings, Readings):
+        readings = Readings(finite_array(readings, "readings"))
+    bands, table = band_count(readings.data), readings.data.reshape(len(readings), -1)
+    darks = None if dark is None else finite_array(dark, "dark reading").astype(np.float64)
+    if darks is not None and darks.size == len(np.atleast_1d(darks)) * bands:
+        dark = (darks := darks.reshape(-1, bands)).mean(axis=0)
+    dark = per_band(dark, bands, "dark reading")
+    if reference is not None:
+        reference = checked_table(reference, "reference")
+        if reference.shape != (len(table),):
+            raise SpiError(
+                f"There are {reference.size} reference values for {len(table)} readings."
+            )
+    sources, records = align(over_bands(table), layout, faults)
+    raw = layout.split(table[sources] if records else table)
+    levels, gains = raw.sum(axis=3, dtype=np.float64).mean(axis=2), np.ones((layout.runs, 1))
+    if reference is not None and drift:
+        gains, found = reference_gain(layout.split(reference[sources]).mean(axis=2), levels)
+        records += found
+    patterns = _measured_patterns(layout, levels.mean(axis=0))
+    full_scale = np.inf if readings.full_scale is None else readings.full_scale
+    rig = _Rig(Layout(patterns, layout.encoding), dark, darks, full_scale, drift, faults)
+    runs = list(map(rig.run, raw, layout.split(sources < 0).max(axis=2), gains))
+    if faults and layout.runs == 1:
+        _mend_slip(rig.layout, runs[0][0])
+    signals, noise, source = joined(patterns, runs, series)
+    records += _summary([signals for signals, _ in runs], rig.layout.exposures)
+    records += [Correction("repeats", layout.repeats)] * (layout.repeats > 1)
+    records += [Correction("series" if series else "runs", layout.runs)] * (layout.runs > 1)
+    if readings.data.ndim == 1:
+        signals, noise = signals[..., 0], None if noise is None else noise[..., 0]
+    times = np.arange(layout.runs)
+    if readings.times is not None:
+        times = readings.times[sources[:: layout.exposures // layout.runs]]
+    measurement = Measurement(
+        *(patterns, signals, readings.wavelengths, readings, layout, dark),
+        None if white is None else np.asarray(white),
+        reference=reference,
+        noise=noise,
+        noise_source=source,
+        times=times - times[0] if series else None,
+        time_unit="frame" if series and readings.times is None else "s",
+        calibration=(*readings.calibration, *records),
+        judged=verdict,
+    )
+    if verdict:  # in place, since a copy of the signals can be large
+        vars(measurement)["doubts"] = doubts_about_import(measurement, layout, levels.mean(axis=0))
+    return measurement
+
+
+@dataclass(frozen=True, eq=False)
+class _Rig:
+    """What holds for every run: the layout of one, the references, and what may be corrected."""
+
+    layout: Layout
+    dark: np.ndarray | None
+    dark_frames: np.ndarray | None
+    full_scale: float
+    drift: bool
+    faults: bool
+
+    def run(
+        self, repeats: np.ndarray, missing: np.ndarray, lamp: np.ndarray
+    ) -> tuple[Signals, Noise | None]:
+        """Calibrate one run's readings, (exposures, repeats, bands)."""
+        layout, once = self.layout, repeats.shape[1] == 1
+        raw, peaks = (repeats[:, 0] if once else f(repeats, axis=1) for f in (np.mean, np.max))
+        bad = (peaks >= self.full_scale) & self.faults
+        if not bad.all():
+            bad &= ~bad.all(axis=0)  # a hot pixel is no clipped reading
+        if (lost := missing[:, None] | (np.abs(raw) >= OVERLOAD)).any():
+            raw, bad = np.where(lost, np.median(raw, axis=0), raw), bad | lost
+        light = (
+            raw
+            if self.dark is None or layout.encoding == "signed"
+            else raw - self.dark.astype(raw.dtype)
+        )
+        light = light / lamp[:, None] if len(lamp) > 1 else light
+        signals, records = self._signals(light, raw, bad), list[Correction]()
+        faulty = signals.untrusted.max(axis=1)
+        if layout.pair_slices:  # until the drift is off, its steps would pass for faults
+            faulty = np.logical_or(*(bad[part].max(axis=1) for part in layout.pair_slices))
+        drift = self.drift and (~faulty).sum() >= 2 * FEWEST_VALUES and light.min() < light.max()
+        if drift:
+            # No change of gain may scale the dark level, which the all-off pattern shows.
+            off = layout.all_off(light) if self.dark is None else None
+            off = 0 if off is None else off * ((off > 0) & (off < np.median(sample(light), axis=0)))
+            steady, records = remove_drift(layout, light - off, faulty)
+            if records:
+                signals = self._signals(light := steady + off, raw, bad)
+        if self.faults and not layout.adjacent:
+            settle_offset(layout, signals, raw, bad, self.dark is not None, bool(records))
+        if signals.untrusted.all():
+            raise SpiError("No reading is usable, since they clipped; lower the light or the gain.")
+        noise = measured_noise(layout, repeats, light, signals.values, self.dark_frames)
+        if drift and layout.adjacent and noise is None:
+            light, flicker = remove_flicker(layout, light)
+            signals, records = (
+                self._signals(light, raw, bad) if flicker else signals,
+                records + flicker,
+            )
+        signals.corrections[:0] = records
+        return signals, noise
+
+    def _signals(self, light: np.ndarray, raw: np.ndarray, bad: np.ndarray) -> Signals:
+        if not self.faults:
+            return Signals(values := self.layout.decode(light), np.zeros(values.shape, bool))
+        if self.layout.pair_slices:
+            return paired_signals(self.layout, light, raw, bad)
+        return unpaired_signals(self.layout, light, bad)
+
+
+def _measured_patterns(layout: Layout, signals: np.ndarray) -> Patterns:
+    """Return the patterns whose sums the signals are; only a dense set differs from those shown."""
+    shown = layout.patterns
+    if layout.encoding == "single":
+        return shown.as_light() or shown
+    if layout.pair_slices or shown.levels[0] < 0:
+        return shown.less_complements()
+    if not is_binary(shown.table):
+        return shown
+    # Masks of 0 and 1: were the complements subtracted? Light has one sign, and a uniform scene
+    # gives other signals with them than without.
+    rivals = shown, shown.less_complements()
+    plain, subtracted = (np.var(one.without_level(signals)) + 1e-300 for one in rivals)
+    clear = len(signals) * np.log(plain / subtracted) > 20
+    return rivals[int(clear or 0.2 < np.mean(signals < 0) < 0.8)]
+
+
+def _mend_slip(layout: Layout, signals: Signals) -> None:
+    """Put the signals back in step, if a whole pattern is missing or was read twice."""
+    if slip := find_slip(
+        layout.patterns, over_bands(signals.values), (1, -1) if layout.adjacent else (1, -1, 2, -2)
+    ):
+        sources, each = (
+            slipped(len(signals.values), *slip),
+            layout.exposures // len(layout.patterns),
+        )
+        signals.values = signals.values[sources] * (sources >= 0)[:, None]
+        signals.untrusted = signals.untrusted[sources] | (sources < 0)[:, None]
+        where = ((each * slip[0], each * (slip[0] + 1)),)
+        signals.corrections.append(
+            Correction("extra" if slip[1] > 0 else "missing", exposures=where)
+        )
+
+
+def _summary(runs: list[Signals], exposures: int) -> list[Correction]:
+    """Return one correction of each kind, however many runs it was made in."""
+    sizes, places = defaultdict(list), defaultdict(list)
+    for number, signals in enumerate(runs):
+        for one in signals.corrections:
+            sizes[one.kind, one.detail].append(one.size)
+            places[one.kind, one.detail] += [
+                np.add(pair, number * exposures) for pair in one.exposures
+            ]
+    return [
+        Correction(kind, max(each), detail, tuple(places[kind, detail]), min(len(each), len(runs)))
+        for (kind, detail), each in sizes.items()
+    ]

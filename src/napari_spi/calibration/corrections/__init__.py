@@ -1,1 +1,0 @@
-"""Corrections of lamp drift, dropouts and clipping. Clean readings stay as they are."""

@@ -1,0 +1,262 @@
+"""The faulty readings of the rig model: clipping, spikes, dropouts and a wrong all-on reading."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from napari_spi.calibration.plausibility import (
+    back_projection,
+    expected_sizes,
+    negative_light,
+    offset_weights,
+    picture_cost,
+    roughness,
+)
+from napari_spi.calibration.robust import clipped_rms, rounding_step, running_median, sample
+from napari_spi.data.layout import Layout
+from napari_spi.data.records import Correction
+from napari_spi.patterns.patterns import Patterns
+
+_OUT_OF_LINE = 6  # standard deviations of the noise
+_LONE = 5  # times the signals of the neighbouring patterns
+_FLICKER = 0.01  # of a pair sum: how far real ones stray while both readings are sound
+_FAULT_RATE = 0.01
+_MOST_TRIED = 64  # suspects, one by one
+_CONVERTER_LIMITS = [2**bits - 1 for bits in (10, 12, 14, 15, 16)]
+
+
+@dataclass(eq=False)
+class Signals:
+    """One run's `values` (M, bands), which are `untrusted`, and the `corrections` made."""
+
+    values: np.ndarray
+    untrusted: np.ndarray
+    corrections: list[Correction] = field(default_factory=list)
+
+    def note(self, kind: str, exposures: np.ndarray) -> None:
+        if exposures.any():
+            flags = exposures.reshape(len(exposures), -1).max(axis=1)
+            self.corrections.append(Correction.at(kind, flags))
+
+    def set_aside(self, kind: str, which: np.ndarray) -> None:
+        self.note(kind, which & ~self.untrusted)
+        self.untrusted |= which
+        self.values[which] = 0
+
+
+def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.ndarray) -> Signals:
+    """Return the signals of pairs, mending each pair whose sum is out of line.
+
+    `light` is (exposures, bands), `raw` the same before any drift came off, and `bad` marks the
+    readings known to be wrong. Neither reading may be at fault, or either, or both; the size that
+    the scene is likely to give the signal decides.
+    """
+    patterns, (on, off) = layout.patterns, layout.pair_slices or ()
+    signals, excess, known = light[on] - light[off], light[on] + light[off], bad[on] | bad[off]
+    result = Signals(signals, np.zeros(signals.shape, bool))
+    some = sample(
+        np.flatnonzero(~known.any(axis=1)) if not known.any(axis=1).all() else np.arange(len(known))
+    )
+    usual = np.median(excess[some], axis=0)
+    lamp = running_median(excess.sum(axis=1) / (usual.sum() or np.inf), 15)  # what drift has left
+    excess -= np.outer(np.where(np.abs(lamp - 1) < 20 * _FLICKER, lamp, 1), usual)
+    noise = (
+        np.maximum(clipped_rms(excess[some]), rounding_step(raw) / 3) + 1e-5 * np.abs(usual) + 1e-30
+    )
+    suspects = known | ((np.abs(excess) > _OUT_OF_LINE * noise) & (len(signals) >= 16))
+    if not suspects.any():
+        return result
+    k, b = np.nonzero(suspects)
+    y, error, total = (
+        signals[k, b].astype(float),
+        excess[k, b],
+        np.maximum(np.abs(usual), 100 * noise)[b],
+    )
+    sound, share = np.where(suspects, 0, signals), clipped_rms(signals[some]) + noise
+    size = (
+        expected_sizes(patterns, sound.sum(axis=1) + suspects @ share)[0][k]
+        * share[b]
+        / share.sum()
+    )
+    size = np.where(patterns.all_on[k], 0.3 * total, size + noise[b])
+    uniform = patterns.sums[k] / (patterns.levels[1] * patterns.pixels) * usual[b]
+    options = np.stack([y, y - error, y + error, uniform])
+    odds = _student(options - uniform, size, 3) * _FAULT_RATE / total
+    odds[0] *= _student(error, _FLICKER * total + noise[b], 1) * total / _FAULT_RATE
+    odds[3] = 0.1 * _FAULT_RATE / total**2
+    choice = odds.argmax(axis=0)
+    choice[(choice > 0) & (np.maximum(light[on][k, b], light[off][k, b]) < 0.05 * total)] = 3
+    # A reading at the ceiling, in a pair that falls short, has clipped.
+    ceiling = (raw.max(axis=0) - 3 * noise)[b]
+    high = [raw[part][k, b] >= ceiling for part in (on, off)]
+    first, second = (
+        bad[part][k, b] | (top & (error < 0)) for part, top in zip((on, off), high, strict=True)
+    )
+    choice = np.select([first & second | known.all(axis=0)[b], first, second], [3, 1, 2], choice)
+    signals[k, b], result.untrusted[k, b] = np.choose(choice, options), choice == 3
+    clipped = (first & high[0]) | (second & high[1])
+    for kinds, which in ((("clipped", "saturated"), clipped), (("recovered", "outlier"), ~clipped)):
+        mended, lost = np.zeros((2, len(light)), bool)
+        mended[on][k[which & (choice == 1)]] = mended[off][k[which & (choice == 2)]] = True
+        lost[on][k[which & (choice == 3)]] = lost[off][k[which & (choice == 3)]] = True
+        result.note(kinds[0], mended)
+        result.note(kinds[1], lost)
+    return result
+
+
+def unpaired_signals(layout: Layout, light: np.ndarray, bad: np.ndarray) -> Signals:
+    """Return the signals of `single` or `signed` readings, setting aside those of no scene."""
+    patterns, all_on = layout.patterns, layout.patterns.all_on
+    result = Signals(layout.decode(light).copy(), np.zeros(light.shape, bool))
+    result.set_aside("saturated", bad & ~all_on[:, None])
+    if len(patterns) < 32:
+        return result
+    values, swing = light, np.abs(light[all_on]).max(axis=0, initial=0)
+    if layout.encoding == "single" and patterns.sequencies is not None:
+        # Whatever sets the all-on reading apart must not make every other one look wrong.
+        usual = np.median(sample(light), axis=0)
+        values, swing = 2 * (light - usual), np.abs(2 * (light[all_on][0] - usual))
+        values[all_on] = np.maximum(swing, 2 * usual)
+    values = np.where(result.untrusted, 0, values) if bad.any() else values
+    wrong = np.zeros(values.shape, bool)
+    wrong[_printed(patterns, values.sum(axis=1, dtype=np.float64), swing.sum())] = True
+    if values.shape[1] > 1:  # a cosmic ray hits one band
+        sizes = np.abs(patterns.without_level(values.T).T)
+        sizes /= np.median(sample(sizes), axis=0) + 1e-30
+        usual = np.median(sample(sizes.T, 32), axis=0)[:, None]
+        alone = sizes > 2 * _LONE * np.maximum(usual, 1.5)
+        wrong &= alone | (usual > _LONE)
+        for band in np.flatnonzero((alone & ~wrong).any(axis=0)):
+            wrong[
+                _printed(patterns, np.where(wrong[:, band], 0.0, values[:, band]), swing[band]),
+                band,
+            ] = True
+    result.set_aside("outlier", wrong)
+    return result
+
+
+def _printed(patterns: Patterns, signals: np.ndarray, total: float) -> np.ndarray:
+    """Return the places of signals (M,) that are one pattern, printed over the picture.
+
+    `total` is the most that the light can give a signal, or 0 if that is unknown.
+    """
+    bounded = (
+        signals.clip(*np.quantile(signals, [0.02, 0.98])) if patterns.indices is None else signals
+    )
+    uniform, total = patterns.sums * patterns.mean_level(bounded), total or np.inf
+    detail = signals - uniform
+    sizes, typical = np.abs(detail), float(clipped_rms(sample(detail)))
+    suspects = np.flatnonzero(sizes > _OUT_OF_LINE * min(typical, 1.5 * np.median(sizes)))
+    lone = sizes[suspects] > _LONE * np.maximum(
+        _largest_neighbour(patterns, sizes, suspects), typical
+    )
+    # A dropout lasts, and so hides among its neighbours; but it takes all of the light.
+    suspects = suspects[(lone | (sizes[suspects] > 0.9 * total)) & ~patterns.all_on[suspects]]
+    if not len(suspects):
+        return suspects
+    rest = signals.copy()
+    rest[suspects] = uniform[suspects]
+    with_them, without = picture_cost(patterns, np.stack([signals, rest]))
+    # A checkerboard is one of the patterns, with nothing beneath it and no negative light.
+    bare = np.abs(rest - uniform).max() < _OUT_OF_LINE * typical + 1e-6 * sizes.max()
+    if without >= with_them or (bare and sizes.max() < 1.1 * total + _OUT_OF_LINE * typical):
+        return suspects[:0]
+    if len(suspects) > _MOST_TRIED:
+        return suspects
+    prints = (suspects[:, None] == np.arange(len(signals))) * detail
+    # A true signal cancels edges of the others; a wrong one just adds its own.
+    whole, *each = roughness(
+        patterns, back_projection(patterns, np.vstack([signals, signals - prints])), 2
+    )
+    own = roughness(patterns, back_projection(patterns, prints), 2)
+    return suspects[whole - np.array(each) > own / 2]
+
+
+def _largest_neighbour(patterns: Patterns, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the largest size but one within two sign changes of each place, itself aside."""
+    if patterns.indices is None:
+        return np.zeros(len(places))
+    u, v = np.abs(patterns.indices[:, :2].T)
+    grid = np.zeros((u.max() + 5, v.max() + 5))
+    np.maximum.at(grid, (u + 2, v + 2), sizes)
+    around = sliding_window_view(grid, (5, 5))[u[places], v[places]].reshape(-1, 25)
+    return np.sort(around, axis=1)[:, -3]
+
+
+def settle_offset(
+    layout: Layout, signals: Signals, raw: np.ndarray, bad: np.ndarray, dark: bool, drifted: bool
+) -> None:
+    """Remove an offset that all signals share, which would pile up in the corner pixel.
+
+    It comes from a missing `dark` level, from what a drift leaves, or from a wrong all-on reading.
+    """
+    patterns, all_on, values = layout.patterns, layout.patterns.all_on, signals.values
+    single, wrong = layout.encoding == "single", bad[: len(all_on)][all_on].any(axis=0)
+    if layout.encoding == "signed" and all_on.any():
+        wrong |= _at_converter_limit(patterns, values)
+        signals.untrusted[all_on] |= wrong
+        values[all_on] *= ~wrong
+        signals.corrections += [Correction("level")] * bool(wrong.any())
+    if patterns.sequencies is None or len(patterns) < 16:
+        signals.untrusted[slice(None) if patterns.sequencies is not None else all_on] |= (
+            wrong & single
+        )
+        return
+    weights = offset_weights(patterns)[:, None] * ~signals.untrusted
+    offset = np.einsum("mb,mb->b", weights, values) / (weights.sum(axis=0) + 1e-300)
+    rest = np.where(signals.untrusted, 0, values - offset.astype(values.dtype))
+    # It counts if the corner would differ more than any two other pixels do, in any band.
+    worst = np.argmax(np.abs(offset) / (np.median(np.abs(sample(rest)), axis=0) + 1e-30))
+    tried = np.stack([np.ones(len(rest)), rest.sum(axis=1), rest[:, worst]])
+    ghost, *spans = np.ptp(back_projection(patterns, tried), axis=(1, 2))
+    ghosts = ghost * np.abs([offset.sum(), offset[worst]])
+    if not (
+        drifted or (single and wrong.any()) or ((ghosts > spans) & (spans > 1e-6 * ghosts)).any()
+    ):
+        return
+    first = np.abs(values[all_on][0] if all_on.any() else values.max(axis=0)) + 1e-100
+    signals.values, share = rest, offset / first
+    if single:
+        # Was the dark level off, or the all-on reading? The wrong answer needs negative light.
+        wrong |= (
+            dark | np.isin(raw[all_on][0], _CONVERTER_LIMITS) | ((share < -1 / 3) & (share > -0.8))
+        )
+        open_ = np.flatnonzero(~wrong & (share > 0.02))
+        if len(open_):
+            both = rest[:, open_].T + np.multiply.outer([0, 2], np.outer(offset[open_], all_on))
+            if_dark, if_clipped = negative_light(
+                _block_sums(patterns, back_projection(patterns, both))
+            )
+            wrong[open_] = if_dark > 2 * if_clipped + 0.005 * first[open_]
+        rest[all_on] += 2 * offset * wrong
+        signals.corrections += [Correction("all-on")] * bool((wrong & (np.abs(share) > 0.02)).any())
+        at_ceiling = (raw >= 0.999 * raw[all_on][0]) & ~all_on[:, None]
+        signals.set_aside("saturated", at_ceiling & wrong & (share > 0.02))
+    size = abs(offset @ ~(wrong & single & (np.abs(share) > 0.02))) / first.sum()
+    signals.corrections += [Correction("dark", size)] * bool(size > 0.02 * drifted)
+
+
+def _block_sums(patterns: Patterns, pictures: np.ndarray) -> np.ndarray:
+    """Sum pictures over blocks so large that the patterns resolve them, and nothing rings."""
+    side = 2 ** max(0, int(np.ceil(np.log2(3 / patterns.rate) / 2)))
+    for axis, length in zip((-2, -1), patterns.shape, strict=True):
+        pictures = np.add.reduceat(pictures, np.arange(0, length, side), axis=axis)
+    return pictures
+
+
+def _at_converter_limit(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    """Whether measured counts stop at a converter's limit, or at a sum of 8-bit limits."""
+    total = signals[patterns.all_on].min(axis=0)
+    at_limit, at_sum = np.isin(total, _CONVERTER_LIMITS), total % 255 == 0
+    if not (at_limit | at_sum).any() or (signals % 1).any():
+        return np.zeros(len(total), bool)
+    # One total in 255 is such a sum by chance, so the picture must also dip below black.
+    at_sum &= back_projection(patterns, signals.T).min(axis=(1, 2)) < 0
+    # Exact signals of a scene of whole numbers are all odd or all even; measured counts are not.
+    return (at_limit | at_sum) & ((signals - total) % 2).any(axis=0)
+
+
+def _student(values: np.ndarray, scale: np.ndarray, freedom: int) -> np.ndarray:
+    """Return the density of Student's t, roughly normalised."""
+    return (1 + (values / scale) ** 2 / freedom) ** (-(freedom + 1) / 2) / (3 * scale)

@@ -1,0 +1,133 @@
+"""The noise of one run's signals, from whatever in its readings measures it."""
+
+import numpy as np
+
+from napari_spi.calibration.faults import Signals
+from napari_spi.calibration.plausibility import back_projection
+from napari_spi.calibration.robust import clipped_rms, rounding_step, sample
+from napari_spi.data.layout import Layout
+from napari_spi.patterns.patterns import Patterns
+
+FEWEST_VALUES = 16
+_MOST_VALUES = 1024  # per band; they fix the noise to 3 %
+_UNTRUSTED = 100  # the noise of an untrusted signal, over the largest signal
+
+Noise = tuple[np.ndarray, str]  # per band, and its source
+
+
+def measured_noise(
+    layout: Layout,
+    repeats: np.ndarray,
+    light: np.ndarray,
+    signals: np.ndarray,
+    dark_frames: np.ndarray | None,
+) -> Noise | None:
+    """Return the noise of `signals` (M, bands), or None if nothing measures it.
+
+    `repeats` are the raw readings (exposures, repeats, bands), and `light` their corrected means.
+    """
+    patterns, count = layout.patterns, repeats.shape[1]
+    # A reading's noise enters its signal so many times over.
+    factor = (
+        2**0.5
+        if layout.pair_slices
+        else 2
+        if layout.encoding == "single" and patterns.sequencies is not None
+        else 1
+    )
+    if len(patterns) < FEWEST_VALUES:
+        return None
+    most, found = finest_signals(patterns, signals), None
+    if layout.pair_slices:
+        # Second differences are blind to what is left of drift, and to a loss by diffraction.
+        at = np.arange(0, len(signals) - 2, len(signals) // _MOST_VALUES + 1)
+        sums = [
+            sum(light[part][at + n].astype(np.float64) for part in layout.pair_slices)
+            for n in range(3)
+        ]
+        scatter = clipped_rms(sums[0] - 2 * sums[1] + sums[2]) / 6**0.5
+        # Flicker that both readings share shows in the sums, but not in the signals.
+        if (
+            np.linalg.norm(scatter)
+            <= np.linalg.norm(most) * (1 + 6 / np.sqrt(len(at))) + 1e-6 * np.abs(light).max()
+        ):
+            found = scatter, "pair sums"
+    if found is None and count > 1:
+        steps = np.diff(repeats[:: len(repeats) // _MOST_VALUES + 1].astype(np.float64), axis=1)
+        if steps.any():  # or a logger has merely written each value several times
+            found = (
+                factor * clipped_rms(steps.reshape(-1, light.shape[1])) / np.sqrt(2 * count),
+                "repeats",
+            )
+    if found is None and (spare := _redundancy(patterns)) >= FEWEST_VALUES:
+        operator, columns = patterns.operator, signals.T.astype(np.float64)
+        residual = columns - operator.forward(operator.pinv(columns))
+        found = np.sqrt(np.sum(residual**2, axis=1) / spare), "repeats"
+    # These two are only the least noise, so they count where the finest signals hold little more.
+    floors = [(factor * rounding_step(repeats[:, 0]) / np.sqrt(12 * count), "rounding")]
+    if dark_frames is not None and dark_frames.ndim == 2 and len(dark_frames) >= FEWEST_VALUES // 2:
+        floors.append((factor * dark_frames.std(axis=0, ddof=1) / np.sqrt(count), "dark frames"))
+    for floor, source in floors:
+        floor = np.broadcast_to(floor, most.shape)
+        if found and found[0].sum() < 0.5 * floor.sum() and source == "rounding":
+            floor = floor * 2**0.5  # constant sums: one reading is rounded up as the other is down
+        elif found:
+            continue
+        if 0 < most.sum() <= (4 if found else 2) * floor.sum():
+            return np.minimum(np.minimum(floor, most), noise_ceiling(patterns, signals.T)), source
+    return found
+
+
+def joined(
+    patterns: Patterns, runs: list[tuple[Signals, Noise | None]], series: bool
+) -> tuple[np.ndarray, np.ndarray | None, str]:
+    """Return the signals ([runs,] M, bands) as a series or averaged, their noise, and its source."""
+    signals = np.stack([one.values for one, _ in runs])
+    count = ~np.stack([one.untrusted for one, _ in runs])
+    known, noise, source = [noise for _, noise in runs if noise], None, "picture"
+    if 2 * len(known) > len(runs):  # one detector, so one noise
+        noise, source = np.sqrt(np.mean([sigma**2 for sigma, _ in known], axis=0)), known[0][1]
+    elif len(runs) > 1 and not series and len(patterns) >= FEWEST_VALUES:
+        steps = np.diff(sample(signals.swapaxes(0, 1)), axis=1).reshape(-1, signals.shape[2])
+        noise, source = clipped_rms(steps) / 2**0.5, "repeats"
+    count = count[:, :1, :1] if count.all() else count
+    if not series:
+        count = count.sum(axis=0)
+        signals = signals.sum(axis=0) / np.maximum(count, 1).astype(signals.dtype)
+    if noise is None and not count.all():  # a bound, which tells sound signals from the others
+        noise = finest_signals(patterns, signals[0] if series else signals)
+    if noise is not None:
+        worthless = _UNTRUSTED * (max(signals.max(), -signals.min()) or 1)
+        noise = np.where(count, noise / np.sqrt(np.maximum(count, 1.0)), worthless)
+    return signals, noise, source
+
+
+def finest_signals(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    """Return the rms of the finest patterns' signals in each band, which bounds their noise."""
+    finest = np.argsort(-patterns.fineness, kind="stable")[: max(len(patterns) // 4, FEWEST_VALUES)]
+    finest = finest[:: len(finest) // _MOST_VALUES + 1]
+    level = np.outer(patterns.sums[finest], patterns.mean_level(signals.T))
+    return clipped_rms(signals[finest] - level)
+
+
+def noise_ceiling(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    """Return the most noise that signals (batch, M) of a whole set can hold; else infinity.
+
+    Noise spreads every pixel, so no tenth of them can lie closer together than it allows.
+    """
+    if patterns.sequencies is None or patterns.rate < 1 or patterns.pixels < 64:
+        return np.full(len(signals), np.inf)
+    pixels = back_projection(patterns, signals).reshape(len(signals), -1)
+    pixels = np.sort(pixels[:, :: pixels.shape[1] // 2**14 | 1], axis=1)
+    tenth = pixels.shape[1] // 10
+    width = np.min(pixels[:, tenth:] - pixels[:, :-tenth], axis=1)
+    # A tenth of a Gaussian spans a quarter of its σ, and by chance somewhat less.
+    return 4 * width * (1 + 6 / np.sqrt(tenth)) * np.sqrt(patterns.operator.gain * patterns.rate)
+
+
+def _redundancy(patterns: Patterns) -> int:
+    """Return how many more patterns there are than different ones, or than pixels."""
+    if patterns.indices is None:
+        return len(patterns) - patterns.pixels
+    keys = np.sort(patterns.indices @ (2**12) ** np.arange(patterns.indices.shape[1]))
+    return int(np.sum(keys[1:] == keys[:-1]))

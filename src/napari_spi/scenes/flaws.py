@@ -1,0 +1,91 @@
+"""Raw readings of a known scene, with the everyday flaws of real rigs."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal, get_args
+
+import numpy as np
+
+from napari_spi.data.layout import Encoding, Layout
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings
+from napari_spi.errors import SpiError, check_known
+
+Flaw = Literal[
+    "gain-drift", "wander", "hum", "baseline-drift", "room-light", "dark-offset", "ac-coupling",
+    "nonlinearity", "clipping", "spike", "dropout", "overload", "rounding", "lead-in", "stall",
+    "lost-pair",
+]  # fmt: skip
+FLAWS: tuple[Flaw, ...] = get_args(Flaw)
+
+
+def simulate_readings(
+    measurement: Measurement, encoding: Encoding, flaws: Iterable[Flaw] = (), seed: int = 0
+) -> Readings:
+    """Return the raw readings behind a simulated measurement.
+
+    Parameters
+    ----------
+    measurement
+        From `simulate`, with patterns of both signs that start with the all-on one. Its noise is
+        kept, and pairs get as much again in their sums.
+    encoding, flaws, seed
+        How the patterns are shown, any of `FLAWS` in the order that they act, and the seed of
+        their sizes and places.
+
+    Returns
+    -------
+    Readings
+        (exposures,) or (exposures, bands) in the signals' unit; frames follow one another.
+
+    Examples
+    --------
+    >>> ideal = spi.simulate(np.ones((2, 2)), spi.Patterns.hadamard(2))
+    >>> simulate_readings(ideal, "pairs").data
+    array([4., 0., 2., 2., 2., 2., 2., 2.])
+    """
+    layout, rng = Layout(measurement.patterns, encoding), np.random.default_rng(seed)
+    if not layout.patterns.all_on[0] or layout.patterns.levels[0] >= 0:
+        raise SpiError("Raw readings need Hadamard or Fourier patterns, the all-on one first.")
+    signals = measurement.columns().astype(np.float64)
+    readings = signals if encoding == "signed" else (signals[0] + signals) / 2
+    if layout.pair_slices:
+        noise = 0 if measurement.noise is None else measurement.columns(measurement.noise)
+        sums = signals[0] + noise * rng.standard_normal(signals.shape)
+        readings = np.empty((layout.exposures, signals.shape[1]))
+        for part, sign in zip(layout.pair_slices, (1, -1), strict=True):
+            readings[part] = (sums + sign * signals) / 2
+    readings = np.vstack(np.split(readings, measurement.frames, axis=1))
+    top = np.abs(signals[0]).max()
+    for flaw in flaws:
+        check_known("flaw", flaw, FLAWS)
+        readings = top * _with_flaw(readings / top, flaw, rng)
+    return Readings(readings if measurement.spectral else readings[:, 0], measurement.wavelengths)
+
+
+def _with_flaw(r: np.ndarray, flaw: Flaw, rng: np.random.Generator) -> np.ndarray:
+    """Return the readings `r` (exposures, bands), of which the all-on one is 1, with one flaw."""
+    from scipy.signal import lfilter
+
+    count, size = len(r), rng.uniform(0.5, 1)
+    t, at = np.arange(count)[:, None], int(rng.integers(count // 8, count - count // 8))
+    walk = np.cumsum(rng.normal(size=(count, 1)), axis=0) / np.sqrt(count)
+    cell = (t == at) & (np.arange(r.shape[1]) == rng.integers(r.shape[1]))
+    flawed: dict[Flaw, Callable[[], np.ndarray]] = {
+        "gain-drift": lambda: r * (1 - 0.3 * size * (1 - np.exp(-2 * t / count))),
+        "wander": lambda: r * (1 + 0.02 * size * walk),
+        "hum": lambda: r * (1 + 0.03 * size * np.sin(rng.uniform(0.1, 2) * t + at)),
+        "baseline-drift": lambda: r + 0.1 * size * (t / count) ** 2,
+        "room-light": lambda: r + 0.1 * size * (t >= at),
+        "dark-offset": lambda: r + 0.3 * size,
+        "ac-coupling": lambda: lfilter([1, -1], [1, 3 / (size * count) - 1], r, axis=0),
+        "nonlinearity": lambda: r * (1 - 0.03 * size * r),
+        "clipping": lambda: np.minimum(r, 1 - 0.2 * size),
+        "spike": lambda: r + 2 * size * cell,  # in a spectrum, a cosmic ray
+        "dropout": lambda: r * ((t < at) | (t > at + rng.integers(8))),
+        "overload": lambda: np.where(cell, 9.9e37, r),
+        "rounding": lambda: np.round(r * 200 / size) * size / 200,
+        "lead-in": lambda: np.vstack([0 * r[: 1 + at % 50], r]),
+        "stall": lambda: np.insert(r, at // 4, r[at // 4], axis=0)[:-1],
+        "lost-pair": lambda: np.delete(r, [at // 8 * 2, at // 8 * 2 + 1], axis=0),
+    }
+    return flawed[flaw]()
