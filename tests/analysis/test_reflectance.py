@@ -22,7 +22,7 @@ def test_a_grey_target_reads_a_half_and_unlit_bands_are_masked():
     assert np.isnan(reflectance.data[:2]).all() and np.isnan(absorbance.data[:2]).all()
     np.testing.assert_allclose(reflectance.data[2:], 0.5, rtol=1e-5)
     np.testing.assert_allclose(absorbance.data[2:], np.log10(2), rtol=1e-5)
-    assert absorbance.metadata["quantity"] == "absorbance"
+    assert absorbance.quantity == "absorbance"
 
 
 def test_a_white_picture_corrects_uneven_light():

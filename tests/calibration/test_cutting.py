@@ -64,9 +64,9 @@ def test_an_inverted_detector_is_turned_over(offset):
     trace = traced(READINGS, noise=0.001)
     readings = spi.cut_trace(with_channels(trace, offset - trace.data[0]), 820)
     assert score(readings) > score(READINGS) - 0.5
-    assert "Negated" in readings.metadata["corrections"][-1]
+    assert readings.polarity == -1
     upright = spi.cut_trace(with_channels(trace, offset + trace.data[0]), 820)
-    assert not upright.metadata["inverted"]
+    assert upright.polarity == 1
 
 
 @pytest.mark.parametrize("hints", [{"exposures": 820}, {"markers": 4}], ids=str)
@@ -98,7 +98,7 @@ def test_a_sync_channel_is_not_taken_for_the_detector():
     trace = traced(READINGS, sync=True)
     readings = spi.cut_trace(with_channels(trace, *trace.data[::-1]))
     np.testing.assert_allclose(readings.data, READINGS, atol=1e-8)
-    assert readings.metadata["corrections"] == ["Took CH2 for the detector."]
+    assert [*map(str, readings.calibration)] == ["Took CH2 for the detector."]
 
 
 def test_too_few_steps_are_refused_unless_a_channel_holds_pulses():
@@ -148,7 +148,7 @@ def test_the_cuts_lie_on_the_steps():
 def test_a_surplus_of_exposures_is_reported():
     readings = spi.cut_trace(traced(READINGS), 400)
     np.testing.assert_allclose(readings.data, READINGS[:400], atol=1e-8)
-    assert "420 more" in readings.metadata["corrections"][0]
+    assert "420 readings after" in str(readings.calibration[0])
 
 
 @pytest.mark.parametrize(

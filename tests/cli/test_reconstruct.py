@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import napari_spi as spi
 from napari_spi.cli import main
 from napari_spi.data.pictures import Picture
-from napari_spi.io.journal import Header, Journal
+from napari_spi.io.journal import Batch, Header, Journal
 from napari_spi.scenes.photographs import photograph
 from napari_spi.workflows.batch.recipe import Recipe
 from napari_spi.workflows.importing import ImportSettings
@@ -45,7 +45,7 @@ def test_a_killed_run_is_reconstructed_by_its_name_and_its_traces_are_no_capture
     signals = spi.simulate(SCENE, PATTERNS).signals
     readings = (SCENE.sum() + np.outer(signals, [1, -1])).reshape(-1, 1) / 2
     header = Header(PATTERNS, 1, 1, None, None, None, None, {})
-    Journal(Path("lab/run.spi.journal"), header, readings).close()
+    Journal(Path("lab/run.spi.journal"), header, Batch(header.patterns, readings)).close()
     spi.save("lab/run.spi.traces/0000000-0.spi", spi.Trace(np.arange(9.0), np.arange(9.0)))
     assert run("lab/run.spi -o a.spi -m pinv").output == "Wrote a.spi.\n"
     np.testing.assert_allclose(spi.read("a.spi").data, SCENE, atol=1e-5)
@@ -91,7 +91,9 @@ def test_a_misremembered_order_is_pointed_out():
     shown = spi.simulate(photograph("camera", 32), spi.Patterns.hadamard(32, 0.3, "cake-cutting"))
     np.savetxt("raw.txt", shown.signals)
     line = "raw.txt -o a.spi --overwrite -m pinv --size 32 --encoding signed --order"
-    assert "--order cake-cutting" in run(f"{line} walsh").stdout
+    doubted = run(f"{line} walsh")
+    assert doubted.exit_code == 3 and "--order cake-cutting" in doubted.stderr
+    assert "--order cake-cutting" in spi.read("a.spi").doubts[0]
     assert run(f"{line} cake-cutting").stdout == "Wrote a.spi.\n"
 
 

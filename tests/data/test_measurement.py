@@ -58,11 +58,36 @@ def test_runs_and_repeats_are_averaged(encoding):
     assert len(measurement.readings) == measurement.layout.exposures == 6 * len(one)
 
 
-def test_runs_can_stay_a_time_series():
-    frames = np.stack([SCENE, 2 * SCENE.T, 0.1 * SCENE])
-    readings = np.concatenate([exposed(frame, PATTERNS) for frame in frames])
-    measurement = from_readings(readings, PATTERNS, "pairs", runs=3, series=True)
-    np.testing.assert_allclose(picture(measurement), frames, atol=1e-5)
+@pytest.mark.parametrize("kind", ["grey", "colour", "cube"])
+def test_runs_can_stay_a_time_series(kind):
+    patterns = spi.Patterns.hadamard(16, bayer=1 if kind == "colour" else None)
+    scene = {
+        "grey": SCENE,
+        "colour": np.full((16, 16, 3), [1, 2, 3]),
+        "cube": np.stack([SCENE, SCENE.T]),
+    }
+    frames = np.multiply.outer([1, 2, 0.1], scene[kind])
+    readings = np.concatenate([exposed(frame, patterns) for frame in frames])
+    readings = spi.Readings(readings, times=5 + np.arange(1536) / 1024)
+    result = spi.reconstruct(from_readings(readings, patterns, "pairs", runs=3, series=True), "tv")
+    assert (result.kind, result.times.tolist(), result.time_unit) == (kind, [0, 0.5, 1], "s")
+    np.testing.assert_allclose(result.data, frames, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("noise", "cause"), [(-1, "negative"), (np.ones(3), "does not fit"), (np.nan, "NaN")]
+)
+def test_a_noise_that_does_not_fit_is_refused(noise, cause):
+    with pytest.raises(spi.SpiError, match=cause):
+        spi.Measurement(PATTERNS, np.ones(256), noise=noise)
+
+
+def test_the_noise_follows_its_signals():
+    measurement = spi.Measurement(
+        PATTERNS, np.ones((2, 256, 3)), noise=np.arange(256)[:, None], times=[0, 1]
+    )
+    assert measurement[5:7].frame(1).noise.tolist() == [[5] * 3, [6] * 3]
+    assert spi.Measurement(PATTERNS, np.ones(256)).noise is None
 
 
 def test_a_file_keeps_the_raw_readings_and_what_was_done(tmp_path):
@@ -83,10 +108,9 @@ def test_a_file_keeps_the_raw_readings_and_what_was_done(tmp_path):
         (np.r_[np.nan, np.ones(511)], {}, "NaN"),
         (np.ones(512), {"runs": 2}, "read 2 times"),
         (np.ones(512), {"repeats": 0}, "whole numbers"),
-        (np.ones(512), {"dark": [1, 2]}, "dark reading has 2 values"),
+        (np.ones(512), {"dark": [[1, 2]]}, "dark reading has 2 values"),
         (np.ones(512), {"reference": np.ones(5)}, "5 reference values"),
         (np.ones(512), {"reference": np.zeros(512)}, "no steady light"),
-        (np.ones((1024, 2)), {"runs": 2, "series": True}, "one run at a time"),
     ],
 )
 def test_bad_input_names_its_cause(readings, options, cause):
@@ -109,12 +133,7 @@ def test_bad_input_names_its_cause(readings, options, cause):
 def test_orienting_a_measurement_equals_measuring_the_oriented_scene(patterns, turns):
     scene = np.random.default_rng(2).random(patterns.shape + (3,) * bool(patterns.bayer))
     transpose, vertical, horizontal = turns
-    measurement = oriented(
-        spi.simulate(scene, patterns),
-        transpose=transpose,
-        flip_vertical=vertical,
-        flip_horizontal=horizontal,
-    )
+    measurement = spi.simulate(scene, patterns).oriented(*turns)
     scene = (scene.swapaxes(0, 1) if transpose else scene)[
         :: 1 - 2 * vertical, :: 1 - 2 * horizontal
     ]

@@ -1,11 +1,17 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.io.journal import Header, Journal, journal_path
+from napari_spi.io.journal import Batch, Header, Journal, journal_path
+from napari_spi.hardware.rig import Rig
+from napari_spi.workflows.acquire.acquisition import Acquisition
+from napari_spi.workflows.acquire.run_file import RunFile
 
 PATTERNS = spi.Patterns.hadamard(4, order="zigzag")
-BLOCK_BYTES = 12 + 8 * 3 * 4  # four patterns of three bands
+BLOCK_BYTES = 12 + 3 * 128 + 4 * 2 * 8 + 8 * 3 * 4 + 8 * 8  # four patterns of three bands
 
 
 @pytest.fixture
@@ -15,9 +21,13 @@ def run(tmp_path):
     signals = spi.simulate(scene, PATTERNS).signals
     readings = (signals[0] + np.stack([signals, -signals], axis=1).reshape(32, 3)) / 2
     header = Header(PATTERNS, 1, 3, np.array([1.0, 2, 3]), 99.0, np.zeros(3), None, {"by": "é"})
-    journal = Journal(journal_path(tmp_path / "run.spi"), header, readings[:8])
-    for first in (8, 16, 24):
-        journal.append(readings[first : first + 8])
+    first, *others = (
+        Batch(PATTERNS[n // 2 : n // 2 + 4], readings[n : n + 8], np.arange(n, n + 8.0))
+        for n in range(0, 32, 8)
+    )
+    journal = Journal(journal_path(tmp_path / "run.spi"), header, first)
+    for batch in others:
+        journal.append(batch)
     journal.close()
     return tmp_path / "run.spi", readings.astype(np.float32)
 
@@ -28,7 +38,29 @@ def test_it_opens_by_either_name(run):
         measurement = spi.read(name)
         assert np.array_equal(measurement.readings.data, readings)
         assert (measurement.patterns, measurement.metadata) == (PATTERNS, {"by": "é"})
+        assert measurement.readings.times.tolist() == list(range(32))
         assert measurement.wavelengths.tolist() == [1, 2, 3]
+
+
+def test_batches_may_bring_any_patterns(tmp_path):
+    patterns, path = spi.Patterns.random(4, seed=1), tmp_path / "run.spi.journal"
+    header = Header(patterns[:1], 1, 1, None, None, None, None, {})
+    journal = Journal(path, header, Batch(patterns[:3], np.ones((6, 1))))
+    journal.append(Batch(patterns[3:5], np.ones((4, 1))))
+    journal.close()
+    assert spi.read(path).patterns == patterns[:5]
+
+
+def test_a_killed_run_of_version_1_opens_and_resumes(tmp_path):
+    shutil.copy(Path(__file__).parent / "released" / "killed-v1.spi.journal", tmp_path)
+    earlier = RunFile(tmp_path / "killed-v1.spi").earlier()
+    assert earlier.measurement.patterns == spi.Patterns.hadamard(8)[:14]
+    assert earlier.measurement.geometry.area == (0, 0, 1024, 1024)
+    assert (earlier.readings.full_scale, earlier.readings.data[0].round()) == (65535, 4230)
+    with Rig(earlier.settings) as rig:
+        measurement = Acquisition.resume(rig, earlier).run()
+    assert len(measurement) == 64
+    np.testing.assert_array_equal(measurement.readings.data[:28], earlier.readings.data)
 
 
 def test_cut_off_anywhere_it_keeps_every_whole_block(run):

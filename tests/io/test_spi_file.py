@@ -8,6 +8,8 @@ import pytest
 import napari_spi as spi
 from napari_spi.data.records import Correction, Geometry
 from napari_spi.io.formats import spi as spi_format
+from napari_spi.methods.run import Run
+from napari_spi.workflows.importing import ImportSettings, to_measurement
 from napari_spi.patterns.bayer import Bayer
 
 RNG = np.random.default_rng(0)
@@ -15,7 +17,10 @@ PATTERNS = spi.Patterns.hadamard((8, 16), 0.25, "random", seed=5)
 READINGS = spi.Readings(RNG.random((64, 3)), [900, 1200, 1100], {"exposure_ms": 5, "note": "é\n=1"})
 MEASUREMENT = replace(
     spi.Measurement.from_readings(READINGS, PATTERNS, "pairs", dark=0.1, white=[1, 2, 3]),
-    calibration=(Correction("gain", 0.2, "the pair sums"), Correction("outlier", exposures=[(3, 5)])),
+    calibration=(
+        Correction("gain", 0.2, "the pair sums"),
+        Correction("outlier", exposures=[(3, 5)]),
+    ),
     geometry=Geometry(0.05, (0, 128, 768, 896), flipped_vertical=True),
     doubts=("It may be wrong.",),
     metadata={"devices": {"detector": "simulated"}},
@@ -23,7 +28,11 @@ MEASUREMENT = replace(
 THINGS = {
     "measurement": MEASUREMENT,
     "part of a measurement": MEASUREMENT[:9],
-    "reconstruction": spi.reconstruct(MEASUREMENT, "gd", snapshot_every=1),
+    "reconstruction": Run(MEASUREMENT, "gd", snapshot_every=1).finish(),
+    "spectral series": (
+        SERIES := spi.simulate(RNG.random((2, 3, 8, 16)), PATTERNS, photons=99, times=[0, 0.5])
+    ),
+    "reconstructed series": spi.reflectance(spi.reconstruct(SERIES, "pinv"), 2),
     "odd names": spi.Reconstruction(
         np.ones((2, 2), np.float32), method="own", history={"fit/tv": np.ones(2)}, extras={"n": 3}
     ),
@@ -67,6 +76,51 @@ def test_files_of_format_version_1_open_whole():
     assert len(result.extras["snapshots"]) == len(result.history["misfit"])
     fitted = spi.simulate(result, measurement.patterns).signals
     np.testing.assert_allclose(fitted, measurement.signals, atol=1e-4)
+
+
+RELEASED = Path(__file__).parent / "released"
+RAMP = np.arange(32.0).reshape(4, 8) ** 2 / 1000  # the scene of the files below
+
+
+def test_the_flips_and_the_full_scale_of_version_1_become_fields():
+    measurement = spi.read(RELEASED / "flipped-v1.spi")  # transposed and flipped down, twice
+    assert measurement.geometry.orientation == (False, True, True)
+    assert (measurement.readings.full_scale, measurement.readings.polarity) == (99, -1)
+    anew = to_measurement(measurement, ImportSettings(dark="0"))
+    for each in (measurement, anew):
+        np.testing.assert_allclose(spi.reconstruct(each).data, RAMP[::-1, ::-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["series-v1.spi", "series-without-readings-v1.spi"])
+def test_a_time_series_of_version_1_gets_its_axis(name):
+    measurement = spi.read(RELEASED / name)
+    assert (measurement.signals.shape, measurement.bands) == ((3, 32), 1)
+    assert (measurement.times.tolist(), measurement.time_unit) == ([0, 1, 2], "frame")
+    result = spi.reflectance(spi.reconstruct(measurement))
+    np.testing.assert_allclose(result.data, [RAMP * k / 2 for k in (1, 2, 3)], atol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", ["spi", "tif"])
+def test_a_finished_series_of_version_1_keeps_its_time_and_its_quantity(suffix):
+    result = spi.read(RELEASED / f"series-reflectance-v1.{suffix}")
+    assert (result.kind, result.times.tolist(), result.quantity) == (
+        "grey",
+        [0, 1, 2],
+        "reflectance",
+    )
+    assert result.provenance["corrections"] == ["Kept 3 runs as a time series."]
+    np.testing.assert_allclose(result.data[1], RAMP, atol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", ["tif", "hdr"])
+@pytest.mark.parametrize("shape", [(2, 8, 16), (2, 8, 16, 3), (2, 3, 8, 16)])
+def test_picture_files_keep_every_field_of_a_series(tmp_path, shape, suffix):
+    known = {name: getattr(MEASUREMENT, name) for name in ("geometry", "calibration", "doubts")}
+    data, wavelengths = RNG.random(shape, np.float32), [1, 2, 3] if shape[1] == 3 else None
+    result = spi.Reconstruction(data, wavelengths, times=[0, 0.5], method="tv", noise=0.5, **known)
+    spi.save(path := tmp_path / f"series.{suffix}", result)
+    found = spi.read(path)
+    assert_same(replace(found, data=np.array(found.data)), result)
 
 
 def test_the_file_lists_the_patterns_and_not_just_their_order(tmp_path):

@@ -25,6 +25,11 @@ def cube():
     return mixture(32, 96)
 
 
+def components(measurement):
+    options = {"joint": True, "rank": None, "noise": None, "independent": False}
+    return decompose(measurement.patterns, measurement.signals, **options)
+
+
 def gain_over_band_by_band(measurement, truth, weights=(0.003, 0.01, 0.03, 0.09)):
     apart = (spi.reconstruct(measurement, "tv", joint=False, weight=w).data for w in weights)
     best = max(psnr(picture, truth) for picture in apart)
@@ -69,7 +74,7 @@ def test_joint_wins_for_other_shapes_of_table(bands, patterns):
 def test_rank_and_noise_come_from_the_data(cube):
     measurement = with_noise(cube, lambda white, clean: 0.01 * white)
     sigma = 0.01 * np.std(measurement.signals[1:])
-    parts = decompose(measurement, joint=True, rank=None, noise=None)
+    parts = components(measurement)
     assert len(parts.signals) == 3
     np.testing.assert_allclose(parts.noise[-1] * parts.unit, sigma, rtol=0.25)
     assert len(decompose(measurement, joint=True, rank=7, noise=None).signals) == 7
@@ -135,7 +140,7 @@ def test_noise_of_any_kind_makes_no_faint_line(cube):
         lambda white, clean: 0.1 * white + 3 * (white > 3.6),  # cosmic rays
     ]
     for kind in kinds:
-        assert not decompose(with_noise(cube, kind), joint=True, rank=None, noise=None).spots
+        assert not components(with_noise(cube, kind)).spots
 
 
 @pytest.mark.usefixtures("real_data")
@@ -150,7 +155,7 @@ def test_real_cubes_at_half_size(name):
 def test_too_large_a_result_is_refused_with_the_binning_that_fits(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
     patterns = spi.Patterns.hadamard(256, 0.001)
-    measurement = spi.Measurement(patterns, np.ones((len(patterns), 700)))
+    measurement = spi.Measurement(patterns, np.ones((len(patterns), 700)), judged=True)
     with pytest.raises(spi.SpiError, match="set binning to 4"):
         spi.reconstruct(measurement, "pinv")
     assert len(spi.reconstruct(measurement, "pinv", binning=4).data) == 175

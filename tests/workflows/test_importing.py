@@ -54,7 +54,6 @@ def test_a_short_run_is_the_first_patterns_of_its_order():
         (1024, {}, "set runs to 2"),
         (512, {"size": 24}, "power of two"),
         (512, {"exposures": 500}, "512 readings, not 500"),
-        (512, {"encoding": "pairs-reversed"}, "less light than none"),
         (512, {"only_run": 2}, "no run 2"),
         (512, {"dark": "missing.txt"}, "missing.txt"),
         (512, {"colour_gains": "1:2:3"}, "Bayer"),
@@ -75,7 +74,11 @@ def test_missing_settings_are_suggested_but_never_assumed():
 
 @pytest.mark.parametrize(
     ("wrong", "advice"),
-    [({"order": "cake-cutting"}, "--order zigzag"), ({"encoding": "single"}, "--encoding pairs")],
+    [
+        ({"encoding": "pairs-reversed"}, "less light than none"),
+        ({"order": "cake-cutting"}, "--order zigzag"),
+        ({"encoding": "single"}, "--encoding pairs"),
+    ],
 )
 def test_a_layout_that_the_readings_contradict_raises_a_doubt(wrong, advice):
     scene, patterns = photograph("coffee", 32), spi.Patterns.hadamard(32, 0.5, "zigzag")
@@ -84,7 +87,9 @@ def test_a_layout_that_the_readings_contradict_raises_a_doubt(wrong, advice):
         to_measurement(readings, ImportSettings(**LAYOUT | {"size": 32} | wrong))
     measurement = to_measurement(readings, ImportSettings(**LAYOUT | {"size": 32}))
     assert measurement.doubts == ()
-    assert "patterns are 32×32" in to_measurement(measurement, ImportSettings(size=64)).corrections[0]
+    assert (
+        "patterns are 32×32" in to_measurement(measurement, ImportSettings(size=64)).corrections[0]
+    )
 
 
 def test_a_tie_between_two_other_orders_still_raises_a_doubt():
@@ -259,7 +264,10 @@ def test_the_real_resolution_target(real_data):
     folder = real_data / "real" / "zigzag_hadamard"
     measurement = imported(spi.read(folder / "usaf1_271125.txt"), size=64)
     reference = folder / "usaf1_271125_reference.png"
-    assert "dropped out: exposures 8170 to 8179" in measurement.corrections[0]
+    assert (
+        "8172 to 8179, where a reading spiked or the light dropped out"
+        in measurement.corrections[-1]
+    )
     assert correlation(spi.reconstruct(measurement, "pinv"), reference) >= 0.99
     assert correlation(spi.reconstruct(measurement, "tv", percent=25), reference) >= 0.95
 

@@ -28,16 +28,13 @@ _PLACES = 12  # of a slip, to try at once
 
 def align(levels: np.ndarray, layout: Layout, mend: bool) -> tuple[np.ndarray, list[Correction]]:
     """Return the reading of each exposure, or −1 if it has none, and what was skipped."""
-    levels, count, start = without_overload(levels), layout.exposures, 0
-    paired = layout.adjacent and layout.repeats == 1
+    levels, count = without_overload(levels), layout.exposures
+    start: int | None = 0
     if len(levels) > count >= FEWEST_SIGNALS:
-        start = find_start(levels, count, paired)
-    if (
-        len(levels) < count
-        or count < FEWEST_SIGNALS
-        or active_part(levels).stop > start + count + 2
-    ):
+        start = lead_in(levels, count, layout.adjacent and layout.repeats == 1)
+    if start is None or len(levels) < count or count < FEWEST_SIGNALS:
         layout.split(levels)  # raises unless the numbers agree
+    start = start or 0
     sources, records = np.arange(start, start + count), list[Correction]()
     means = levels[sources].reshape(-1, layout.repeats).mean(axis=1)
     if mend and layout.adjacent and (at := _change(_parity_leads(means))) is not None:
@@ -54,6 +51,17 @@ def align(levels: np.ndarray, layout: Layout, mend: bool) -> tuple[np.ndarray, l
     skipped = {"lead-in": start, "tail": len(levels) - 1 - sources[-1]}
     records[:0] = [Correction(kind, size) for kind, size in skipped.items() if size > 0]
     return np.where(sources < len(levels), sources, -1), records
+
+
+def lead_in(levels: np.ndarray, count: int | None, paired: bool) -> int | None:
+    """Return where a run begins in a table; None if what lies outside it looks like more of it."""
+    start, span = find_start(levels, count, paired), np.ptp(levels)
+    usual = np.median(levels[start:][:count])
+    for outside in (levels[:start], levels[start + (count or len(levels)) + 2 :]):
+        alike = len(outside) and np.mean(np.abs(outside - usual) < _LARGE / 4 * span) > 0.5
+        if alike and (len(outside) < 3 or jitter(outside) >= jitter(levels[start:][:count]) / 2):
+            return None
+    return start
 
 
 def active_part(levels: np.ndarray) -> slice:

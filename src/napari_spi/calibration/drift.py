@@ -6,7 +6,7 @@ one Bayesian linear model, and a term enters only if it raises the marginal like
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -177,6 +177,9 @@ class _Model:
                 kind = "gain" if term.name in gains else "baseline"
             changes[kind] = changes.get(kind, 0) + change
         light /= gain
+        if raw is self.light and self.layout.encoding == "single":
+            light, walked = self._without_walk(light)
+            fit = replace(fit, slow=len(_SLOW)) if walked else fit
         source, records = "the pair sums" if self.paired else "the level of the readings", []
         for kind, change in changes.items():
             size = np.ptp(change) / self.unit / (2 if kind in ("hum", "dark") else 1)
@@ -185,6 +188,26 @@ class _Model:
                 records.append(Correction(kind, size, source * (kind == "gain")))
         wanders = fit.slow > _DEGREE and self.layout.encoding in ("single", "blocks")
         return light, records + [Correction("wander")] * wanders
+
+    def _without_walk(self, light: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Take off the likeliest random walk, too quick for the slow term, if one stands clear."""
+        from scipy.linalg import cho_solve_banded, cholesky_banded
+
+        values, weights = light.sum(axis=1, dtype=np.float64), np.zeros(len(light))
+        level, fits = np.median(values), []
+        steps = np.diff(values, prepend=level)[self.exposures] / 2**0.5
+        weights[self.exposures] = 1 / (expected_sizes(self.part, steps)[0] ** 2 + steps**2 / 4)
+        for stiffness in np.median(weights[self.exposures]) * np.array([1e8, 1e3, 100, 10, 1]):
+            bands = np.stack([np.full(len(values), -stiffness), weights + 2 * stiffness])
+            factor = cholesky_banded(bands)
+            walk = cho_solve_banded((factor, False), weights * (values - level))
+            cost = 2 * np.log(factor[1]).sum() - len(values) * np.log(stiffness)
+            fits.append((cost - weights @ (walk * (values - level)), walk))
+        cost, walk = min(fits, key=lambda one: one[0])
+        signals = self.layout.decode(np.column_stack([values - walk, values])).T * ~self.faulty
+        if cost > fits[0][0] - 2 * _ENTRY or not self._likelier(signals):
+            return light, False
+        return light - np.outer(walk / level, np.median(light, axis=0)).astype(light.dtype), True
 
     def _rows(self, values: np.ndarray) -> np.ndarray:
         """Turn values at `exposures` into observations: pair sums, if any, then signals."""
@@ -326,6 +349,10 @@ class _Model:
         if by_sums or len(new.terms) < len(old.terms):
             return True
         signals = np.stack([self._signals(one, self._usual_gains(one)) for one in (new, old)])
+        return self._likelier(signals)
+
+    def _likelier(self, signals: np.ndarray) -> bool:
+        """Whether the first of two sets of signals gives the likelier picture, corner aside."""
         if self.layout.patterns.sequencies is not None:
             signals -= (signals @ offset_weights(self.layout.patterns))[:, None]
         return bool(np.less(*picture_cost(self.layout.patterns, signals)))

@@ -82,8 +82,8 @@ def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.n
     size = np.where(patterns.all_on[k], 0.3 * total, size + noise[b])
     uniform = patterns.sums[k] / (patterns.levels[1] * patterns.pixels) * usual[b]
     options = np.stack([y, y - error, y + error, uniform])
-    odds = _student(options - uniform, size, 3) * _FAULT_RATE / total
-    odds[0] *= _student(error, _FLICKER * total + noise[b], 1) * total / _FAULT_RATE
+    odds = _student(options - uniform, size) * _FAULT_RATE / total
+    odds[0] *= _student(error, _FLICKER * total + noise[b]) * total / _FAULT_RATE
     odds[3] = 0.1 * _FAULT_RATE / total**2
     choice = odds.argmax(axis=0)
     choice[(choice > 0) & (np.maximum(light[on][k, b], light[off][k, b]) < 0.05 * total)] = 3
@@ -257,6 +257,6 @@ def _at_converter_limit(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
     return (at_limit | at_sum) & ((signals - total) % 2).any(axis=0)
 
 
-def _student(values: np.ndarray, scale: np.ndarray, freedom: int) -> np.ndarray:
-    """Return the density of Student's t, roughly normalised."""
-    return (1 + (values / scale) ** 2 / freedom) ** (-(freedom + 1) / 2) / (3 * scale)
+def _student(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Return the density of Student's t with three degrees of freedom."""
+    return 0.37 / scale / (1 + (values / scale) ** 2 / 3) ** 2

@@ -3,13 +3,14 @@
 import numpy as np
 
 from napari_spi.calibration.faults import Signals
-from napari_spi.calibration.plausibility import back_projection
+from napari_spi.calibration.plausibility import back_projection, phase_coherence
 from napari_spi.calibration.robust import clipped_rms, rounding_step, sample
 from napari_spi.data.layout import Layout
 from napari_spi.patterns.patterns import Patterns
 
 FEWEST_VALUES = 16
 _MOST_VALUES = 1024  # per band; they fix the noise to 3 %
+_COHERENT = 4  # standard deviations; such signals are mostly scene
 _UNTRUSTED = 100  # the noise of an untrusted signal, over the largest signal
 
 Noise = tuple[np.ndarray, str]  # per band, and its source
@@ -27,31 +28,13 @@ def measured_noise(
     `repeats` are the raw readings (exposures, repeats, bands), and `light` their corrected means.
     """
     patterns, count = layout.patterns, repeats.shape[1]
-    # A reading's noise enters its signal so many times over.
-    factor = (
-        2**0.5
-        if layout.pair_slices
-        else 2
-        if layout.encoding == "single" and patterns.sequencies is not None
-        else 1
-    )
     if len(patterns) < FEWEST_VALUES:
         return None
-    most, found = finest_signals(patterns, signals), None
-    if layout.pair_slices:
-        # Second differences are blind to what is left of drift, and to a loss by diffraction.
-        at = np.arange(0, len(signals) - 2, len(signals) // _MOST_VALUES + 1)
-        sums = [
-            sum(light[part][at + n].astype(np.float64) for part in layout.pair_slices)
-            for n in range(3)
-        ]
-        scatter = clipped_rms(sums[0] - 2 * sums[1] + sums[2]) / 6**0.5
-        # Flicker that both readings share shows in the sums, but not in the signals.
-        if (
-            np.linalg.norm(scatter)
-            <= np.linalg.norm(most) * (1 + 6 / np.sqrt(len(at))) + 1e-6 * np.abs(light).max()
-        ):
-            found = scatter, "pair sums"
+    # A reading's noise enters its signal so many times over.
+    doubled = layout.encoding == "single" and patterns.sequencies is not None
+    factor = 2**0.5 if layout.pair_slices else 1 + doubled
+    most = finest_signals(patterns, signals)
+    found = _from_pair_sums(layout, light, signals, most) if layout.pair_slices else None
     if found is None and count > 1:
         steps = np.diff(repeats[:: len(repeats) // _MOST_VALUES + 1].astype(np.float64), axis=1)
         if steps.any():  # or a logger has merely written each value several times
@@ -75,7 +58,58 @@ def measured_noise(
             continue
         if 0 < most.sum() <= (4 if found else 2) * floor.sum():
             return np.minimum(np.minimum(floor, most), noise_ceiling(patterns, signals.T)), source
+    if (
+        not found
+        and signals.shape[1] == 1
+        and (stuck := quantisation_noise(patterns, signals.T)).all()
+    ):
+        return stuck, "rounding"
     return found
+
+
+def _from_pair_sums(
+    layout: Layout, light: np.ndarray, signals: np.ndarray, most: np.ndarray
+) -> Noise | None:
+    at = sample(np.arange(len(signals) - 2), _MOST_VALUES)
+    shown, complement = (light[part] for part in layout.pair_slices or ())
+    before, middle, after = (shown[at + n].astype(float) + complement[at + n] for n in range(3))
+    # Second differences are blind to what is left of any drift.
+    scatter = clipped_rms(before - 2 * middle + after) / 6**0.5
+    excess = np.linalg.norm(scatter) / (np.linalg.norm(most) + 1e-6 * np.abs(middle).max() + 1e-300)
+    if excess <= 1 + 3 / np.sqrt(len(at)):
+        return scatter, "pair sums"
+    # More than the finest signals hold: the sums also vary with the pattern, or with a flicker.
+    detail = phase_coherence(
+        layout.patterns, signals.sum(axis=1) * (layout.patterns.fineness > 0.5)
+    )
+    return (
+        (scatter / excess * (0.7 if detail > _COHERENT else 1), "pair sums")
+        if excess < 2.5
+        else None
+    )
+
+
+def quantisation_noise(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    """Return the noise of signals (batch, M) from a detector too coarse to see fine patterns.
+
+    Most of their signals are then exactly zero, and the others form a floor with no structure.
+    Otherwise it is 0.
+    """
+    noise, fine = np.zeros(len(signals)), patterns.fineness >= 0.5
+    for n, values in enumerate(signals if patterns.indices is not None else ()):
+        lit = np.flatnonzero(fine & (values != 0))
+        if (
+            not 8 <= len(lit) < 0.65 * fine.sum()
+            or min(len(set(i)) for i in patterns.table[lit].T[:2]) < 5
+        ):
+            continue
+        floor, middle = (
+            np.sqrt(np.mean(values[part] ** 2))
+            for part in (fine, ~fine & (patterns.fineness > 0.25))
+        )
+        if middle < 1.8 * floor and phase_coherence(patterns, values * fine) < _COHERENT:
+            noise[n] = min(floor, noise_ceiling(patterns, values[None])[0])
+    return noise
 
 
 def joined(

@@ -103,7 +103,10 @@ def phase_coherence(patterns: Patterns, signals: np.ndarray, power: float = 0.5)
     sizes = np.abs(varying) / (np.abs(varying).max(axis=-1, keepdims=True) + 1e-300)
     evened = np.sign(varying) * sizes**power / edges ** ((1 - power) / 2)
     drawn = evened.astype(np.float32)[..., None, :] * _signs(len(patterns))
-    rough = roughness(patterns, back_projection(patterns, drawn)) + 1e-30
+    pictures = back_projection(patterns, drawn)
+    rough = roughness(patterns, pictures) + 1e-30
+    if patterns.sequencies is None:  # signs also move energy into and out of the mean level
+        rough /= pictures.std(axis=(-2, -1)) + 1e-30
     energy = evened**2 * edges
     count = energy.sum(axis=-1) ** 2 / (np.sum(energy**2, axis=-1) + 1e-300)
     return np.log(rough[..., 1:].mean(axis=-1) / rough[..., 0]) * np.sqrt(count) / _COHERENCE_SPREAD
@@ -117,8 +120,9 @@ def coherence(patterns: Patterns, signals: np.ndarray) -> float:
 
 def plausibility(patterns: Patterns, signals: np.ndarray) -> float:
     """Return the evidence, in standard deviations, that `signals` (M,) belong to `patterns`."""
-    patterns, kept = coarse_part(patterns)
-    return coherence(patterns, signals[kept]) + expected_sizes(patterns, signals[kept])[1]
+    some = slice(2**17)
+    whole = patterns if len(patterns) <= some.stop else patterns[some]
+    return coherence(patterns, signals) + expected_sizes(whole, signals[some])[1]
 
 
 def coarse_part(patterns: Patterns) -> tuple[Patterns, np.ndarray | slice]:

@@ -80,7 +80,7 @@ def keep_to_data(
     operator, count = patterns.operator, len(patterns)
     # A measured noise is itself uncertain, and so is the energy of one draw of it.
     allowed = (1.1 + 3 / np.sqrt(count)) ** 2 * count
-    peak = np.sqrt(2 * np.log(len(images) * patterns.pixels)) + 0.7
+    peak = np.sqrt(2 * np.log(len(images) * patterns.pixels)) + 1.5
     step = max(1, _VALUES_AT_ONCE // patterns.pixels)
     for first in range(0, len(images), step):
         part = slice(first, first + step)

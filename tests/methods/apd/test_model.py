@@ -17,7 +17,7 @@ from tests.tiny_model import save_tiny_model
 
 
 def reconstruct(model):
-    measurement = spi.Measurement(spi.Patterns.hadamard(16, 0.25), range(64))
+    measurement = spi.Measurement(spi.Patterns.hadamard(16, 0.25), range(64), judged=True)
     return spi.reconstruct(measurement, "apd", model=str(model), steps=1)
 
 

@@ -137,7 +137,7 @@ def test_a_changed_scene_or_detector_cannot_continue_but_a_dimmer_lamp_can(path)
         assert path.read_bytes() == before
     with quick_rig(detector_options={"saturation_ms": 0.025}) as rig:
         whole = resume(rig, path, 1)
-    raw = spi.Measurement(*whole.layout.decode(whole.readings.data))
+    raw = spi.Measurement(whole.patterns, whole.layout.decode(whole.readings.data))
     assert error(whole, grey().data) < error(raw, grey().data) / 2
 
 
@@ -158,7 +158,7 @@ def test_a_full_disk_loses_nothing(path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     def half_written(self, readings):
-        self._file.write(journal._block(readings.tobytes())[:50])
+        self._file.write(self._packed(readings)[:50])
         full()
 
     def fill():

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from napari_spi.calibration.noise import noise_ceiling
+from napari_spi.calibration.noise import noise_ceiling, quantisation_noise
 from napari_spi.methods.conditioning import weak_modes
 from napari_spi.methods.noise.clues import clues
 from napari_spi.methods.units import normalise
@@ -30,9 +30,10 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
 
     `signals` and `start` are those of a `Problem`.
     """
-    typical = typical_signal(patterns, signals)
+    typical, per_pixel = typical_signal(patterns, signals), patterns.operator.gain**-0.5
+    least = quantisation_noise(patterns, signals) * per_pixel
     if len(patterns) < FEWEST_SIGNALS or not typical.any():
-        return np.zeros(len(signals))
+        return least
     values = clues(patterns, signals, start, typical)
     for matrix, bias in _layers():
         outputs = values @ matrix.T + bias
@@ -41,8 +42,8 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
     doubt += (_SHAKY_COUNT * (2 if patterns.bayer else 1) / len(patterns)) ** 2
     noise = np.where(doubt < _MOST_DOUBT, share.clip(0, _MOST_SHARE) * typical, 0)
     bounds = weak_modes(patterns, signals)
-    ceiling = noise_ceiling(patterns, signals) / np.sqrt(patterns.operator.gain)
-    return np.minimum(noise.clip(bounds.least_noise, bounds.most_noise), ceiling)
+    ceiling = noise_ceiling(patterns, signals) * per_pixel
+    return np.minimum(noise.clip(np.maximum(least, bounds.least_noise), bounds.most_noise), ceiling)
 
 
 def pooled_noise(patterns: Patterns, signals: np.ndarray) -> float:

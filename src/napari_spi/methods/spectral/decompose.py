@@ -57,7 +57,8 @@ def decompose(
     known = None if noise is None else noise[live] / unit
     parts = _split(patterns, subspace, floor, level[live], unit, known, independent)
     band_noise = np.zeros(len(level))
-    band_noise[live] = unit * np.sqrt(floor.variance) * subspace.noise * noise_share(subspace.noise)
+    band_noise[live] = unit * np.sqrt(floor.variance) * subspace.noise
+    band_noise[live] = np.hypot(band_noise[live], parts.recombine_spread(parts.noise))  # type: ignore[arg-type]
     if noise is None:  # sparse bands pass for noise, unless their pixels show otherwise
         some = sample(live, 8)
         band_noise *= min(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_spi.calibration.alignment import active_part, find_start
+from napari_spi.calibration.alignment import lead_in
 from napari_spi.calibration.robust import without_overload
 from napari_spi.data.layout import Layout, exposures_per_pattern
 from napari_spi.data.measurement import Measurement
@@ -57,13 +57,12 @@ def _run_length(readings: Readings, settings: ImportSettings, whole: int) -> int
     levels = without_overload(levels)
     paired = settings.encoding in ("pairs", "pairs-reversed") and settings.repeats == 1
     if len(levels) > whole:
-        fits = active_part(levels).stop <= find_start(levels, whole, paired) + whole + 2
-        return whole if fits else len(levels)
+        return len(levels) if lead_in(levels, whole, paired) is None else whole
     # A short run that begins with its all-on pattern has no lead-in.
-    begun = levels[: 2 * settings.repeats : settings.repeats][
-        int(settings.encoding == "pairs-reversed")
-    ] >= np.quantile(levels, 0.98)
-    return len(levels) - (0 if begun or settings.patterns else find_start(levels, None, paired))
+    first = levels[settings.repeats * (settings.encoding == "pairs-reversed")]
+    if first >= np.quantile(levels, 0.98) or settings.patterns:
+        return len(levels)
+    return len(levels) - (lead_in(levels, None, paired) or 0)
 
 
 def _named(settings: ImportSettings) -> Patterns:

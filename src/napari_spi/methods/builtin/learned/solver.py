@@ -20,6 +20,7 @@ from napari_spi.patterns.patterns import Patterns
 TV_STEPS = 12
 _FEW_SIGNALS = 0.05  # the median signal over their rms; 0.1 to 0.6 for photographs
 _EXACT_RECOVERY = 0.25  # edges per signal; total variation finds so few only if they are true
+_SPOT_HEIGHT = 5  # standard deviations of the image
 _FEWEST_TO_WITHHOLD = 100
 _PIXELS_AT_ONCE = 2**15
 _MOST_COMPONENTS = 12  # the weaker components of a cube keep their total-variation images
@@ -76,14 +77,17 @@ def _refined(problem: Problem, rough: np.ndarray, weights: Weights, view: int = 
 
 
 def _is_sparse(rough: np.ndarray, problem: Problem) -> np.ndarray:
-    """Which scenes have few edges or few signals, unlike the photographs that the network knows."""
+    """Which scenes have few edges, signals or spots, unlike the photographs that the network knows."""
     patterns = problem.patterns
     steps = np.hstack([np.diff(rough, axis=axis).reshape(len(rough), -1) for axis in (-2, -1)])
     edges = np.abs(steps).sum(axis=1) ** 2 / (np.sum(steps**2, axis=1) + 1e-30)  # effectively
     few_edges = edges < rough[0].size * np.clip(0.6 * patterns.rate, 0.15, 0.4)
     sizes = np.abs(patterns.without_level(problem.signals))
     few_signals = np.median(sizes, axis=1) < _FEW_SIGNALS * np.sqrt(np.mean(sizes**2, axis=1))
-    return (few_edges | few_signals) & (_FEWEST_TO_WITHHOLD <= len(patterns) < patterns.pixels)
+    spots = np.array([one.max() - one.mean() > _SPOT_HEIGHT * one.std() for one in rough])
+    return (few_edges | few_signals | spots) & (
+        _FEWEST_TO_WITHHOLD <= len(patterns) < patterns.pixels
+    )
 
 
 def _is_binary(image: np.ndarray) -> bool:
