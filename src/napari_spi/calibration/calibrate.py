@@ -111,18 +111,20 @@ class _Rig:
             else raw - self.dark.astype(raw.dtype)
         )
         light = light / lamp[:, None] if len(lamp) > 1 else light
-        signals, records = self._signals(light, raw, bad), list[Correction]()
-        faulty = signals.untrusted.max(axis=1)
+        signals, records = None, list[Correction]()
         if layout.pair_slices:  # until the drift is off, its steps would pass for faults
             faulty = np.logical_or(*(bad[part].max(axis=1) for part in layout.pair_slices))
-        drift = self.drift and (~faulty).sum() >= 2 * FEWEST_VALUES and light.min() < light.max()
+        else:
+            faulty = (signals := self._signals(light, raw, bad)).untrusted.max(axis=1)
+        drift = self.drift and (~faulty).sum() >= 2 * FEWEST_VALUES and np.ptp(sample(light)) > 0
         if drift:
             # No change of gain may scale the dark level, which the all-off pattern shows.
             off = layout.all_off(light) if self.dark is None else None
             off = 0 if off is None else off * ((off > 0) & (off < np.median(sample(light), axis=0)))
-            steady, records = remove_drift(layout, light - off, faulty)
-            if records:
-                signals = self._signals(light := steady + off, raw, bad)
+            steady, records = remove_drift(layout, light - off if np.any(off) else light, faulty)
+            light = steady + off if records else light
+        if records or signals is None:
+            signals = self._signals(light, raw, bad)
         if self.faults and not layout.adjacent:
             settle_offset(layout, signals, raw, bad, self.dark is not None, bool(records))
         if signals.untrusted.all():

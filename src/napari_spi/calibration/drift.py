@@ -17,14 +17,15 @@ from napari_spi.calibration.plausibility import (
     phase_coherence,
     picture_cost,
 )
-from napari_spi.calibration.robust import clipped_rms, jitter
+from napari_spi.calibration.robust import clipped_rms, jitter, sample
 from napari_spi.data.layout import Layout
 from napari_spi.data.records import Correction
 from napari_spi.errors import SpiError
 
-_MOST_PATTERNS = 2**12  # to fit; a random choice of a longer run's serves as well
+_MOST_READINGS = 2**12  # to fit; a random choice of a longer run's serves as well
 _MOST_TERMS = 6
 _ENTRY = -2 * np.log(1e-4)  # the prior odds against any one term, as twice their logarithm
+_SLOW_ENTRY = -2 * np.log(0.03)  # the same against a drift, which many rigs have
 _FREEDOM = 4  # of Student's t, for the observations
 _LEAST_GAIN = 0.25  # light that fades further has gone out, or was never light
 _CLEAR_SCALE = 0.5  # the coherence by which a picture must overrule a term's usual kind
@@ -110,18 +111,22 @@ class _Model:
         self.values, self.paired = light.sum(axis=1, dtype=np.float64), len(parts) == 2
         # Coupling, an unknown dark level and clipping all set the all-on reading apart.
         chosen = np.flatnonzero(~(faulty | patterns.all_on))
-        if len(chosen) > _MOST_PATTERNS:
-            chosen = np.sort(np.random.default_rng(0).choice(chosen, _MOST_PATTERNS, False))
-        self.part, self.count = patterns[chosen], len(chosen)
+        if len(chosen) > (most := _MOST_READINGS // len(parts)):
+            chosen = np.sort(np.random.default_rng(0).choice(chosen, most, False))
+        self.chosen, self.part, self.count = chosen, patterns[chosen], len(chosen)
         self.exposures = np.concatenate([np.arange(len(light))[one][chosen] for one in parts])
         # What a uniform scene gives at each exposure, relative to a pattern that is half open.
         share = patterns.sums[chosen] / (patterns.levels[1] * patterns.pixels)
         self.flat = np.r_[1 + share, 1 - share][: len(self.exposures)]
-        if layout.encoding == "signed" or patterns.levels[0] >= 0:
+        if patterns.sequencies is None and (layout.encoding == "signed" or patterns.levels[0] >= 0):
             self.flat = share / (np.abs(share).max() or 1)
         self.unit = max(abs(np.median(self.values)), np.abs(self.values).max() / 10)
+        # Each band has a nonlinearity of its own, so their sum has less of one.
+        spectrum = np.abs(sample(light, 16)).mean(axis=0, dtype=np.float64) + 1e-100
+        self.curvature = spectrum @ spectrum / (spectrum.sum() * self.unit) ** 2
         self.slow = _Term("drift", self._slow_basis, ())
         self.slow_columns = self._rows(self._slow_basis(self.exposures))
+        self.columns: dict[_Term, np.ndarray] = {}
         self.observed, self.weights = self._rows(self.values[self.exposures]), np.zeros(0)
 
     def best_fit(self) -> _Fit | None:
@@ -142,14 +147,40 @@ class _Model:
 
     def gains(self, fit: _Fit) -> set[str]:
         """Name the terms that are gains. In the sums they look like baselines, but scale signals."""
-        gains, present = self._usual_gains(fit), {term.name for term in fit.terms[:-1]}
+        gains, present = (
+            self._usual_gains(fit),
+            {term.name for term in fit.terms[: None if fit.slow else -1]},
+        )
         slow = {"drift", "pattern"} if fit.slow else {"pattern"}  # patterns grow finer with time
+        # In an order from coarse to fine, a wrong slow gain only blurs, which a picture favours.
+        mixed = (
+            abs(
+                np.corrcoef(
+                    self.part.fineness + 1e-9 * np.arange(self.count), np.arange(self.count)
+                )[0, 1]
+            )
+            < 0.7
+            or self.part.indices is None
+        )
         for names in (slow, {"step"}, {"hum"}):
-            if self._allows(fit, gains ^ names) and (
-                names & present or (fit.slow and names is slow)
-            ):
-                signals = np.stack([self._signals(fit, one) for one in (gains ^ names, gains)])
-                lead = np.subtract(*phase_coherence(self.layout.patterns, signals, power=1))
+            if names & present and self._allows(fit, gains ^ names):
+                both = [
+                    self.corrected(fit, one, self.values[:, None])[0]
+                    for one in (gains ^ names, gains)
+                ]
+                both, lead = np.hstack(both), 0.0
+                if mixed or "hum" in names:
+                    signals = self.layout.decode(both).T * ~self.faulty
+                    lead = np.subtract(*phase_coherence(self.layout.patterns, signals, power=1))
+                if self.paired:  # the two readings of a pair have different light to scale
+                    sums, signals = np.split(self._rows(both[self.exposures]), 2)
+                    errors = np.abs(np.diff(sums, axis=0)) + _PRECISION * self.unit
+                    scale = (
+                        np.abs(signals[1:]) + _PRECISION * self.unit
+                    )  # a gain scales the noise too
+                    lead -= (
+                        np.subtract(*np.log(errors / scale).mean(axis=0)) * np.sqrt(self.count) / 2
+                    )
                 gains = gains ^ names if lead > _CLEAR_SCALE else gains
         return gains
 
@@ -170,7 +201,9 @@ class _Model:
             elif term.name == "coupling":
                 light -= values[0] * _charge(raw) / len(raw)
             elif term.name == "nonlinearity":
-                light -= values[0] * raw**2 * (raw.shape[1] / self.light.shape[1] / self.unit**2)
+                light -= (
+                    values[0] * raw**2 * (self.unit**-2 if raw is self.light else self.curvature)
+                )
             else:
                 light -= self._evaluate(term, spectrum, every)
             if kind in ("drift", "step") or (kind == "pattern" and fit.slow):
@@ -220,9 +253,9 @@ class _Model:
         self, terms: tuple[_Term, ...], slow: int | None = None, bands: np.ndarray | None = None
     ) -> _Fit:
         """Fit `terms`, with the prior `slow` or else the likeliest; or fit them to other `bands`."""
-        columns = self._rows(
-            np.column_stack([self.flat, *(t.basis(self.exposures) for t in terms)])
-        )
+        for term in set(terms) - self.columns.keys():
+            self.columns[term] = self._rows(term.basis(self.exposures))
+        columns = np.column_stack([self._rows(self.flat), *map(self.columns.get, terms)])  # type: ignore[list-item]
         weighted = columns.T * self.weights
         cross = weighted @ self.slow_columns
         gram = np.block([[weighted @ columns, cross], [cross.T, self.slow_gram]])
@@ -232,15 +265,17 @@ class _Model:
         precision = gram * priors[:, None] * priors[..., None] + np.eye(len(gram))
         # Relative to the level, or the sums of squares would cancel to rounding errors.
         target = self.observed - self.level * columns[:, 0] if bands is None else self._rows(bands)
-        pushes = np.concatenate([weighted @ target, (self.slow_columns.T * self.weights) @ target])
+        pushes = np.concatenate(
+            [weighted @ target, (target.T * self.weights @ self.slow_columns).T]
+        )
         pushes = priors[..., None] * pushes.reshape(len(gram), -1)
         solved = np.linalg.solve(precision, pushes)
         costs = np.linalg.slogdet(precision)[1] - np.sum(solved * pushes, axis=(1, 2))
-        best = int(np.argmin(costs + _ENTRY * (choices > 0)))
+        best = int(np.argmin(costs + _SLOW_ENTRY * (choices > 0)))
         values = (priors[best, :, None] * solved[best]).reshape(len(gram), *target.shape[1:])
         width = columns.shape[1]
         residual = target - columns @ values[:width] - self.slow_columns @ values[width:]
-        cost = costs[best] + _ENTRY * (choices[best] > 0)
+        cost = costs[best] + _SLOW_ENTRY * (choices[best] > 0)
         cost += sum(_ENTRY + 2 * np.log(term.tries) for term in terms)
         level, *parts = np.split(values, np.cumsum([1, *(len(term.prior) for term in terms)]))
         level = self.level + level.sum()
@@ -274,19 +309,22 @@ class _Model:
 
     def _new_terms(self, fit: _Fit) -> Iterator[_Term]:
         count, layout, patterns = len(self.values), self.layout, self.layout.patterns
+        # A hum is the line that stands out most from the spectrum of the sums, or of the signals.
+        for row in (self.weights * fit.residual).reshape(-1, self.count):
+            power = np.abs(np.fft.rfft(np.bincount(self.chosen, row), 8 * len(patterns))[1:]) ** 2
+            around = np.median(np.resize(power, (-(-len(power) // 256), 256)), axis=1).repeat(256)
+            power *= power > around[: len(power)] * np.log2(1e3 * count)
+            if power[16:].any():  # fewer than two cycles are a drift
+                rate = (17 + power[16:].argmax()) * np.pi / (4 * len(patterns))
+                yield from map(
+                    self._hum, (rate / 2, np.pi - rate / 2) if layout.adjacent else (rate,)
+                )
         # How the residual pushes the baseline at each exposure, and how firmly that is held.
         push, hold = np.zeros((2, count))
         push[self.exposures] = self._rows(self.weights * fit.residual)
-        hold[self.exposures] = np.resize(
-            self.weights.reshape(-1, self.count).sum(axis=0), len(self.exposures)
+        hold[self.exposures] = np.tile(
+            self.weights.reshape(-1, self.count).sum(axis=0), 1 + self.paired
         )
-        # A hum is the line that stands out most from the spectrum around it.
-        power = np.abs(np.fft.rfft(push, 4 * count)[:-1]) ** 2
-        around = np.resize(power, (-(-len(power) // 128), 128))
-        clear = power > np.median(around, axis=1).repeat(128)[: len(power)] * np.log2(1e3 * count)
-        if clear[12:].any():  # fewer than three cycles are a drift
-            rate = (12 + np.argmax((power * clear)[12:])) * np.pi / (2 * count)
-            yield from map(self._hum, (rate, np.pi - rate)[: 1 + self.paired])  # alike in sums
         # A step, as when a room light goes on, is where the residual jumps most.
         width = max(4, count // 64 * 2)
         pushes, holds = (np.cumsum(np.pad(one, (width + 1, width))) for one in (push, hold))
@@ -304,8 +342,7 @@ class _Model:
         charge = _charge(self.values) / count
         yield _Term("coupling", lambda t: charge[t, None], (10 / self.unit,))
         if layout.adjacent:  # a² + b² varies as (a − b)² / 2 does
-            signals = layout.decode(self.light) / (2 * self.unit)
-            squares = np.einsum("mb,mb->m", signals, signals).repeat(2)
+            squares = self.curvature * layout.decode(self.values).repeat(2) ** 2 / 4
             yield _Term("nonlinearity", lambda t: squares[t, None], (0.1,))
         if patterns.sequencies is not None:  # diffraction takes more light from finer patterns
             u, v = layout.per_exposure(patterns.sequencies / patterns.shape).T

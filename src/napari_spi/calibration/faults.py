@@ -60,7 +60,7 @@ def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.n
     )
     usual = np.median(excess[some], axis=0)
     lamp = running_median(excess.sum(axis=1) / (usual.sum() or np.inf), 15)  # what drift has left
-    excess -= np.outer(np.where(np.abs(lamp - 1) < 20 * _FLICKER, lamp, 1), usual)
+    excess -= np.outer(np.where((lamp > 0.5) & (lamp < 2), lamp, 1), usual)
     noise = (
         np.maximum(clipped_rms(excess[some]), rounding_step(raw) / 3) + 1e-5 * np.abs(usual) + 1e-30
     )
@@ -113,11 +113,12 @@ def unpaired_signals(layout: Layout, light: np.ndarray, bad: np.ndarray) -> Sign
     if len(patterns) < 32:
         return result
     values, swing = light, np.abs(light[all_on]).max(axis=0, initial=0)
-    if layout.encoding == "single" and patterns.sequencies is not None:
-        # Whatever sets the all-on reading apart must not make every other one look wrong.
-        usual = np.median(sample(light), axis=0)
-        values, swing = 2 * (light - usual), np.abs(2 * (light[all_on][0] - usual))
-        values[all_on] = np.maximum(swing, 2 * usual)
+    if patterns.sequencies is not None:
+        # An offset, or a wrong all-on reading, must not make every other one look wrong.
+        usual, factor = np.median(sample(light), axis=0), 1 + (layout.encoding == "single")
+        values = factor * (light - usual)
+        swing = np.abs(values[all_on]).max(axis=0, initial=0)
+        values[all_on] = np.maximum(swing, 2 * usual) if factor == 2 else values[all_on]
     values = np.where(result.untrusted, 0, values) if bad.any() else values
     wrong = np.zeros(values.shape, bool)
     wrong[_printed(patterns, values.sum(axis=1, dtype=np.float64), swing.sum())] = True
@@ -159,7 +160,10 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float) -> np.ndarra
     rest[suspects] = uniform[suspects]
     with_them, without = picture_cost(patterns, np.stack([signals, rest]))
     # A checkerboard is one of the patterns, with nothing beneath it and no negative light.
-    bare = np.abs(rest - uniform).max() < _OUT_OF_LINE * typical + 1e-6 * sizes.max()
+    bare = (
+        patterns.indices is not None
+        and np.abs(rest - uniform).max() < _OUT_OF_LINE * typical + 1e-6 * sizes.max()
+    )
     if without >= with_them or (bare and sizes.max() < 1.1 * total + _OUT_OF_LINE * typical):
         return suspects[:0]
     if len(suspects) > _MOST_TRIED:

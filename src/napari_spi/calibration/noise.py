@@ -9,7 +9,7 @@ from napari_spi.data.layout import Layout
 from napari_spi.patterns.patterns import Patterns
 
 FEWEST_VALUES = 16
-_MOST_VALUES = 1024  # per band; they fix the noise to 3 %
+_MOST_VALUES = 512  # per band; they fix the noise to 4 %
 _COHERENT = 4  # standard deviations; such signals are mostly scene
 _UNTRUSTED = 100  # the noise of an untrusted signal, over the largest signal
 
@@ -36,7 +36,7 @@ def measured_noise(
     most = finest_signals(patterns, signals)
     found = _from_pair_sums(layout, light, signals, most) if layout.pair_slices else None
     if found is None and count > 1:
-        steps = np.diff(repeats[:: len(repeats) // _MOST_VALUES + 1].astype(np.float64), axis=1)
+        steps = np.diff(sample(repeats, _MOST_VALUES).astype(np.float64), axis=1)
         if steps.any():  # or a logger has merely written each value several times
             found = (
                 factor * clipped_rms(steps.reshape(-1, light.shape[1])) / np.sqrt(2 * count),
@@ -75,6 +75,12 @@ def _from_pair_sums(
     before, middle, after = (shown[at + n].astype(float) + complement[at + n] for n in range(3))
     # Second differences are blind to what is left of any drift.
     scatter = clipped_rms(before - 2 * middle + after) / 6**0.5
+    plain = clipped_rms(middle - np.median(middle, axis=0))  # more precise, if nothing is left
+    scatter = (
+        plain
+        if np.linalg.norm(plain) < (1 + 2 / np.sqrt(len(at))) * np.linalg.norm(scatter)
+        else scatter
+    )
     excess = np.linalg.norm(scatter) / (np.linalg.norm(most) + 1e-6 * np.abs(middle).max() + 1e-300)
     if excess <= 1 + 3 / np.sqrt(len(at)):
         return scatter, "pair sums"
@@ -139,9 +145,10 @@ def joined(
 def finest_signals(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
     """Return the rms of the finest patterns' signals in each band, which bounds their noise."""
     finest = np.argsort(-patterns.fineness, kind="stable")[: max(len(patterns) // 4, FEWEST_VALUES)]
-    finest = finest[:: len(finest) // _MOST_VALUES + 1]
-    level = np.outer(patterns.sums[finest], patterns.mean_level(signals.T))
-    return clipped_rms(signals[finest] - level)
+    finest = sample(finest, _MOST_VALUES)
+    if not patterns.sums[finest].any():
+        return clipped_rms(signals[finest])
+    return clipped_rms(patterns.without_level(signals.T).T[finest])
 
 
 def noise_ceiling(patterns: Patterns, signals: np.ndarray) -> np.ndarray:

@@ -113,9 +113,12 @@ def phase_coherence(patterns: Patterns, signals: np.ndarray, power: float = 0.5)
 
 
 def coherence(patterns: Patterns, signals: np.ndarray) -> float:
-    """Return the `phase_coherence` of the coarse part of `signals` (M,)."""
+    """Return the `phase_coherence` of the coarse part of `signals` (M,), or 0 if it is less.
+
+    A random texture with a bounded histogram is rougher than chance, yet no less of a scene.
+    """
     patterns, kept = coarse_part(patterns)
-    return float(phase_coherence(patterns, signals[kept]))
+    return max(float(phase_coherence(patterns, signals[kept])), 0)
 
 
 def plausibility(patterns: Patterns, signals: np.ndarray) -> float:

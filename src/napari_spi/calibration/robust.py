@@ -27,12 +27,11 @@ def clipped_rms(values: np.ndarray) -> np.ndarray:
 
     Unlike a median, it also sees the noise of coarse readings, most of which agree exactly.
     """
-    squares = np.square(values)
-    top = int(0.9 * (len(squares) - 1))
-    mean = np.partition(squares, top, axis=0)[top] / 2.7  # as for Gaussian values
+    squares = np.square(values.T, order="C")
+    mean = np.sort(squares)[..., int(0.9 * (len(values) - 1))] / 2.7  # as for Gaussian values
     for _ in range(2):
-        kept = squares <= 16 * mean
-        mean = np.sum(squares, axis=0, where=kept) / kept.sum(axis=0)
+        kept = squares <= 16 * mean[..., None]
+        mean = np.einsum("...n,...n", squares, kept) / kept.sum(axis=-1)
     return np.sqrt(mean)
 
 

@@ -16,7 +16,7 @@ from napari_spi.calibration.plausibility import (
     plausibility,
     roughness,
 )
-from napari_spi.calibration.robust import without_overload
+from napari_spi.calibration.robust import running_median, without_overload
 from napari_spi.data.layout import Layout, exposures_per_pattern
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import over_bands
@@ -78,6 +78,7 @@ def _better_encoding(
     patterns = layout.patterns
     if len(patterns) < FEWEST_SIGNALS or not _is_hadamard(patterns) or np.ptp(levels) == 0:
         return None
+    levels = levels - running_median(levels, 63) + np.median(levels)  # drift mimics a scene
     if layout.pair_slices:
         shown, complement = (levels[part] for part in layout.pair_slices)
         if np.ptp(shown + complement) < 0.2 * np.ptp(shown - complement):

@@ -67,8 +67,7 @@ class Estimate:
             start = patterns.operator.pinv(signals)
             scale, zero = np.ones(len(signals)), np.zeros(len(signals))
         else:
-            known = None if parts.noise is None else parts.noise[batch]
-            units, signals, start = normalise(patterns, signals.astype(np.float64), known)
+            units, signals, start = normalise(patterns, signals.astype(np.float64))
             scale, zero = units.scale, -units.offset / units.scale
         per_pixel = scale * np.sqrt(patterns.operator.gain)
 

@@ -23,9 +23,7 @@ class Units:
         return offset + scale * images
 
 
-def normalise(
-    patterns: Patterns, signals: np.ndarray, noise: np.ndarray | None = None
-) -> tuple[Units, np.ndarray, np.ndarray]:
+def normalise(patterns: Patterns, signals: np.ndarray) -> tuple[Units, np.ndarray, np.ndarray]:
     """Return the units, the signals (batch, M) in them, and a first image that fits the signals."""
     level = patterns.mean_level(signals)
     # The level comes off in double precision, so that faint detail on a bright scene survives.

@@ -5,7 +5,13 @@ import numpy as np
 from napari_spi.calibration.plausibility import expected_sizes
 from napari_spi.methods.conditioning import weak_modes
 from napari_spi.methods.units import normalise
-from napari_spi.methods.variation import TotalVariation, step_size_for, typical_signal, weight_for
+from napari_spi.methods.variation import (
+    TotalVariation,
+    scattered,
+    step_size_for,
+    typical_signal,
+    weight_for,
+)
 from napari_spi.patterns.patterns import Patterns
 
 _UNEVEN = 2  # signals whose noise differs by less are weighed alike
@@ -64,7 +70,7 @@ def _pilot(
     weight = weight_for(patterns, noise, typical) * np.maximum(noise / typical, 1, dtype="f4")
     scaled = (scaled + ((signals - shrunk) / scale).clip(-1e9, 1e9)).astype(np.float32)
     solver = TotalVariation(patterns.operator, scaled, start, step_size_for(patterns))
-    for _ in range(_PILOT_STEPS):
+    for _ in range(_PILOT_STEPS * (3 if scattered(patterns) else 1)):
         images = solver.step(weight)
     return patterns.operator.forward(units.restore(images).astype(np.float64))
 
