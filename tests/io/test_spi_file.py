@@ -9,8 +9,8 @@ import napari_spi as spi
 from napari_spi.data.records import Correction, Geometry
 from napari_spi.io.formats import spi as spi_format
 from napari_spi.methods.run import Run
-from napari_spi.workflows.importing import ImportSettings, to_measurement
 from napari_spi.patterns.bayer import Bayer
+from napari_spi.workflows.importing import ImportSettings, to_measurement
 
 RNG = np.random.default_rng(0)
 PATTERNS = spi.Patterns.hadamard((8, 16), 0.25, "random", seed=5)

@@ -25,8 +25,8 @@ def cube():
     return mixture(32, 96)
 
 
-def components(measurement):
-    options = {"joint": True, "rank": None, "noise": None, "independent": False}
+def components(measurement, rank=None):
+    options = {"joint": True, "rank": rank, "noise": None, "independent": False}
     return decompose(measurement.patterns, measurement.signals, **options)
 
 
@@ -77,7 +77,7 @@ def test_rank_and_noise_come_from_the_data(cube):
     parts = components(measurement)
     assert len(parts.signals) == 3
     np.testing.assert_allclose(parts.noise[-1] * parts.unit, sigma, rtol=0.25)
-    assert len(decompose(measurement, joint=True, rank=7, noise=None).signals) == 7
+    assert len(components(measurement, rank=7).signals) == 7
 
 
 def test_dead_and_wild_channels_harm_no_other(cube):

@@ -41,13 +41,6 @@ def align(levels: np.ndarray, layout: Layout, mend: bool) -> tuple[np.ndarray, l
         # If a reading was lost instead, `find_slip` now sees a lost pattern.
         sources[(2 * at + 1) * layout.repeats :] += layout.repeats
         records.append(Correction("extra", exposures=((2 * at + 1, 2 * at + 2),)))
-    elif mend and layout.encoding == "blocks" and count >= FEWEST_SIGNALS:
-        shown, complement = np.split(means[: len(means) // layout.runs], 2)
-        rivals = (shown + np.roll(complement, lag) for lag in (1, -1, 2, -2))
-        found = (_change(_leads(shown + complement, sums, np.ptp(means))) for sums in rivals)
-        records += [
-            Correction("unpaired", exposures=((at, at + 1),)) for at in found if at is not None
-        ][:1]
     skipped = {"lead-in": start, "tail": len(levels) - 1 - sources[-1]}
     records[:0] = [Correction(kind, size) for kind, size in skipped.items() if size > 0]
     return np.where(sources < len(levels), sources, -1), records
@@ -57,11 +50,13 @@ def lead_in(levels: np.ndarray, count: int | None, paired: bool) -> int | None:
     """Return where a run begins in a table; None if what lies outside it looks like more of it."""
     start, span = find_start(levels, count, paired), np.ptp(levels)
     usual = np.median(levels[start:][:count])
-    for outside in (levels[:start], levels[start + (count or len(levels)) + 2 :]):
-        alike = len(outside) and np.mean(np.abs(outside - usual) < _LARGE / 4 * span) > 0.5
-        if alike and (len(outside) < 3 or jitter(outside) >= jitter(levels[start:][:count]) / 2):
-            return None
-    return start
+    before, after = levels[:start], levels[start + (count or len(levels)) + 2 :]
+    alike = [
+        len(one) and np.mean(np.abs(one - usual) < _LARGE / 4 * span) > 0.5
+        for one in (before, after)
+    ]
+    idle = start > 2 and jitter(before) < jitter(levels[start:][:count]) / 2
+    return None if alike[1] or (alike[0] and not idle) else start
 
 
 def active_part(levels: np.ndarray) -> slice:
@@ -147,13 +142,21 @@ def find_start(levels: np.ndarray, count: int | None, paired: bool | None = None
 
 def _change(leads: np.ndarray) -> int | None:
     """Return where a long stretch of `leads` begins to favour the other pairing, if one does."""
-    totals = np.r_[0, np.cumsum(leads)]
+    totals = np.r_[0, np.cumsum(leads + 0.2)]  # where both are unsteady, neither wins
     falls = np.maximum.accumulate(totals) - totals
     end = int(falls.argmax())
     first = int(totals[: end + 1].argmax())
     # Of all stretches of a long run, chance makes some favour the other pairing a little.
     clear = falls[end] > _CLEAR_PARITY * np.sqrt(end - first) and end - first >= 16
     return first if clear else None
+
+
+def unpaired_blocks(levels: np.ndarray) -> list[Correction]:
+    """Say where complements, shown in a block, are out of step with their patterns, if they are."""
+    shown, complement = np.split(levels, 2)
+    rivals = (shown + np.roll(complement, lag) for lag in (1, -1, 2, -2))
+    found = (_change(_leads(shown + complement, sums, np.ptp(levels))) for sums in rivals)
+    return [Correction("unpaired", exposures=((at, at + 1),)) for at in found if at is not None][:1]
 
 
 def find_slip(

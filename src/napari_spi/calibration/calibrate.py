@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_spi.calibration.alignment import align, find_slip, slipped
+from napari_spi.calibration.alignment import align, find_slip, slipped, unpaired_blocks
 from napari_spi.calibration.drift import reference_gain, remove_drift, remove_flicker
 from napari_spi.calibration.faults import Signals, paired_signals, settle_offset, unpaired_signals
 from napari_spi.calibration.noise import FEWEST_VALUES, Noise, joined, measured_noise
@@ -125,6 +125,8 @@ class _Rig:
             light = steady + off if records else light
         if records or signals is None:
             signals = self._signals(light, raw, bad)
+        if self.faults and layout.encoding == "blocks":
+            signals.corrections += unpaired_blocks(over_bands(light))
         if self.faults and not layout.adjacent:
             settle_offset(layout, signals, raw, bad, self.dark is not None, bool(records))
         if signals.untrusted.all():

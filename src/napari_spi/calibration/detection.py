@@ -83,15 +83,21 @@ def guess_layouts(
     runs = find_runs(values)
     values = values.reshape(runs, -1).mean(axis=0)
     encodings, sure = likely_encodings(values)
+    most = MAX_SIDE**2 if shape is None else shape[0] * shape[1]
+    possible = [one for one in encodings if len(values) <= most * exposures_per_pattern(one)]
+    if not possible:
+        rows, cols = shape or (MAX_SIDE, MAX_SIDE)
+        raise SpiError(f"There are {len(readings)} readings, too many for {rows}×{cols} patterns.")
+    # A single point reads all or nothing, and so would a point elsewhere in another encoding.
+    low, high = np.quantile(values, [0.2, 0.8])
+    sure = sure and possible[0] == encodings[0] and high - low < 0.7 * np.ptp(values)
+    encodings = possible
     signals = {encoding: _signals(values, encoding) for encoding in encodings[: 1 if sure else 2]}
     scored = [
         (score, Layout(patterns, encoding, runs, repeats))
         for encoding, decoded in signals.items()
         for score, patterns in _scored_orders(decoded, shape, bayer)
     ]
-    if not scored:
-        most = "{}×{}".format(*shape or (MAX_SIDE, MAX_SIDE))
-        raise SpiError(f"There are {len(readings)} readings, too many for {most} patterns.")
     # Another encoding has to win clearly against what the sums suggest.
     scored = [(score - CLEAR_LEAD * (one.encoding != encodings[0]), one) for score, one in scored]
     scored.sort(key=lambda entry: -entry[0])
@@ -107,13 +113,15 @@ def _scored_orders(
 ) -> Iterator[tuple[float, Patterns]]:
     """Yield each distinct sequence of patterns with its score; the usual choice comes first."""
     count, orders, seen = len(signals), KNOWN_ORDERS, list[np.ndarray]()
-    for shape_tried, handicap in _shapes(count, shape) if count else ():
+    for shape_tried, handicap in _shapes(count, shape):
         scores = {}
         for patterns in known_sequences(shape_tried, count, bayer, orders):
             if not any(np.array_equal(patterns.table, table) for table in seen):
                 seen.append(patterns.table)
                 score = scores[patterns.order] = plausibility(patterns, signals)
-                yield score - handicap - _RARE_ORDER * (patterns.order not in ORDERS), patterns
+                # Evidence grows as the square of the score, so the prior odds shrink against it.
+                against = handicap + _RARE_ORDER * (patterns.order not in ORDERS)
+                yield score - against * 30 / max(score, 30), patterns
         if count > _LONG_RUN and orders == KNOWN_ORDERS:
             # These two change from their very start with the shape, so they always stay.
             kept = {"natural", "walsh", *sorted(scores, key=scores.__getitem__)[-2:]}
@@ -121,10 +129,8 @@ def _scored_orders(
 
 
 def _signals(values: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """Return the signals with drift removed, which no order changes much; none if too many."""
+    """Return the signals with drift removed, which no order changes much."""
     count = len(values) // exposures_per_pattern(encoding)
-    if count > MAX_SIDE**2:
-        return np.zeros(0)
     side = _side_for(count)
     places = Patterns.hadamard(side, indices=np.column_stack(np.divmod(np.arange(count), side)))
     return calibrate(values, Layout(places, encoding), faults=False, verdict=False).signals
@@ -138,7 +144,7 @@ def _side_for(count: int) -> int:
 def _shapes(count: int, given: tuple[int, int] | None) -> list[tuple[tuple[int, int], float]]:
     """Return the shapes worth trying, each with the score that it must win by."""
     if given:
-        return [(given, 0.0)] if count <= given[0] * given[1] else []
+        return [(given, 0.0)]
     side = _side_for(count)
     if count == side**2:
         shapes = [((side, side), 0.0), ((2 * side, 2 * side), _RARE_SHAPE)]

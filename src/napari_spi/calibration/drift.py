@@ -6,7 +6,7 @@ one Bayesian linear model, and a term enters only if it raises the marginal like
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -31,10 +31,14 @@ _LEAST_GAIN = 0.25  # light that fades further has gone out, or was never light
 _CLEAR_SCALE = 0.5  # the coherence by which a picture must overrule a term's usual kind
 _PRECISION = 1e-6  # of single-precision readings, with room to spare
 _DEGREE, _WAVES = 5, 32
-# The priors of the slow term, in shares of the level: none, polynomials, and random walks.
-_POLYNOMIALS = np.tri(_DEGREE + 1, _DEGREE + _WAVES, -1) * 0.2 / np.arange(1, _DEGREE + _WAVES + 1)
-_WALKS = np.outer([3e-4, 2e-3, 0.01, 0.05], np.r_[np.zeros(_DEGREE), 1 / np.arange(1, _WAVES + 1)])
-_SLOW = np.vstack([_POLYNOMIALS, _WALKS + _POLYNOMIALS[1]])
+# The priors of the slow term, in shares of the level: none, a line, smooth curves, and random walks.
+_POWERS = np.r_[0.2 / 3.0 ** np.arange(_DEGREE), np.zeros(_WAVES)]
+_LINE, _WALK = (
+    _POWERS * (_POWERS[0] == _POWERS),
+    np.r_[np.zeros(_DEGREE), 1 / np.arange(1, _WAVES + 1)],
+)
+_SMOOTH = [0 * _LINE, _LINE, _POWERS, _POWERS / 6]
+_SLOW = np.vstack([*_SMOOTH, _LINE / 4 + np.outer([3e-4, 2e-3, 0.01, 0.05], _WALK)])
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def remove_flicker(layout: Layout, light: np.ndarray) -> tuple[np.ndarray, list[
     gain = np.where(np.abs(gain - 1) < 6 * clipped_rms(gain - 1), gain, 1)
     if gain.min() > _LEAST_GAIN and np.ptp(gain) > _PRECISION:
         signals = layout.decode(values) / np.stack([gain, np.ones_like(gain)])
-        if np.subtract(*phase_coherence(layout.patterns, signals, power=1)) > _CLEAR_SCALE:
+        if np.subtract(*phase_coherence(layout.patterns, signals, power=1)) > 0:
             return light / gain.repeat(2)[:, None], [Correction("flicker", gain.std())]
     return light, []
 
@@ -136,6 +140,8 @@ class _Model:
         fit = _Fit((), 0, level, [], self.observed - level * flat, np.inf)
         if np.abs(fit.residual[: self.count]).max() <= _PRECISION * self.unit:
             return None
+        if not self.paired and jitter(self.observed) > 0.3 * np.ptp(self.values):
+            return None  # a point source reads all or nothing, which hides any drift
         for _ in range(_MOST_TERMS):
             fit = self._reweighted(fit)
             options = sorted(map(self._solve, self._proposals(fit)), key=lambda one: one.cost)
@@ -210,17 +216,24 @@ class _Model:
                 kind = "gain" if term.name in gains else "baseline"
             changes[kind] = changes.get(kind, 0) + change
         light /= gain
-        if raw is self.light and self.layout.encoding == "single":
-            light, walked = self._without_walk(light)
-            fit = replace(fit, slow=len(_SLOW)) if walked else fit
+        single = raw is self.light and self.layout.encoding == "single"
+        light, walked = self._without_walk(light) if single else (light, False)
         source, records = "the pair sums" if self.paired else "the level of the readings", []
         for kind, change in changes.items():
             size = np.ptp(change) / self.unit / (2 if kind in ("hum", "dark") else 1)
+            size *= self.unit / (fit.level + change.max()) if kind == "gain" else 1
             size = self._time_constant(fit) if kind == "coupling" else size
             if not (kind == "pattern" and self.paired and kind not in gains):  # that cancels
                 records.append(Correction(kind, size, source * (kind == "gain")))
-        wanders = fit.slow > _DEGREE and self.layout.encoding in ("single", "blocks")
-        return light, records + [Correction("wander")] * wanders
+        wanders = walked or (raw is self.light and self._wanders(fit))
+        return light, records + [Correction("wander")] * bool(wanders)
+
+    def _wanders(self, fit: _Fit) -> bool:
+        """Whether the light is irregular, which only adjacent complements can cancel."""
+        if fit.slow < len(_SMOOTH) or self.layout.encoding not in ("single", "blocks"):
+            return False
+        smooth = min(self._solve(fit.terms[:-1], slow).cost for slow in range(len(_SMOOTH)))
+        return smooth > fit.cost + _SLOW_ENTRY / 2
 
     def _without_walk(self, light: np.ndarray) -> tuple[np.ndarray, bool]:
         """Take off the likeliest random walk, too quick for the slow term, if one stands clear."""
@@ -230,7 +243,7 @@ class _Model:
         level, fits = np.median(values), []
         steps = np.diff(values, prepend=level)[self.exposures] / 2**0.5
         weights[self.exposures] = 1 / (expected_sizes(self.part, steps)[0] ** 2 + steps**2 / 4)
-        for stiffness in np.median(weights[self.exposures]) * np.array([1e8, 1e3, 100, 10, 1]):
+        for stiffness in np.median(weights[self.exposures]) * np.array([1e8, 1e3, 100, 10]):
             bands = np.stack([np.full(len(values), -stiffness), weights + 2 * stiffness])
             factor = cholesky_banded(bands)
             walk = cho_solve_banded((factor, False), weights * (values - level))
@@ -238,7 +251,8 @@ class _Model:
             fits.append((cost - weights @ (walk * (values - level)), walk))
         cost, walk = min(fits, key=lambda one: one[0])
         signals = self.layout.decode(np.column_stack([values - walk, values])).T * ~self.faulty
-        if cost > fits[0][0] - 2 * _ENTRY or not self._likelier(signals):
+        # Neighbouring patterns of a symmetric scene are alike too, but that explains far less.
+        if cost > fits[0][0] - 2 * _ENTRY - self.count / 4 or not self._likelier(signals):
             return light, False
         return light - np.outer(walk / level, np.median(light, axis=0)).astype(light.dtype), True
 
@@ -379,6 +393,12 @@ class _Model:
             self._time_constant(new) > 8 and last < 0.6 * max(new.level, self.unit)
         ):
             return False  # a capacitor takes most of the level away, and not at once
+        if not (
+            names & {"coupling"}
+            or self.layout.encoding == "signed"
+            or self._allows(new, names & {"step"})
+        ):
+            return False  # a dropout
         if "nonlinearity" in names and not self._fits_all_on(new):
             return False
         gained = self.weights * (old.residual**2 - new.residual**2)
@@ -391,7 +411,8 @@ class _Model:
     def _likelier(self, signals: np.ndarray) -> bool:
         """Whether the first of two sets of signals gives the likelier picture, corner aside."""
         if self.layout.patterns.sequencies is not None:
-            signals -= (signals @ offset_weights(self.layout.patterns))[:, None]
+            patterns = self.layout.patterns
+            signals = signals - np.outer(signals @ offset_weights(patterns), ~patterns.all_on)
         return bool(np.less(*picture_cost(self.layout.patterns, signals)))
 
     def _fits_all_on(self, fit: _Fit) -> bool:

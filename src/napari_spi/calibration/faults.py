@@ -60,10 +60,9 @@ def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.n
     )
     usual = np.median(excess[some], axis=0)
     lamp = running_median(excess.sum(axis=1) / (usual.sum() or np.inf), 15)  # what drift has left
-    excess -= np.outer(np.where((lamp > 0.5) & (lamp < 2), lamp, 1), usual)
-    noise = (
-        np.maximum(clipped_rms(excess[some]), rounding_step(raw) / 3) + 1e-5 * np.abs(usual) + 1e-30
-    )
+    excess -= np.outer(np.where((lamp > 0.65) & (lamp < 2), lamp, 1), usual)
+    noise = clipped_rms(np.diff(excess[some], axis=0, prepend=0)) / 2**0.5  # blind to a dropout
+    noise = np.maximum(noise, rounding_step(raw) / 3) + 1e-5 * np.abs(usual) + 1e-30
     suspects = known | ((np.abs(excess) > _OUT_OF_LINE * noise) & (len(signals) >= 16))
     if not suspects.any():
         return result
@@ -84,18 +83,19 @@ def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.n
     options = np.stack([y, y - error, y + error, uniform])
     odds = _student(options - uniform, size) * _FAULT_RATE / total
     odds[0] *= _student(error, _FLICKER * total + noise[b]) * total / _FAULT_RATE
+    odds[0] *= np.abs(error) < 25 * _FLICKER * total + _OUT_OF_LINE * noise[b]
     odds[3] = 0.1 * _FAULT_RATE / total**2
-    choice = odds.argmax(axis=0)
-    choice[(choice > 0) & (np.maximum(light[on][k, b], light[off][k, b]) < 0.05 * total)] = 3
-    # A reading at the ceiling, in a pair that falls short, has clipped.
-    ceiling = (raw.max(axis=0) - 3 * noise)[b]
-    high = [raw[part][k, b] >= ceiling for part in (on, off)]
-    first, second = (
-        bad[part][k, b] | (top & (error < 0)) for part, top in zip((on, off), high, strict=True)
-    )
-    choice = np.select([first & second | known.all(axis=0)[b], first, second], [3, 1, 2], choice)
+    # A reading at the ceiling, in a pair that falls short, has probably clipped.
+    high = [
+        (raw[part][k, b] >= (raw.max(axis=0) - 3 * noise)[b]) & (error < 0) for part in (on, off)
+    ]
+    odds[1:3] *= np.where(high, 1 / _FAULT_RATE**2, 1)
+    first, second = bad[on][k, b], bad[off][k, b]
+    lost = (first & second) | (high[0] & high[1]) | known.all(axis=0)[b]
+    lost |= (np.maximum(light[on][k, b], light[off][k, b]) < 0.1 * total) & (error < -total / 2)
+    choice = np.select([lost, first, second], [3, 1, 2], odds.argmax(axis=0))
     signals[k, b], result.untrusted[k, b] = np.choose(choice, options), choice == 3
-    clipped = (first & high[0]) | (second & high[1])
+    clipped = high[0] | high[1]
     for kinds, which in ((("clipped", "saturated"), clipped), (("recovered", "outlier"), ~clipped)):
         mended, lost = np.zeros((2, len(light)), bool)
         mended[on][k[which & (choice == 1)]] = mended[off][k[which & (choice == 2)]] = True
@@ -148,23 +148,25 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float) -> np.ndarra
     uniform, total = patterns.sums * patterns.mean_level(bounded), total or np.inf
     detail = signals - uniform
     sizes, typical = np.abs(detail), float(clipped_rms(sample(detail)))
-    suspects = np.flatnonzero(sizes > _OUT_OF_LINE * min(typical, 1.5 * np.median(sizes)))
-    lone = sizes[suspects] > _LONE * np.maximum(
-        _largest_neighbour(patterns, sizes, suspects), typical
-    )
+    noise = min(typical, 1.5 * np.median(sizes))
+    suspects = np.flatnonzero(sizes > _OUT_OF_LINE * noise)
+    usual = np.maximum(_largest_neighbour(patterns, sizes, suspects), typical)
+    if patterns.sequencies is not None:  # even without neighbours, few pieces give a large signal
+        pieces = (patterns.sequencies + 1).prod(axis=1)
+        usual = np.maximum(usual, min(total, 10 * noise * np.median(pieces)) / pieces[suspects] / 3)
+    lone = (sizes[suspects] > _LONE * usual) & (len(signals) >= 100)  # fewer show nothing usual
     # A dropout lasts, and so hides among its neighbours; but it takes all of the light.
     suspects = suspects[(lone | (sizes[suspects] > 0.9 * total)) & ~patterns.all_on[suspects]]
-    if not len(suspects):
-        return suspects
+    if not 0 < len(suspects) < len(signals) / 4:  # a point source reads all or nothing throughout
+        return suspects[:0]
     rest = signals.copy()
     rest[suspects] = uniform[suspects]
     with_them, without = picture_cost(patterns, np.stack([signals, rest]))
     # A checkerboard is one of the patterns, with nothing beneath it and no negative light.
-    bare = (
-        patterns.indices is not None
-        and np.abs(rest - uniform).max() < _OUT_OF_LINE * typical + 1e-6 * sizes.max()
-    )
-    if without >= with_them or (bare and sizes.max() < 1.1 * total + _OUT_OF_LINE * typical):
+    bare = np.abs(rest - uniform).max() < _OUT_OF_LINE * noise + 1e-6 * sizes.max()
+    negative = negative_light(back_projection(patterns, signals))
+    bare &= negative < 0.15 * total or total < 0.1 * sizes.max()  # the latter is a single point
+    if without >= with_them or (bare and patterns.indices is not None):
         return suspects[:0]
     if len(suspects) > _MOST_TRIED:
         return suspects

@@ -49,12 +49,14 @@ def doubts_about_import(
             "With these settings the all-on pattern gives less light than none; check the "
             "encoding, or set inverted if more light gives a lower reading.",
         )
-    if encoding := _better_encoding(layout, without_overload(levels), signals, found.get("dark")):
+    if "unpaired" not in found and (
+        encoding := _better_encoding(layout, without_overload(levels), signals, found.get("dark"))
+    ):
         return (
             f"The picture is probably wrong: the readings fit the encoding {encoding} far better "
             f"than {layout.encoding}; try --encoding {encoding}.",
         )
-    doubts = judge(patterns, signals)
+    doubts = () if "unpaired" in found else judge(patterns, signals)
     if slip := found.get("extra") or found.get("missing") or found.get("unpaired"):
         doubts += (
             f"The readings are out of step from about exposure {slip.exposures[0][0]} on, since "
@@ -78,12 +80,15 @@ def _better_encoding(
     patterns = layout.patterns
     if len(patterns) < FEWEST_SIGNALS or not _is_hadamard(patterns) or np.ptp(levels) == 0:
         return None
-    levels = levels - running_median(levels, 63) + np.median(levels)  # drift mimics a scene
-    if layout.pair_slices:
+    if layout.pair_slices:  # steady sums prove the pairing, above all that of the all-on pattern
         shown, complement = (levels[part] for part in layout.pair_slices)
-        if np.ptp(shown + complement) < 0.2 * np.ptp(shown - complement):
-            return None  # steady sums prove the pairing
-    encoding = likely_encodings(levels)[0][0]
+        sums, all_on = shown + complement, patterns.all_on
+        usual = np.median(sums[:32])
+        steady = np.abs(sums - usual)[all_on] < 0.4 * (shown - usual / 2)[all_on]
+        if steady.any() or sums.std() < 0.4 * np.std(shown - complement):
+            return None
+    levels = levels - running_median(levels, 63) + np.median(levels)  # drift mimics a scene
+    (encoding, *_), sure = likely_encodings(levels)
     count = len(levels) // exposures_per_pattern(encoding)
     if encoding == layout.encoding or count > patterns.pixels:
         return None
@@ -91,7 +96,11 @@ def _better_encoding(
         return encoding if offset and offset.size > 0.4 else None
     rivals = known_sequences(patterns.shape, count, patterns.bayer)
     best = max(coherence(one, Layout(one, encoding).decode(levels)) for one in rivals)
-    return encoding if best > coherence(patterns, signals) + CLEAR_LEAD else None
+    return (
+        encoding
+        if best > max(CLEAR_LEAD, coherence(patterns, signals) + CLEAR_LEAD * (not sure))
+        else None
+    )
 
 
 def _is_hadamard(patterns: Patterns) -> bool:
@@ -108,7 +117,7 @@ def judge(patterns: Patterns, signals: np.ndarray) -> tuple[str, ...]:
             f"The picture is probably scrambled: the readings fit the order {rival.order} far "
             f"better than the patterns given; try --order {rival.order}.",
         )
-    if own < COHERENT and _looks_scrambled(patterns, signals):
+    if own < 2 * COHERENT and _looks_scrambled(patterns, signals):
         return (
             "The signals do not look like a scene seen through these patterns; check the size, "
             "the order or the pattern file, and the encoding.",
@@ -128,7 +137,8 @@ def _looks_scrambled(patterns: Patterns, signals: np.ndarray) -> bool:
         # In any order from coarse to fine the sizes fall; in the right one, they fit each pattern.
         rng, places = np.random.default_rng(0), np.arange(len(signals))
         mixed = np.argsort(
-            places * (1 + rng.random(len(places)) / 2) + 8 * rng.random(len(places)) * (places > 0)
+            places * (1 + rng.random(len(places)) / 10)
+            + 12 * rng.random(len(places)) * (places > 0)
         )
         return plausibility(patterns, signals) < plausibility(patterns, signals[mixed]) + COHERENT
     dense = patterns.sequencies is None and bool(patterns.sums.any())

@@ -43,7 +43,7 @@ _SENTENCES = {
     "pattern": "Removed a change of {percent} % in the light with the patterns' fineness.",
     "coupling": "Undid an AC coupling with a time constant of {size:.0f} exposures.",
     "nonlinearity": "Corrected a nonlinearity of {percent} % at the all-on reading.",
-    "dark": "Removed an offset of {percent} % of the all-on reading, as from a missing dark level.",
+    "dark": "Removed an offset of {percent} % of the all-on reading, such as a dark level.",
     "all-on": "Recovered the clipped or faulty all-on reading from the other readings.",
     "level": "Set aside the all-on reading, which clipped, so the picture's mean level is unknown.",
     "clipped": "Recovered the clipped {where} from the pair sums.",

@@ -62,7 +62,8 @@ def _run_length(readings: Readings, settings: ImportSettings, whole: int) -> int
     first = levels[settings.repeats * (settings.encoding == "pairs-reversed")]
     if first >= np.quantile(levels, 0.98) or settings.patterns:
         return len(levels)
-    return len(levels) - (lead_in(levels, None, paired) or 0)
+    all_on = levels.max() - np.median(levels) > 0.8 * (np.median(levels) - levels.min())
+    return len(levels) - (lead_in(levels, None, paired) or 0) * bool(all_on)
 
 
 def _named(settings: ImportSettings) -> Patterns:
