@@ -121,7 +121,7 @@ def widget(path, exposure_ms, size):
     rig_file.remembered_path = lambda: path.with_name("rig.json")
     settings, viewer = rig_settings(exposure_ms), napari.Viewer()
     viewer.window.add_dock_widget(panel := AcquireWidget(viewer))
-    panel.show_settings(settings)
+    panel.session.show_settings(settings)
     panel.run_page.form.set_values({"size": size, "rate": 1})
     panel.run_page.file.setText(str(path))
     panel.job.ended.connect((loop := QEventLoop()).quit)

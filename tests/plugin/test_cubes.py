@@ -61,15 +61,15 @@ def test_the_slider_names_the_cube_that_is_seen_not_the_selected_one(viewer, cub
     assert viewer.dims.axis_labels[0] == "1000.0 nm"
 
 
-def test_a_time_series_counts_runs(viewer, open_widget, qtbot, finish, tmp_path):
-    layers.show(viewer, spi.Cube(DATA, metadata={"time_series": True}), "series")
+def test_a_time_series_counts_frames(viewer, open_widget, qtbot, finish, tmp_path):
+    layers.show(viewer, Picture(DATA, times=np.arange(4), time_unit="frame"), "series")
     inspector = open_widget(SpectraWidget)
     qtbot.waitUntil(lambda: inspector.up_to_date)
-    assert viewer.dims.axis_labels[0] == "run"
+    assert viewer.dims.axis_labels[0] == "frame"
     inspector.export_csv(tmp_path / "runs.csv")
     finish(inspector.export_job)
     table = pd.read_csv(tmp_path / "runs.csv")
-    assert list(table) == ["run", "series: pixel (4, 5)"]  # the centre, until the cursor comes
+    assert list(table) == ["frame", "series: pixel (4, 5)"]  # the centre, until the cursor comes
     np.testing.assert_allclose(table.iloc[:, 1], DATA[:, 4, 5])
 
 

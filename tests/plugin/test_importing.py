@@ -7,6 +7,7 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.widgets.importing import ImportWidget
 from napari_spi.plugin.widgets.reconstruct import ReconstructWidget
 from napari_spi.scenes.photographs import photograph
+from napari_spi.workflows.importing import ImportSettings, import_capture
 from tests.captures import exposed, traced
 
 SCENE = photograph("coffee", 32)
@@ -142,7 +143,7 @@ def test_a_trace_is_drawn_with_its_cuts_and_corrections(widget, drop, press_impo
     cuts = np.unique(widget.plot.cuts.getData()[0])
     np.testing.assert_allclose(cuts[:20], (37.3 + np.arange(20)) * 20.02e-6, atol=1.5e-6)
     np.testing.assert_allclose(widget.plot.levels.getData()[1][:6:2], READINGS[:3], atol=0.5)
-    assert "lamp drift of 30" in widget.notes.text()
+    assert "lamp drift of 30" in widget.findings.notes.text()
     np.testing.assert_allclose(picture(press_import()), SCENE, atol=1e-3)
 
 
@@ -161,21 +162,40 @@ def test_an_index_list_replaces_the_guess(widget, drop, edit, press_import, tmp_
     shown = spi.Patterns.hadamard(32, order="random", seed=7)
     np.savetxt(tmp_path / "list.txt", shown.table, fmt="%d")
     drop(spi.Readings(exposed(SCENE, shown)))
-    assert "unsure" in widget.verdict.text()
+    assert "none of these" in widget.verdict.text()
     edit(patterns=str(tmp_path / "list.txt"), size=32)
     assert press_import().patterns == shown
 
 
-def test_runs_of_spectra_become_one_layer_each(viewer, drop, edit, press_import):
+def test_runs_of_spectra_become_one_series(widget, viewer, drop, edit, press_import):
+    widget.show()
     one = exposed(np.stack([SCENE, SCENE**2]), PATTERNS)
     drop(spi.Readings(np.concatenate([one, 1.5 * one]), [500, 600]))
     edit(time_series=True)
-    np.testing.assert_allclose(picture(press_import())[0], 1.5 * SCENE, atol=1e-5)
-    assert [layer.name for layer in viewer.layers[1:]] == ["capture run 1", "capture run 2"]
-    edit(time_series=False)
-    press_import()
-    second = layers.content_of(viewer.layers["capture run 2"])
-    np.testing.assert_allclose(picture(second)[0], 1.5 * SCENE, atol=1e-5)
+    assert viewer.dims.axis_labels[0] == "frame"
+    np.testing.assert_allclose(picture(press_import())[:, 0], [SCENE, 1.5 * SCENE], atol=1e-5)
+    assert [layer.ndim for layer in viewer.layers] == [2, 4, 4]
+    assert viewer.dims.nsteps[:2] == (2, 1)
+
+
+def test_runs_in_colour_become_one_series(drop, edit, press_import):
+    patterns = spi.Patterns.hadamard(32, order="zigzag", bayer=2)
+    one = exposed(photograph("coffee", 32, colour=True), patterns)
+    drop(spi.Readings(np.concatenate([one, 1.5 * one])))
+    edit(bayer=2, time_series=True)
+    assert picture(press_import()).shape == (2, 32, 32, 3)
+
+
+def test_a_wrong_order_gets_the_doubts_of_the_command_until_it_is_mended(widget, drop, edit):
+    drop(spi.Readings(READINGS))
+    assert widget.findings.doubts.isHidden()
+    edit(order="natural")
+    settings = ImportSettings(size=32, order="natural", encoding="pairs")
+    doubts = import_capture(spi.Readings(READINGS), settings).doubts
+    assert doubts
+    assert tuple(widget.findings.doubts.text().splitlines()[1:]) == doubts
+    edit(order="cake-cutting")
+    assert widget.findings.doubts.isHidden()
 
 
 def test_readings_after_a_trace_are_not_counted_in_its_milliseconds(widget, drop):
@@ -204,7 +224,9 @@ def test_the_real_resolution_target(widget, real_data, settle, press_import):
     folder = real_data / "real" / "zigzag_hadamard"
     widget.open(folder / "usaf1_271125.txt")
     settle()
-    assert "8170 to 8179" in widget.notes.text()
+    assert "8170 to 8179" in widget.findings.notes.text()
+    assert "pair sums" in widget.findings.noise.text()
+    assert widget.findings.doubts.isHidden()
     measurement, reference = press_import(), iio.imread(folder / "usaf1_271125_reference.png")
     for method, percent, least in (("pinv", 100, 0.99), ("tv", 25, 0.95)):
         result = spi.reconstruct(measurement, method, percent=percent).data

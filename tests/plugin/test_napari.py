@@ -62,6 +62,17 @@ def test_a_dropped_file_leads_to_its_next_step(window, qtbot, tmp_path):
     assert open_dock(window, "Reconstruct").source.layer is layer
 
 
+def test_a_reopened_result_shows_its_doubts(window, qtbot, tmp_path):
+    result = spi.Reconstruction(np.eye(8), method="tv", doubts=("It may be scrambled.",))
+    spi.save(tmp_path / "result.tif", result)
+    window.open(tmp_path / "result.tif", plugin="napari-spi")
+    qtbot.waitUntil(lambda: docked(window) == ["2 · Reconstruct"])
+    doubts = open_dock(window, "Reconstruct").findings.doubts
+    assert doubts.text() == "⚠ Warning about result\nIt may be scrambled."
+    window.layers.clear()
+    assert doubts.isHidden()
+
+
 def test_a_sample_uses_the_widget_that_the_menu_opened_and_starts_mid_spectrum(window, qtbot):
     get_app_model().commands.execute_command("napari-spi.reconstruct").result()
     signals, truth = window.open_sample("napari-spi", "indian-pines")

@@ -1,5 +1,5 @@
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +7,7 @@ import pytest
 from qtpy.QtWidgets import QApplication
 
 import napari_spi as spi
+from napari_spi.data.records import Correction
 from napari_spi.methods import registry
 from napari_spi.methods.base import Method, Options, Step
 from napari_spi.options import option
@@ -170,6 +171,50 @@ def test_a_cube_previews_the_current_band(viewer, endless, qtbot, finish):
     np.testing.assert_allclose(layer.data, scene.data, atol=1e-2)
 
 
+def test_a_spectral_series_previews_the_current_frame_and_band(viewer, endless, qtbot, finish):
+    scene = spi.Cube(np.random.default_rng(0).random((3, 4, 8, 8)), [5, 6, 7, 8], times=[0, 1, 3])
+    layers.show(viewer, spi.simulate(scene, spi.Patterns.hadamard(8)), "scene")
+    layer = start(endless, qtbot)
+    viewer.dims.set_point((0, 1), (2, 3))
+    qtbot.waitUntil(lambda: np.allclose(layer.data[2, 3], scene.data[2, 3], atol=1e-2))
+    assert viewer.dims.axis_labels[:2] == ("3 s", "8.0 nm")
+    cancel(endless, finish)
+
+
+def test_the_noise_is_stated_before_and_after(viewer, source, open_widget, finish):
+    ideal = layers.content_of(source)
+    widget = open_widget(TvWidget)
+    layers.show(viewer, spi.Measurement(ideal.patterns, ideal.signals, noise=0.3), "known")
+    assert widget.findings.noise.text() == "The noise is 0.3 per signal, as given."
+    layers.show(viewer, spi.Measurement(ideal.patterns, ideal.signals), "bare")
+    assert widget.findings.noise.text() == "Nothing in the readings measures the noise."
+    finish(widget.job, click=True)
+    assert "the picture" in widget.findings.noise.text()
+    assert widget.findings.doubts.isHidden()
+
+
+def test_a_doubt_is_shown_with_its_result_only(viewer, source, open_widget, finish):
+    signals = spi.simulate(make_scene("photograph", 32), spi.Patterns.hadamard(32, order="zigzag"))
+    wrong = spi.Measurement(spi.Patterns.hadamard(32, order="natural"), signals.signals)
+    layers.show(viewer, wrong, "wrong")
+    widget = open_widget(PinvWidget)
+    finish(widget.job, click=True)
+    (doubt,) = layers.content_of(viewer.layers["wrong pinv"]).doubts
+    assert widget.findings.doubts.text() == f"⚠ Warning about wrong pinv\n{doubt}"
+    assert not widget.findings.doubts.isHidden()
+    viewer.layers.selection.active = source
+    assert widget.findings.doubts.isHidden()
+
+
+def test_a_long_list_of_corrections_is_folded(viewer, source, open_widget):
+    notes = [Correction("note", detail=f"Note {number}.") for number in range(40)]
+    layers.show(viewer, replace(layers.content_of(source), calibration=notes), "noted")
+    findings = open_widget(PinvWidget).findings
+    shown, folded = findings.notes.text().splitlines(), findings.more_notes.text().splitlines()
+    assert (len(shown), len(folded)) == (4, 36)
+    assert not findings.more_notes.isVisibleTo(findings.corrections)
+
+
 def test_the_widget_speaks_of_the_chosen_measurement_only(viewer, source, open_widget, finish):
     widget = open_widget(PinvWidget)
     finish(widget.job, click=True)
@@ -180,6 +225,6 @@ def test_the_widget_speaks_of_the_chosen_measurement_only(viewer, source, open_w
     )
     layers.show(viewer, twice, "series measurement")
     assert "Press Reconstruct" in widget.status.text()
-    assert widget._about_source.text() == "128 patterns of 16×16 (50 %), 2 runs."
+    assert widget._about_source.text() == "128 patterns of 16×16 (50 %), 2 frames."
     finish(widget.job, click=True)
     assert viewer.layers[-1].name == "series pinv"

@@ -26,6 +26,14 @@ def test_a_selected_colour_layer_is_measured_in_colour(viewer, open_widget, fini
     np.testing.assert_allclose(viewer.layers["own 10 % truth"].data[9, 9], [200, 100, 50], 1e-4)
 
 
+def test_a_flaw_is_shown_as_repaired(viewer, open_widget, finish):
+    widget = open_widget(SimulateWidget)
+    widget.form.set_values({"size": 32, "rate": 1.0, "snr_db": 40.0, "flaw": "gain-drift"})
+    finish(widget.job, click=True)
+    assert "lamp drift" in widget.findings.notes.text()
+    assert "pair sums" in widget.findings.noise.text()
+
+
 def test_a_size_that_is_no_power_of_two_gets_a_sentence(viewer, open_widget, finish):
     widget = open_widget(SimulateWidget)
     widget.form.set_values({"size": 50})

@@ -39,7 +39,10 @@ def command(scene: str, output: Path, truth: Path | None, overwrite: bool, **val
             raise SpiError(f"{path} exists already; choose another name, or give --overwrite.")
     measured, measurement = simulate_scene(picture, settings)
     save(output, measurement, overwrite=overwrite)
-    click.echo(f"Wrote {len(measurement)} signals to {output}.")
+    for note in (*measurement.corrections, f"Wrote {len(measurement)} signals to {output}."):
+        click.echo(note)
+    for doubt in measurement.doubts:
+        click.echo(f"Doubt: {doubt}", err=True)
     if truth:
         save(truth, measured, overwrite=overwrite)
         click.echo(f"Wrote the scene to {truth}.")

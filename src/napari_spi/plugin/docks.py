@@ -7,21 +7,18 @@ import napari
 from npe2 import plugin_manager
 from qtpy.QtCore import QTimer
 
-from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.io.base import Content
 from napari_spi.plugin import layers
-from napari_spi.plugin.layers import show_wavelengths
 
 _LAYOUT_MS = 100
-_NEXT_WIDGET = {Trace: "Import a capture", Readings: "Import a capture", Measurement: "Reconstruct"}
 
 
 def open_layers(contents: Mapping[str, Content]) -> list[layers.LayerData]:
     """Return the layers of named objects for napari to add, after which their widget opens."""
     if (viewer := napari.current_viewer()) is not None:
-        show_wavelengths(viewer)
-        had_slider = viewer.dims.ndim > 2
+        layers.show_wavelengths(viewer)
+        had_slider = layers.has_slider(viewer)
         QTimer.singleShot(0, lambda: _open_next_widget(list(contents.values()), had_slider))
     return [layers.layer_data(content, name) for name, content in contents.items()]
 
@@ -50,7 +47,9 @@ def _open_next_widget(contents: list[Content], had_slider: bool) -> None:
         layers.centre_slider(viewer)
     for layer in reversed(viewer.layers):
         content = layer.metadata.get(layers.KEY)
-        if type(content) in _NEXT_WIDGET and any(content is arrived for arrived in contents):
+        raw = isinstance(content, Trace | Readings)
+        wanted = raw or layers.is_measurement(layer) or bool(getattr(content, "doubts", None))
+        if wanted and any(content is arrived for arrived in contents):
             viewer.layers.selection.active = layer
-            open_widget(viewer, _NEXT_WIDGET[type(content)])
+            open_widget(viewer, "Import a capture" if raw else "Reconstruct")
             return

@@ -44,11 +44,8 @@ def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
 
         return [path] if napari_write_image(path, data, attributes) else []
     if content is None or isinstance(content, Picture):
-        rgb = bool(attributes.get("rgb"))
         data = np.asarray(data[0] if attributes.get("multiscale") else data)
-        if rgb and data.ndim != 3:
-            raise SpiError("A stack of colour pictures can be saved only as a TIFF.")
-        content = layers.picture_from(data, metadata, rgb)
+        content = layers.picture_from(data, metadata, bool(attributes.get("rgb")))
     wait_for(lambda: save(path, content, overwrite=True), f"Saving {Path(path).name}…")
     return [path]
 

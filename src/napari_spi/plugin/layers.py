@@ -21,7 +21,7 @@ from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.workflows.spectra import band_word
+from napari_spi.workflows.spectra import TIME, WAVELENGTH, Axis, band_axis, frame_axis
 
 KEY = "spi"
 PREVIEW = "preview"  # set in the metadata of a picture that is still forming
@@ -46,41 +46,38 @@ def layer_data(content: Content, name: str) -> LayerData:
             "provenance": content.provenance,
         }
         settings["rgb"] = content.kind == "colour"
-        if content.kind == "cube":
-            settings["axis_labels"] = ("band", "y", "x")
     elif isinstance(content, Patterns):
         data = content[: max(1, _MOST_VALUES // content.pixels)].to_array()
         settings["rgb"] = content.bayer is not None
-    else:
-        if isinstance(content, Measurement):
-            data, footprint = _as_image(content.signals), content.patterns.shape
-        else:
-            table = content.data[0] if isinstance(content, Trace) else content.data
-            data, footprint = _as_image(table), _RAW_SHAPE
+    elif isinstance(content, Measurement):
+        *sliders, _, _ = size = footprint(content)
+        tables = np.stack([*map(_as_image, content.signals if sliders else [content.signals])])
+        data = tables.reshape(*(len(tables), 1)[: len(sliders)], *tables.shape[1:])
         # Stretched to the size of the picture to come, which would otherwise be a speck on it.
-        settings |= stretch(data.shape, footprint)
+        settings |= stretch(data.shape, size)
+    else:
+        data = _as_image(content.data[0] if isinstance(content, Trace) else content.data)
+        settings |= stretch(data.shape, _RAW_SHAPE)
+    if isinstance(content, Picture | Measurement):
+        frames = ("frame",) * (content.times is not None)
+        bands = ("band",) * (data.ndim - settings["rgb"] - len(frames) > 2)
+        settings["axis_labels"] = (*frames, *bands, "y", "x")
     limits = contrast_limits(data, clip=1 if isinstance(content, Measurement) else 0)
     settings["contrast_limits"] = (0, max(limits[1], 0) or 1) if settings["rgb"] else limits
     return data, settings, "image"
 
 
 def show(viewer: Any, content: Content, name: str, layer: Image | None = None) -> Image:
-    """Show `content`, and return its layer.
-
-    Pass the layer that an earlier call returned to update it in place. If the user has deleted
-    that one, or it cannot hold this kind of data, a new one is added under `name`.
-    """
-    return place(viewer, *layer_data(content, name)[:2], layer)
+    """Show `content` in `layer`, if that is still there and can hold it, or else in a new one."""
+    return place(viewer, layer_data(content, name), layer)
 
 
-def place(viewer: Any, data: np.ndarray, settings: dict[str, Any], layer: Image | None) -> Image:
-    """As `show`, for the data and settings that `layer_data` returns."""
-    if not (
-        layer is not None
-        and layer in viewer.layers
-        and (layer.data.ndim, layer.rgb) == (data.ndim, settings["rgb"])
-    ):
-        had_slider = viewer.dims.ndim > 2
+def place(viewer: Any, shown: LayerData, layer: Image | None) -> Image:
+    """As `show`, for what `layer_data` returns."""
+    data, settings, _ = shown
+    present = layer is not None and layer in viewer.layers
+    if not (layer and present and (layer.data.ndim, layer.rgb) == (data.ndim, settings["rgb"])):
+        had_slider = has_slider(viewer)
         layer = viewer.add_image(data, **settings)
         if not had_slider:
             centre_slider(viewer)
@@ -94,6 +91,21 @@ def place(viewer: Any, data: np.ndarray, settings: dict[str, Any], layer: Image 
     return layer
 
 
+def update_output(viewer: Any, key: object, shown: LayerData) -> Image:
+    """Show the output for `key`, in place of the earlier one, and return its layer."""
+    earlier = next(iter(tagged(viewer, key)), None)
+    layer = place(viewer, shown, earlier)
+    if layer is not earlier:
+        remove_output(viewer, key)
+    tag(layer, key)
+    return layer
+
+
+def remove_output(viewer: Any, key: object) -> None:
+    for layer in tagged(viewer, key):
+        viewer.layers.remove(layer)
+
+
 def tag(layer: Image, key: object) -> None:
     """Mark a layer as the output for `key`, for `tagged` to find."""
     layer.metadata[_TAG] = (key, layer.name)
@@ -104,15 +116,29 @@ def tagged(viewer: Any, key: object) -> list[Image]:
     return [layer for layer in viewer.layers if layer.metadata.get(_TAG) == (key, layer.name)]
 
 
-def stretch(shape: tuple[int, ...], footprint: tuple[int, ...]) -> dict[str, np.ndarray]:
-    """Return the scale and translate with which an image of `shape` covers `footprint` pixels."""
-    scale = np.divide(footprint, shape)
+def footprint(measurement: Measurement) -> tuple[int, ...]:
+    """Return the picture's rows and columns, after the axes that keep frames on their slider."""
+    sliders = (measurement.frames, measurement.bands)[: 1 + has_bands(measurement)]
+    return (*sliders * (measurement.times is not None), *measurement.patterns.shape)
+
+
+def has_bands(measurement: Measurement) -> bool:
+    return measurement.spectral and not measurement.patterns.bayer
+
+
+def stretch(shape: tuple[int, ...], size: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Return the scale and translate with which an image of `shape` covers `size` pixels."""
+    scale = np.divide(size, shape[: len(size)])
     return {"scale": scale, "translate": (scale - 1) / 2}
 
 
 def overlay(layer: Image, source: Image) -> None:
     """Give `layer` the place and size of `source`."""
     layer.scale, layer.translate = source.scale[-layer.ndim :], source.translate[-layer.ndim :]
+
+
+def has_slider(viewer: Any) -> bool:
+    return viewer.dims.ndim > 2 and viewer.dims.nsteps[-3] > 1
 
 
 def centre_slider(viewer: Any) -> None:
@@ -142,17 +168,55 @@ def content_of(layer: Any) -> Any:
 thing_of = content_of  # as scripts from "Copy as Python" may call it
 
 
+def like(picture: Picture, data: np.ndarray) -> Picture:
+    """Return a plain picture of `data`, with the axes, geometry and quantity of `picture`."""
+    kept = ("wavelengths", "times", "time_unit", "geometry", "quantity")
+    kind = Cube if picture.kind == "cube" else Picture
+    return kind(data, **{name: getattr(picture, name) for name in kept})
+
+
+def on_show(viewer: Any, layer: Image) -> Picture:
+    """Return a layer's picture; of a colour or spectral time series, the frame on show."""
+    picture = content_of(layer)
+    return picture.frame(position(viewer, layer)[0]) if is_framed(layer) else picture
+
+
+def frame_note(viewer: Any, layer: Image) -> str:
+    """Return a sentence that names the frame that `on_show` takes, if it takes one."""
+    if not is_framed(layer):
+        return ""
+    return f"Only the frame on show: {sliders(layer)[0].caption(position(viewer, layer)[0])}."
+
+
 def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Picture:
     """Return a layer's present data, which a user may have replaced, with its provenance."""
     carried, wavelengths = metadata.get(KEY), metadata.get("wavelengths")
     data = data[..., :3] if rgb else data
     if is_preview(metadata):
         raise SpiError("That picture is still forming; wait for its run to end, or cancel it.")
-    if rgb or np.asarray(wavelengths).shape != (len(data) if data.ndim == 3 else 1,):
+    frames = _frames(carried, data)
+    frame = data[0] if frames else data
+    if rgb and frame.ndim != 3:
+        raise SpiError("A stack of colour pictures can be saved only as a TIFF.")
+    if rgb or np.asarray(wavelengths).shape != (len(frame) if frame.ndim == 3 else 1,):
         wavelengths = None
     if isinstance(carried, Picture) and carried.data.shape == data.shape:
         return replace(carried, data=data, wavelengths=wavelengths)
-    return (Cube if data.ndim == 3 and not rgb else Picture)(data, wavelengths)
+    return (Cube if frame.ndim == 3 and not rgb else Picture)(
+        data,
+        wavelengths,
+        times=frames.positions if frames else None,
+        time_unit="frame" if frames and frames.title != TIME else "s",
+        quantity=carried.quantity if isinstance(carried, Picture) else "intensity",
+    )
+
+
+def _frames(carried: Any, data: np.ndarray) -> Axis | None:
+    """Return the first axis of a layer's present `data`, if that is time."""
+    picture = isinstance(carried, Picture) and carried.data.ndim == data.ndim
+    if not ((picture or isinstance(carried, Measurement)) and (frames := frame_axis(carried))):
+        return None
+    return frames if len(frames.positions) == len(data) else Axis("frame", np.arange(len(data)))
 
 
 def holds(layer: Any, *kinds: type) -> bool:
@@ -165,12 +229,25 @@ def is_measurement(layer: Any) -> bool:
 
 
 def is_picture(layer: Any) -> bool:
-    """Whether a layer is a grey image, a colour picture or a cube, be it ours or not."""
+    """Whether a layer is a grey image, a colour picture or a cube, or our time series of one."""
     return (
         isinstance(layer, Image)
-        and layer.ndim in ((2,) if layer.rgb else (2, 3))
+        and layer.ndim - is_series(layer) in ((2,) if layer.rgb else (2, 3))
         and not holds(layer, Measurement, Readings, Trace, Patterns)
     )
+
+
+def is_series(layer: Any) -> bool:
+    return _frames(layer.metadata.get(KEY), layer.data) is not None
+
+
+def is_still(layer: Any) -> bool:
+    return is_picture(layer) and not is_series(layer)
+
+
+def is_framed(layer: Any) -> bool:
+    """Whether a layer is a colour or spectral time series, which is analysed frame by frame."""
+    return is_series(layer) and layer.data.ndim == 4
 
 
 def is_preview(metadata: dict[str, Any]) -> bool:
@@ -184,19 +261,27 @@ def is_by_product(layer: Any) -> bool:
 
 
 def is_cube(layer: Any) -> bool:
-    return is_picture(layer) and layer.ndim == 3
+    """Whether a layer has bands, or is a grey time series, whose frames stand in for them."""
+    return is_picture(layer) and layer.ndim > 2 and not layer.rgb
 
 
-def wavelengths_of(cube: Image) -> np.ndarray | None:
-    """Return a cube layer's wavelengths in nm, if it has one for each band."""
-    wavelengths = cube.metadata.get("wavelengths")
-    return np.asarray(wavelengths) if np.shape(wavelengths) == cube.data.shape[:1] else None
+def sliders(layer: Image) -> list[Axis]:
+    """Return the frames and bands of a picture or measurement, as far as it has them."""
+    frames, wavelengths = (
+        _frames(layer.metadata.get(KEY), layer.data),
+        layer.metadata.get("wavelengths"),
+    )
+    axes = [frames] if frames else []
+    for count in layer.data.shape[len(axes) : layer.ndim - 2]:
+        known = np.asarray(wavelengths) if np.shape(wavelengths) == (count,) else None
+        axes.append(band_axis(known, count))
+    return axes
 
 
-def current_band(viewer: Any, cube: Image) -> int:
-    """Return the index of the band of a cube layer that the slider stands at."""
-    band = round(float(cube.world_to_data(viewer.dims.point)[0]))
-    return min(max(band, 0), cube.data.shape[0] - 1)
+def position(viewer: Any, layer: Image) -> list[int]:
+    """Return the index at which each of a layer's `sliders` stands."""
+    point = np.rint(layer.world_to_data(viewer.dims.point)[:-2])
+    return point.clip(0, np.subtract(layer.data.shape[: len(point)], 1)).astype(int).tolist()
 
 
 def contrast_limits(data: np.ndarray, clip: float = 0) -> tuple[float, float]:
@@ -222,7 +307,7 @@ def _as_image(series: np.ndarray) -> np.ndarray:
 
 
 def show_wavelengths(viewer: Any) -> None:
-    """From now on, label the band slider with the wavelength of the cube on show."""
+    """From now on, label the sliders with the wavelength and the time on show."""
     viewer = getattr(viewer, "__wrapped__", viewer)
     if viewer in _watched:
         return
@@ -234,32 +319,34 @@ def show_wavelengths(viewer: Any) -> None:
     relabel(None)
 
 
-def top_cube(viewer: Any) -> Any:
-    """Return the topmost visible cube layer that has a band where the slider stands, or None."""
-    for layer in reversed(viewer.layers):
+def top_stack(viewer: Any, axis: int = -3) -> Any:
+    """Return the topmost cube or series that reaches where this slider stands; visible if any."""
+    for layer in sorted(viewer.layers, key=lambda layer: layer.visible)[::-1]:
         # While a layer is being added, the slider may not exist yet.
-        if layer.visible and is_cube(layer) and viewer.dims.ndim > 2:
-            band = layer.world_to_data(viewer.dims.point)[0]
-            if -0.5 <= band < layer.data.shape[0] - 0.5:
+        if -axis <= layer.ndim <= viewer.dims.ndim and (is_cube(layer) or is_series(layer)):
+            index = layer.world_to_data(viewer.dims.point)[axis]
+            if -0.5 <= index < layer.data.shape[layer.ndim + axis] - 0.5:
                 return layer
     return None
 
 
 def _relabel(viewer_ref: ref[Any], event: Any) -> None:
-    viewer = viewer_ref()
-    if viewer is None or viewer.dims.ndim < 3 or (event and event.type not in _SLIDER_EVENTS):
+    if (viewer := viewer_ref()) is None or (event and event.type not in _SLIDER_EVENTS):
         return
-    cube, label = top_cube(viewer), viewer.dims.axis_labels[-3]
-    if cube is not None and (wavelengths := wavelengths_of(cube)) is not None:
-        label = f"{wavelengths[current_band(viewer, cube)]:.1f} nm"
-    elif cube is not None and holds(cube, Picture):
-        label = band_word(cube.metadata[KEY])
-    elif label.endswith(" nm"):
-        label = "band"
-    if label != (previous := viewer.dims.axis_labels[-3]):
-        viewer.dims.set_axis_label(-3, label)
-        if len(label) > len(previous) and QApplication.instance():
-            QTimer.singleShot(0, _make_room)
+    for axis in range(-min(viewer.dims.ndim, 4), -2):
+        label = previous = viewer.dims.axis_labels[axis]
+        layer = top_stack(viewer, axis)
+        slider = layer and sliders(layer)[axis + 2]
+        if slider and slider.title in (WAVELENGTH, TIME):
+            label = slider.caption(position(viewer, layer)[axis + 2])
+        elif slider and KEY in layer.metadata:
+            label = slider.title
+        elif label.endswith((" nm", " s")):
+            label = "band" if label.endswith(" nm") else "frame"
+        if label != previous:
+            viewer.dims.set_axis_label(axis, label)
+            if len(label) > len(previous) and QApplication.instance():
+                QTimer.singleShot(0, _make_room)
 
 
 def _make_room() -> None:

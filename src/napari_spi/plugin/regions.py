@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from napari.layers import Labels, Points, Shapes
@@ -11,27 +11,26 @@ from napari_spi.errors import SpiError
 
 MAX_REGIONS = 256
 OUTLINE = "#f08c1a"
-_HOLLOW = {"ndim": 2, "face_color": "transparent"}
 
 
 def is_drawing(layer: Any) -> bool:
     return isinstance(layer, Points | Shapes | Labels)
 
 
-def start_points(viewer: Any, name: str) -> Points:
-    """Return the points layer of this name, new if need be, ready for a click to add one."""
-    if name not in viewer.layers or not isinstance(viewer.layers[name], Points):
-        style = {"size": 6 * _pen_width(viewer), "border_color": OUTLINE, "border_width": 0.25}
-        name = _numbered(viewer.add_points(name=name, **_HOLLOW, **style)).name
-    return _activate(viewer, viewer.layers[name], "add")
-
-
-def start_shapes(viewer: Any, name: str) -> Shapes:
-    """Return the shapes layer of this name, new if need be, ready for a drag to add a rectangle."""
-    if name not in viewer.layers or not isinstance(viewer.layers[name], Shapes):
-        style = {"edge_width": _pen_width(viewer), "edge_color": OUTLINE}
-        name = _numbered(viewer.add_shapes(name=name, **_HOLLOW, **style)).name
-    return _activate(viewer, viewer.layers[name], "add_rectangle")
+def start_drawing(viewer: Any, name: str, kind: type = Shapes) -> Any:
+    """Return the layer of this name, new if need be, ready to add a point or a rectangle."""
+    if name in viewer.layers and isinstance(drawing := viewer.layers[name], kind):
+        viewer.layers.move(viewer.layers.index(drawing), len(viewer.layers))
+    else:
+        pen = 2 / viewer.scene.camera.zoom
+        style = {"edge_width": pen, "edge_color": OUTLINE}
+        if kind is Points:
+            style = {"size": 6 * pen, "border_color": OUTLINE, "border_width": 0.25}
+        drawing = viewer.add_layer(kind(name=name, ndim=2, face_color="transparent", **style))
+        drawing.events.data.connect(_number)
+    viewer.layers.selection.active = layer = cast(Any, drawing)
+    layer.visible, layer.mode = True, "add" if kind is Points else "add_rectangle"
+    return layer
 
 
 def pixel_at(image: Any, position: Any) -> tuple[int, int] | None:
@@ -67,27 +66,12 @@ def white_mask(drawing: Any, image: Any) -> np.ndarray:
     return np.any(masks, axis=0)
 
 
-def _pen_width(viewer: Any) -> float:
-    return 2 / viewer.scene.camera.zoom
-
-
-def _numbered(drawing: Any) -> Any:
+def _number(event: Any) -> None:
     """Keep a number beside each point or shape: the one that `regions` gives it."""
-
-    def number(event: Any) -> None:
-        if event.action in ("added", "removed", "changed"):
-            numbers = [f" {number}" for number in range(1, len(drawing.data) + 1)]
-            drawing.text = {"string": numbers, "color": OUTLINE, "anchor": "lower_left", "size": 10}
-
-    drawing.events.data.connect(number)
-    return drawing
-
-
-def _activate(viewer: Any, drawing: Any, mode: str) -> Any:
-    viewer.layers.move(viewer.layers.index(drawing), len(viewer.layers))
-    viewer.layers.selection.active = drawing
-    drawing.visible, drawing.mode = True, mode
-    return drawing
+    if event.action in ("added", "removed", "changed"):
+        drawing = event.sources[0]
+        numbers = [f" {number}" for number in range(1, len(drawing.data) + 1)]
+        drawing.text = {"string": numbers, "color": OUTLINE, "anchor": "lower_left", "size": 10}
 
 
 def _plane_shape(image: Any) -> tuple[int, int]:

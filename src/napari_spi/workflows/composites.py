@@ -8,7 +8,7 @@ import numpy as np
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
-from napari_spi.workflows.spectra import band_positions
+from napari_spi.workflows.spectra import WAVELENGTH, band_positions, stack_axis
 
 _VISIBLE = (450, 650)  # the least that true colour needs, in nm
 # The CIE 1931 observer's X, Y and Z as lobes (height, peak, σ below, σ above), as fitted by
@@ -56,11 +56,13 @@ def composite(cube: Picture, settings: CompositeSettings) -> Picture:
     if not len(lit):
         raise SpiError("Every band of the cube is masked.")
     low, high = positions[lit].min(), positions[lit].max()
-    visible = cube.wavelengths is not None and low <= _VISIBLE[0] and high >= _VISIBLE[1]
+    in_nm = stack_axis(cube).title == WAVELENGTH
+    visible = in_nm and low <= _VISIBLE[0] and high >= _VISIBLE[1]
     if settings.colours == "true" and not visible:
         raise SpiError("True colour needs a cube that covers 450 to 650 nm; choose false colour.")
     if settings.colours == "true" or (visible and not settings.colours and set(chosen) == {None}):
-        return Picture(_true_colour(cube, lit), metadata={"description": "True colour."})
+        about = {"description": "True colour."}
+        return Picture(_true_colour(cube, lit), metadata=about, geometry=cube.geometry)
     bands = []
     for position, share in zip(chosen, (5 / 6, 1 / 2, 1 / 6), strict=True):
         position = low + share * (high - low) if position is None else position
@@ -68,9 +70,10 @@ def composite(cube: Picture, settings: CompositeSettings) -> Picture:
             raise SpiError(f"The cube covers {low:g} to {high:g}, which leaves out {position:g}.")
         bands.append(lit[np.abs(positions[lit] - position).argmin()])
     listed = ", ".join(f"{round(positions[band], 1):g}" for band in bands)
-    where = f"bands {listed}" if cube.wavelengths is None else f"{listed} nm"
+    where = f"{listed} nm" if in_nm else f"{'bands' if cube.times is None else 'frames'} {listed}"
     data = np.stack([_stretched(cube.data[band]) for band in bands], axis=-1)
-    return Picture(data, metadata={"description": f"Red, green and blue show {where}."})
+    about = {"description": f"Red, green and blue show {where}."}
+    return Picture(data, metadata=about, geometry=cube.geometry)
 
 
 def _stretched(band: np.ndarray) -> np.ndarray:

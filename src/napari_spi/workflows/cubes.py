@@ -11,7 +11,7 @@ from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError
 from napari_spi.metrics.reference import spectral_angle_map
 from napari_spi.options import Settings, option
-from napari_spi.workflows.spectra import band_positions, band_word, pixel_spectrum
+from napari_spi.workflows.spectra import WAVELENGTH, band_positions, pixel_spectrum, stack_axis
 
 MAX_CHOSEN_BANDS = 256
 _USUAL_BANDS = 20
@@ -20,7 +20,7 @@ _WAVELENGTH_IN_NAME = re.compile(r"(\d+(?:[.,]\d+)?)[ _]?nm(?![a-z])", re.IGNORE
 
 @dataclass(frozen=True, kw_only=True)
 class BandChoice(Settings):
-    """Band numbers stand in for nm if a cube has no wavelengths."""
+    """Band or frame numbers stand in for nm if there are no wavelengths."""
 
     every: float | None = option(
         None, "Take a band every so many nm; 0 takes them all.", low=0, main=True
@@ -57,13 +57,17 @@ def split_bands(cube: Picture, choice: BandChoice) -> list[Picture]:
     >>> [band.metadata["caption"] for band in split_bands(cube, BandChoice())]
     ['900.0 nm', '950.0 nm']
     """
-    positions, pictures = band_positions(cube), []
-    for band in _chosen_bands(positions, choice):
-        known = cube.wavelengths is not None
-        caption = f"{positions[band]:.1f} nm" if known else f"{band_word(cube)} {band}"
-        wavelength = positions[band : band + 1] if known else None
-        pictures.append(Picture(np.array(cube.data[band]), wavelength, {"caption": caption}))
-    return pictures
+    axis = stack_axis(cube)
+    return [
+        Picture(
+            np.array(cube.data[band]),
+            axis.positions[[band]] if axis.title == WAVELENGTH else None,
+            {"caption": axis.caption(band)},
+            geometry=cube.geometry,
+            quantity=cube.quantity,
+        )
+        for band in _chosen_bands(band_positions(cube), choice)
+    ]
 
 
 def stack_bands(bands: Mapping[str, Picture]) -> Cube:
@@ -86,7 +90,7 @@ def stack_bands(bands: Mapping[str, Picture]) -> Cube:
         raise SpiError("Select two or more grey image layers to stack.")
     first_name, first = next(iter(bands.items()))
     for name, band in bands.items():
-        if band.kind != "grey":
+        if band.data.ndim != 2:
             raise SpiError(f"{name} is not a single grey band.")
         if band.data.shape != first.data.shape:
             raise SpiError(
@@ -94,12 +98,15 @@ def stack_bands(bands: Mapping[str, Picture]) -> Cube:
             )
     found = {name: _wavelength(name, band) for name, band in bands.items()}
     known = {name: wavelength for name, wavelength in found.items() if wavelength is not None}
-    if not known:
-        return Cube(np.stack([band.data for band in bands.values()]))
-    if missing := [name for name in bands if name not in known]:
+    if known and (missing := [name for name in bands if name not in known]):
         raise SpiError(f"{missing[0]} has no wavelength; put one in its name, such as 950 nm.")
-    names = sorted(known, key=known.__getitem__)
-    return Cube(np.stack([bands[name].data for name in names]), np.sort(list(known.values())))
+    data = np.stack([bands[name].data for name in sorted(known, key=known.__getitem__) or bands])
+    shared = {
+        field: getattr(first, field)
+        for field in ("geometry", "quantity")
+        if len({getattr(band, field) for band in bands.values()}) == 1
+    }
+    return Cube(data, np.sort(list(known.values())) if known else None, **shared)
 
 
 def montage(cube: Picture, choice: BandChoice) -> Picture:
@@ -127,9 +134,9 @@ def montage(cube: Picture, choice: BandChoice) -> Picture:
     corners = [(n // across * height + above, n % across * width) for n in range(len(bands))]
     for band, (top, left) in zip(bands, corners, strict=True):
         sheet[top : top + rows, left : left + cols] = band.data
-    captions = [band.metadata["caption"] for band in bands]
-    about = {"captions": captions, "corners": corners}
-    return Picture(sheet, metadata=about | {"description": f"{len(bands)} bands on one scale."})
+    about = {"captions": [band.metadata["caption"] for band in bands], "corners": corners}
+    description = f"{len(bands)} {'bands' if cube.times is None else 'frames'} on one scale."
+    return Picture(sheet, metadata=about | {"description": description}, quantity=cube.quantity)
 
 
 def similarity_map(cube: Picture, pixel: PixelChoice) -> Picture:
@@ -156,7 +163,7 @@ def similarity_map(cube: Picture, pixel: PixelChoice) -> Picture:
     reference = np.broadcast_to(spectrum[:, None, None], cube.data.shape)
     angles = spectral_angle_map(Cube(cube.data), Cube(reference)).astype(np.float32)
     description = f"Spectral angle to {where}, in degrees: 0 is the same shape at any brightness."
-    return Picture(angles, metadata={"description": description})
+    return Picture(angles, metadata={"description": description}, geometry=cube.geometry)
 
 
 def _chosen_bands(positions: np.ndarray, choice: BandChoice) -> np.ndarray:

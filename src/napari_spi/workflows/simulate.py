@@ -1,14 +1,18 @@
 """From any picture and a few settings to a ground truth and its measurement."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
+from napari_spi.calibration.calibrate import calibrate
+from napari_spi.data.layout import Encoding, Layout
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Cube, Picture
+from napari_spi.data.records import Geometry
 from napari_spi.options import option
 from napari_spi.patterns.patterns import Patterns
+from napari_spi.scenes.flaws import Flaw, simulate_readings
 from napari_spi.scenes.resize import fit_scene
 from napari_spi.scenes.simulation import simulate
 from napari_spi.workflows.choice import PatternChoice
@@ -30,6 +34,12 @@ class SimulateSettings(PatternChoice):
     photons: float | None = option(
         None, "Photons in one exposure of the whole scene.", low=0, high=1e15, unset="no noise"
     )
+    encoding: Encoding | None = option(
+        None, "Record raw readings in this encoding, and calibrate them.", unset="ideal signals"
+    )
+    flaw: Flaw | None = option(
+        None, "A flaw of the rig. With no encoding, the readings are pairs.", unset="none"
+    )
 
     def patterns(self) -> Patterns:
         if self.family == "random":
@@ -41,11 +51,26 @@ class SimulateSettings(PatternChoice):
 
 def simulate_scene(picture: Picture, settings: SimulateSettings) -> tuple[Picture, Measurement]:
     """Return `picture` fitted to the patterns, which is the ground truth, and its measurement."""
-    patterns = settings.patterns()
-    data = np.asarray(picture.data)
-    scene = fit_scene(data, patterns.shape, colour=bool(patterns.bayer), kind=picture.kind)
+    patterns, series, seed = settings.patterns(), picture.times is not None, settings.seed
+    frames = [
+        fit_scene(frame, patterns.shape, colour=bool(patterns.bayer), kind=picture.kind)
+        for frame in (picture.data if series else [picture.data])
+    ]
+    zoom = min(picture.channels.shape[2:]) / settings.size
+    kept: dict[str, Any] = {"times": picture.times, "time_unit": picture.time_unit}
+    kept["geometry"] = Geometry(picture.pixel_size_mm and picture.pixel_size_mm * zoom)
     truth = (Cube if picture.kind == "cube" else Picture)(
-        scene, picture.wavelengths, picture.metadata
+        np.stack(frames) if series else frames[0],
+        picture.wavelengths,
+        picture.metadata,
+        quantity=picture.quantity,
+        **kept,
     )
-    noise = {"snr_db": settings.snr_db, "photons": settings.photons}
-    return truth, simulate(truth, patterns, seed=settings.seed, **noise)
+    ideal = simulate(truth, patterns, snr_db=settings.snr_db, photons=settings.photons, seed=seed)
+    if not (settings.encoding or settings.flaw):
+        return truth, ideal
+    layout = Layout(patterns, settings.encoding or "pairs", ideal.frames)
+    # The next seed, or the pair sums would repeat the very noise of the signals.
+    readings = simulate_readings(ideal, layout.encoding, filter(None, [settings.flaw]), seed + 1)
+    measurement = calibrate(readings, layout, series=series)
+    return truth, replace(measurement, metadata=ideal.metadata, **kept)

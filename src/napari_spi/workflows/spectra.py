@@ -4,14 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from os import PathLike
+from typing import NamedTuple
 
 import numpy as np
 
+from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
 
 _VALUES_AT_ONCE = 2**20
+WAVELENGTH, TIME = "wavelength (nm)", "time (s)"
+
+
+class Axis(NamedTuple):
+    """Wavelengths, times, or the numbers of bands or frames."""
+
+    title: str
+    positions: np.ndarray
+
+    def caption(self, index: int) -> str:
+        form = {WAVELENGTH: "{:.1f} nm", TIME: "{:.5g} s"}.get(self.title, self.title + " {}")
+        return form.format(self.positions[index])
+
+    def ascending(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return (x, y) to plot, sorted so that overlapping ranges draw no loops."""
+        order = np.argsort(self.positions, kind="stable")
+        return self.positions[order], values[order]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,17 +41,39 @@ class Spectrum:
     wavelengths: np.ndarray | None
     values: np.ndarray
     spread: np.ndarray | None = None
-    counts: str = "band"  # what the values are numbered by, if there are no wavelengths
+    frames: Axis | None = None  # if the values run over time instead
+
+    @property
+    def axis(self) -> Axis:
+        return self.frames or band_axis(self.wavelengths, len(self.values))
 
 
-def band_word(cube: Picture) -> str:
-    """Return what a cube is a stack of: "band", or "frame" for a time series."""
-    return "band" if cube.times is None else "frame"
+def band_axis(wavelengths: np.ndarray | None, count: int) -> Axis:
+    return Axis("band", np.arange(count)) if wavelengths is None else Axis(WAVELENGTH, wavelengths)
+
+
+def frame_axis(series: Picture | Measurement) -> Axis | None:
+    if series.times is not None and series.time_unit == "frame":
+        return Axis("frame", series.times.astype(int))
+    return None if series.times is None else Axis(TIME, series.times)
+
+
+def stack_axis(cube: Picture) -> Axis:
+    """Return the first axis of a cube or a grey time series, and refuse anything else."""
+    if cube.kind != ("cube" if cube.times is None else "grey"):
+        raise SpiError("This needs a cube, a grey time series or one frame of a spectral one.")
+    return frame_axis(cube) or band_axis(cube.wavelengths, len(cube.data))
 
 
 def band_positions(cube: Picture) -> np.ndarray:
-    """Return a cube's wavelengths in nm or, if it has none, its band numbers from 0."""
-    return np.arange(len(cube.data)) if cube.wavelengths is None else cube.wavelengths
+    """Return a cube's wavelengths in nm or, if it has none, its band or frame numbers from 0."""
+    title, positions = stack_axis(cube)
+    return positions if title == WAVELENGTH else np.arange(len(positions))
+
+
+def _spectrum(cube: Picture, name: str, mean: np.ndarray, sd: np.ndarray | None = None) -> Spectrum:
+    frames = frame_axis(cube)
+    return Spectrum(name, None if frames else cube.wavelengths, mean, sd, frames)
 
 
 def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum:
@@ -53,11 +94,11 @@ def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum
     >>> pixel_spectrum(spi.Cube(np.ones((2, 4, 4))), (1, 3), "tile").values
     array([1., 1.])
     """
+    stack_axis(cube)
     rows, cols = cube.data.shape[1:]
     if not (0 <= pixel[0] < rows and 0 <= pixel[1] < cols):
         raise SpiError(f"Row {pixel[0]}, column {pixel[1]} lies outside the {rows}×{cols} cube.")
-    values = cube.data[:, pixel[0], pixel[1]].astype(np.float64)
-    return Spectrum(name, cube.wavelengths, values, counts=band_word(cube))
+    return _spectrum(cube, name, cube.data[:, *pixel].astype(np.float64))
 
 
 def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
@@ -78,12 +119,12 @@ def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
     >>> region_spectrum(spi.Cube(np.arange(8).reshape(2, 2, 2)), np.eye(2), "diagonal").values
     array([1.5, 5.5])
     """
+    mean, spread = np.empty((2, len(stack_axis(cube).positions)))
     rows, cols = np.divmod(np.flatnonzero(mask), mask.shape[-1])  # far quicker than nonzero
     if not len(rows) or mask.shape != cube.data.shape[1:]:
         raise SpiError(f"The mask of {name} must have the shape of a band, and mark a pixel.")
     if len(rows) == 1:
         return pixel_spectrum(cube, (rows[0], cols[0]), name)
-    mean, spread = np.empty((2, len(cube.data)))
     step = max(1, _VALUES_AT_ONCE // len(rows))
     for first in range(0, len(mean), step):
         bands = slice(first, first + step)
@@ -93,7 +134,7 @@ def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
         mean[bands] = values.sum(axis=1, where=known) / count
         squares = (values - mean[bands, None]) ** 2
         spread[bands] = np.sqrt(squares.sum(axis=1, where=known) / count)
-    return Spectrum(name, cube.wavelengths, mean, spread, band_word(cube))
+    return _spectrum(cube, name, mean, spread)
 
 
 def write_spectra(path: str | PathLike[str], spectra: Sequence[Spectrum]) -> None:
@@ -110,19 +151,14 @@ def write_spectra(path: str | PathLike[str], spectra: Sequence[Spectrum]) -> Non
     >>> spi.read("tile.csv").wavelengths
     array([900., 950.])
     """
-    header: list[str] = []
-    columns: list[np.ndarray] = []
+    columns: list[tuple[str, np.ndarray]] = []
     axis = None
     for spectrum in spectra:
-        known = spectrum.wavelengths
-        positions = np.arange(len(spectrum.values)) if known is None else known
-        if axis is None or not np.array_equal(axis, positions):
-            axis = positions
-            header.append(spectrum.counts if known is None else "wavelength (nm)")
-            columns.append(positions)
-        header.append(spectrum.name)
-        columns.append(spectrum.values)
+        if (own := (spectrum.axis.title, spectrum.axis.positions.tolist())) != axis:
+            axis = own
+            columns.append(spectrum.axis)
+        columns.append((spectrum.name, spectrum.values))
         if spectrum.spread is not None:
-            header.append(f"{spectrum.name} standard deviation")
-            columns.append(spectrum.spread)
-    write_csv(path, header, zip_longest(*(column.tolist() for column in columns)))
+            columns.append((f"{spectrum.name} standard deviation", spectrum.spread))
+    rows = zip_longest(*(values.tolist() for _, values in columns))
+    write_csv(path, [title for title, _ in columns], rows)

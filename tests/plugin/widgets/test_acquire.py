@@ -21,7 +21,7 @@ def widget(open_widget, viewer, tmp_path):
     """Set for a quick, full run of a layer's 8×8 scene."""
     scene = viewer.add_image(grey().data, name="scene")
     widget = open_widget(AcquireWidget)
-    widget.show_settings(quick_settings())
+    widget.session.show_settings(quick_settings())
     widget.rig_page.source.layer = scene
     widget.run_page.form.set_values({"size": 8, "rate": 1})
     widget.run_page.file.setText(str(tmp_path / "run"))

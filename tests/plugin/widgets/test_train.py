@@ -15,7 +15,7 @@ def widget(open_widget, viewer, tmp_path):
     widget = open_widget(TrainWidget)
     widget.pictures[0].layer = viewer.add_image(SCENE)
     widget.output.value = tmp_path / "my modèle"
-    widget.forms["apd"].set_values({"model": save_tiny_model(tmp_path / "tiny"), "steps": 2})
+    widget.forms.choose("apd").set_values({"model": save_tiny_model(tmp_path / "tiny"), "steps": 2})
     return widget
 
 
@@ -28,7 +28,7 @@ def test_finetuning_on_a_layer_gives_a_model_for_apd(widget, finish):
 
 
 def test_cancel_leaves_nothing_behind(widget, finish, qtbot, tmp_path):
-    widget.forms["apd"].set_values({"steps": 10**5})
+    widget.forms.choose("apd").set_values({"steps": 10**5})
     widget.job.button.click()
     qtbot.waitUntil(lambda: "training" in widget.losses.plots, timeout=120_000)
     widget.job.cancel()
@@ -39,7 +39,7 @@ def test_cancel_leaves_nothing_behind(widget, finish, qtbot, tmp_path):
 
 def test_pidl_takes_its_patterns_from_a_layer(widget, viewer, finish):
     widget.choice.value = "pidl"
-    widget.forms["pidl"].set_values({"minutes": 0.001})
+    widget.forms.choose("pidl").set_values({"minutes": 0.001})
     finish(widget.job, click=True)
     assert "Open the patterns first" in widget.status.text()
     layers.show(viewer, MEASUREMENT, "run")

@@ -8,7 +8,7 @@ from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QComboBox, QToolButton
 
 from napari_spi.errors import SpiError
-from napari_spi.options import Option, Settings, describe, typed_number
+from napari_spi.options import Option, Settings, describe, parse_value
 from napari_spi.plugin.layers import content_of
 from napari_spi.plugin.parts.panel import Column, Panel, labelled
 
@@ -18,7 +18,8 @@ _LARGEST_SPIN = 2**31 - 1
 _LABELS = {"percent": "Use first (%)", "wavelength_min": "From (nm)", "wavelength_max": "To (nm)"}
 _LABELS |= {name: f"{name.title()} (nm)" for name in ("red", "green", "blue", "every")}
 _CAPITALS = {"snr": "SNR", "db": "(dB)", "tv": "TV", "nm": "(nm)", "ms": "(ms)", "us": "(µs)"}
-NO_CUBE = "There is no cube yet; reconstruct or open one."
+NO_CUBE = "There is no cube yet; reconstruct or open one. A time series must be grey or spectral."
+NO_PICTURE = "There is no picture yet; reconstruct or open one."
 
 
 class Fold(Column):
@@ -28,8 +29,7 @@ class Fold(Column):
         super().__init__()
         self.toggle = QToolButton(text=title, checkable=True, arrowType=Qt.ArrowType.RightArrow)
         self.toggle.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.toggle.toggled.connect(self._unfold)
-        self.add(self.toggle)
+        self.add(self.toggle).toggled.connect(self._unfold)
         self.content = self.add(Column())
         self.content.hide()
 
@@ -72,10 +72,9 @@ class SettingsForm(Column, Generic[S]):
         self._options = {item.name: item for item in options if item.name not in without}
         self.fields = {name: _field(option) for name, option in self._options.items()}
         self.fold = Fold(fold)
-        self._rows = {}
-        for name, field in self.fields.items():
-            self._rows[name] = labelled(_label(name), field)
-            (self if self._options[name].main else self.fold.content).add(self._rows[name])
+        self._rows = {name: labelled(_label(name), field) for name, field in self.fields.items()}
+        for name, row in self._rows.items():
+            (self if self._options[name].main else self.fold.content).add(row)
         if self.fold.content.rows.count():
             self.add(self.fold)
         self.set_values({name: option.default for name, option in self._options.items()})
@@ -91,12 +90,12 @@ class SettingsForm(Column, Generic[S]):
 
     def values(self) -> dict[str, Any]:
         """Return each row's value by name, as keywords for the settings."""
-        return {
-            name: _parsed(self._options[name], field.value)
-            if isinstance(field, LineEdit)
-            else field.value
-            for name, field in self.fields.items()
-        }
+        values = {name: field.value for name, field in self.fields.items()}
+        for name, option in self._options.items():
+            if isinstance(self.fields[name], LineEdit):
+                empty = option.optional and not values[name].strip()
+                values[name] = None if empty else parse_value(option, values[name])
+        return values
 
     def set_values(self, values: Mapping[str, Any]) -> None:
         """Fill in some rows; a preset among them goes first, so that the others override it."""
@@ -119,6 +118,22 @@ class SettingsForm(Column, Generic[S]):
         touched = {name for preset in self._presets.values() for name in preset}
         names = touched.intersection(self.fields) - {"preset"}
         self.set_values({name: chosen.get(name, self._options[name].default) for name in names})
+
+
+class Forms(Column):
+    """A form for each name, made when first needed. Each keeps its values while it is hidden."""
+
+    def __init__(self, make: Callable[[str], SettingsForm[Any]]) -> None:
+        super().__init__()
+        self._make, self._made = make, dict[str, SettingsForm[Any]]()
+
+    def choose(self, name: str) -> SettingsForm[Any]:
+        """Return this form, and show no other."""
+        for other, form in self._made.items():
+            form.setVisible(other == name)
+        if name not in self._made:
+            self._made[name] = self.add(self._make(name))
+        return self._made[name]
 
 
 def narrow(box: QComboBox) -> None:
@@ -165,19 +180,6 @@ def _edit_signal(field: Any) -> Any:
     return field.native.editingFinished if isinstance(field, LineEdit) else field.changed
 
 
-def _parsed(option: Option, text: str) -> Any:
-    text = text.strip()
-    if not text and option.optional:
-        return None
-    if option.type is str:
-        return text
-    try:
-        number = typed_number(text, _label(option.name))
-    except ValueError:
-        raise SpiError(f"{_label(option.name)} must be a number, not {text!r}.") from None
-    return int(number) if option.type is int and number.is_integer() else number
-
-
 class LayerPicker(QComboBox):
     """Offers the layers that `accepts` lets through, such as `layers.is_measurement`.
 
@@ -215,9 +217,8 @@ class LayerPicker(QComboBox):
         self._offered: list[Any] = []
         self._layer: Any = None
         self.currentIndexChanged.connect(self._announce)
-        events = self._all.events
-        for emitter in (events.inserted, events.removed, events.reordered, events.renamed):
-            panel.listen(emitter, self.refresh)
+        for change in ("inserted", "removed", "reordered", "renamed"):
+            panel.listen(getattr(self._all.events, change), self.refresh)
         self.refresh()
         if follow:
             panel.listen(self._all.selection.events.active, self._follow)

@@ -11,16 +11,9 @@ from typing import Any, TypeVar
 
 from napari.utils.transforms import Affine
 from qtpy.QtCore import QEventLoop, Qt, QTimer, Signal
-from qtpy.QtWidgets import (
-    QApplication,
-    QHBoxLayout,
-    QMainWindow,
-    QProgressBar,
-    QProgressDialog,
-    QWidget,
-)
+from qtpy.QtWidgets import QApplication, QMainWindow, QProgressBar, QProgressDialog
 
-from napari_spi.plugin.parts.panel import Panel
+from napari_spi.plugin.parts.panel import Panel, SideBySide
 
 _POLL_MS = 15
 _DIALOG_AFTER_MS = 400
@@ -66,19 +59,11 @@ class Progress:
     wait: bool = False
 
 
-class Job(QWidget):
+class Job(SideBySide):
     """A start button, a progress bar and Cancel, for one piece of work at a time.
 
     The button calls `action`, which reads the controls and calls `start`. With no `text` there
-    is no start button, and the row shows only while it runs. A generator never touches Qt::
-
-        def work(run):
-            with closing(run.steps()) as steps, suppress(Cancelled):
-                for fraction in steps:
-                    yield Progress(fraction, preview=run.preview)
-            return run.result()
-
-        job.start(work(run), done=show_result, preview=show_estimate)
+    is no start button, and the row shows only while it runs. The work must never touch Qt.
 
     Attributes
     ----------
@@ -94,17 +79,13 @@ class Job(QWidget):
     def __init__(
         self, panel: Panel, text: str = "", action: Callable[[], object] | None = None
     ) -> None:
-        super().__init__()
         self.cancelled = cancelled = threading.Event()
         self._panel = panel
         self._worker: _Worker | None = None
         self.button = panel.button(text, action or (lambda: None))
         self.bar = QProgressBar()
         self.cancel_button = panel.button("Cancel", self.cancel)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        for widget, stretch in ((self.button, 1), (self.bar, 1), (self.cancel_button, 0)):
-            row.addWidget(widget, stretch)
+        super().__init__(self.button, self.bar, self.cancel_button, stretch=(1, 1, 0))
         self.button.setVisible(bool(text))
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(panel.guard(self._poll))
@@ -156,7 +137,11 @@ class Job(QWidget):
             if worker.previews or time.perf_counter() >= self._next_repaint:
                 self._show_progress(worker)
             if worker.previews and self._preview:
-                self._show_preview(worker, self._preview)
+                try:
+                    with worker.pacing():
+                        self._preview(worker.previews[0])
+                finally:
+                    worker.previews.clear()
             else:
                 worker.drawn.set()
 
@@ -176,13 +161,6 @@ class Job(QWidget):
             self.bar.setUpdatesEnabled(True)
         if worker.text and not self.cancelled.is_set():
             self._panel.say(worker.text)
-
-    def _show_preview(self, worker: "_Worker", show: Callable[[Any], object]) -> None:
-        try:
-            with worker.pacing():
-                show(worker.previews[0])
-        finally:
-            worker.previews.clear()
 
     def _finish(self, outcome: Future[Any]) -> None:
         self._timer.stop()
@@ -264,8 +242,7 @@ class _Worker(threading.Thread):
         try:
             _import(self._imports)
             work = self._work
-            value = self._follow(work) if isinstance(work, Generator) else work()
-            self.outcome.set_result(value)
+            self.outcome.set_result(self._follow(work) if isinstance(work, Generator) else work())
         except Cancelled:
             self.outcome.cancel()
         except Exception as error:

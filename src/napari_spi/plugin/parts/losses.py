@@ -59,9 +59,7 @@ class LossPlots(Column):
         self.plots = {}
         for name in names:
             last = name == names[-1]
-            plot = self.plots[name] = Plot(
-                self._panel, "step", height=_HEIGHT + last * _AXIS_HEIGHT
-            )
+            height = _HEIGHT + last * _AXIS_HEIGHT
+            plot = self.plots[name] = self.add(Plot(self._panel, "step", height=height))
             plot.showAxis("bottom", last)
             plot.getAxis("left").setWidth(_AXIS_WIDTH)  # so that their steps line up
-            self.add(plot)

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -50,25 +51,21 @@ class Column(QWidget):
         return widget
 
 
+class SideBySide(QWidget):
+    """Qt or magicgui widgets side by side, which share the width alike or as `stretch` says."""
+
+    def __init__(self, *widgets: Any, stretch: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for widget, share in zip_longest(widgets, stretch, fillvalue=1):
+            layout.addWidget(getattr(widget, "native", widget), share)
+
+
 class Panel(QWidget):
     """A scrolling column of controls above a fixed footer and a status sentence.
 
-    napari passes the viewer only to a parameter that is named `napari_viewer`::
-
-        class BlurWidget(Panel):
-            def __init__(self, napari_viewer):
-                super().__init__(napari_viewer, "Blurs a picture.")
-                self.source = self.add(LayerPicker(self, layers.is_picture), "Picture")
-                self.form = self.add(SettingsForm(BlurSettings))
-                self.job = self.add(Job(self, "Blur", self.run), fixed=True)
-
-            def run(self):
-                picture, settings = self.source.content(), self.form.settings()
-                self.job.start(lambda: blur(picture, settings), done=self.show_result)
-
-            def show_result(self, picture):
-                layers.show(self.viewer, picture, "blurred")
-
+    napari passes the viewer only to a parameter that is named `napari_viewer`.
     An exception in a callback that went through `button`, `timer`, `listen`, `guard` or a `Job`
     becomes the status sentence, so callbacks just raise `SpiError`.
 
@@ -84,9 +81,10 @@ class Panel(QWidget):
     """
 
     closed = Signal()
+    introduction: ClassVar[str] = ""
     slow_imports: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, napari_viewer: Any, introduction: str = "") -> None:
+    def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         # napari's proxy would wrap every layer anew, which defeats `is`.
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
@@ -102,8 +100,8 @@ class Panel(QWidget):
         column.addWidget(self._footer)
         column.addWidget(self.status)
         self.setMinimumWidth(_WIDTH)
-        if introduction:
-            self.add(paragraph(introduction))
+        if self.introduction:
+            self.add(paragraph(self.introduction))
         show_wavelengths(self.viewer)
 
     def add(self, widget: W, label: str = "", *, stretch: int = 0, fixed: bool = False) -> W:
@@ -112,18 +110,13 @@ class Panel(QWidget):
 
     def button(self, text: str, action: Callable[[], object], tooltip: str = "") -> QPushButton:
         """Return a button that clears the status and calls `action`. Place it with `add`."""
-        button, guarded = QPushButton(text, toolTip=tooltip), self.guard(action)
+        button = QPushButton(text, toolTip=tooltip)
         button.clicked.connect(lambda: self.say(""))
-        button.clicked.connect(guarded)
+        button.clicked.connect(self.guard(action))
         return button
 
     def save_button(
-        self,
-        text: str,
-        name: str,
-        save: Callable[[str], object],
-        tooltip: str = "",
-        types: str = "",
+        self, text: str, name: str, save: Callable[[str], object], tip: str = "", types: str = ""
     ) -> QPushButton:
         """Return a button that asks for a path, suggesting `name`, and passes it to `save`.
 
@@ -135,7 +128,7 @@ class Panel(QWidget):
             if path := self.ask_save_path(name, types or f"{suffix[1:].upper()} (*{suffix})"):
                 save(path)
 
-        return self.button(text, ask, tooltip)
+        return self.button(text, ask, tip)
 
     def timer(self, interval_ms: int, action: Callable[[], object], repeat: bool = False) -> QTimer:
         """Return a timer that calls `action` once started, and stops when the dock closes."""
@@ -172,22 +165,19 @@ class Panel(QWidget):
         self.closed.connect(lambda: emitter.disconnect(slot))
         self.destroyed.connect(lambda: emitter.disconnect(slot))
 
-    def say(self, text: str) -> None:
+    def say(self, text: str, style: str = "") -> None:
         """Show a sentence below the controls; `status.text()` reads it back."""
-        if self.status.styleSheet():
-            self.status.setStyleSheet("")
-        self.status.setText(text)
+        set_text(self.status, text, style)
 
     def fail(self, error: Exception) -> None:
         """Show `error` as a sentence. One that no user can have caused is also logged."""
-        if isinstance(error, SpiError | OSError):
-            self.say(str(error))
-        elif isinstance(error, MemoryError):
-            self.say("There is not enough free memory for this.")
-        else:
+        text = str(error)
+        if isinstance(error, MemoryError):
+            text = "There is not enough free memory for this."
+        elif not isinstance(error, SpiError | OSError):
             logger.error("Unexpected failure in %s", type(self).__name__, exc_info=error)
-            self.say(f"Unexpected failure ({type(error).__name__}): {error}")
-        self.status.setStyleSheet(_ERROR_STYLE)
+            text = f"Unexpected failure ({type(error).__name__}): {error}"
+        self.say(text, _ERROR_STYLE)
 
     def ask_save_path(self, name: str, file_types: str) -> str:
         """Ask where to save, confirming any overwriting; return "" if the user cancels."""
@@ -261,14 +251,10 @@ def paragraph(text: str) -> QLabel:
     return label
 
 
-def side_by_side(*widgets: Any) -> QWidget:
-    """Return one row that holds these Qt or magicgui widgets."""
-    row = QWidget()
-    layout = QHBoxLayout(row)
-    layout.setContentsMargins(0, 0, 0, 0)
-    for widget in widgets:
-        layout.addWidget(getattr(widget, "native", widget), 1)
-    return row
+def set_text(label: QLabel, text: str, style: str = "") -> None:
+    label.setText(text)
+    if style != label.styleSheet():  # which is slow to set
+        label.setStyleSheet(style)
 
 
 def labelled(text: str, widget: Any) -> QWidget:
@@ -276,4 +262,4 @@ def labelled(text: str, widget: Any) -> QWidget:
     label = QLabel(text, toolTip=getattr(widget, "native", widget).toolTip())
     label.setWordWrap(len(text) > _LABEL_LETTERS)
     label.setFixedWidth(_LABEL_WIDTH)
-    return side_by_side(label, widget)
+    return SideBySide(label, widget)

@@ -13,8 +13,7 @@ from qtpy.QtWidgets import QStackedWidget, QTabBar
 from napari_spi.errors import SpiError
 from napari_spi.hardware.frames import TEST_PATTERNS, alignment_frame
 from napari_spi.hardware.rig import Rig
-from napari_spi.hardware.settings import RigSettings
-from napari_spi.plugin.parts.panel import Panel, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph, set_text
 from napari_spi.plugin.widgets.acquire_pages import AlignPage, ExportPage, RigPage, RunPage, Session
 from napari_spi.workflows.acquire import rig_file
 from napari_spi.workflows.acquire.plan import duration_text, expected_seconds
@@ -45,13 +44,10 @@ class AcquireWidget(Panel):
         self._build()
         self._wire()
         with suppress(SpiError):  # there are none yet, or they name a device that has gone
-            self.show_settings(rig_file.load_rig(rig_file.remembered_path()))
+            self.session.show_settings(rig_file.load_rig(rig_file.remembered_path()))
         self._show_duration()
         if (run := self.run_page.existing_run()) and not run.path.exists():  # only its journal does
             self.say(f"{run.path.name} was interrupted, and its readings are safe. Press Continue.")
-
-    def show_settings(self, settings: RigSettings) -> None:
-        self.session.show_settings(settings)
 
     def _show_live(self) -> None:
         if self._timer.isActive():
@@ -63,11 +59,9 @@ class AcquireWidget(Panel):
             self.fail(self.connection.faults.pop())
 
     def _build(self) -> None:
-        self.live = LiveSignal(self)
+        self.live = self.add(LiveSignal(self))
         self.connect_button = self.button("Connect", self._toggle_connection)
-        self.add(self.live)
-        row = self.add(side_by_side(self.live.level, self.connect_button))
-        row.layout().setStretch(1, 0)
+        self.add(SideBySide(self.live.level, self.connect_button, stretch=(1, 0)))
         self.rig_page, self.align_page = RigPage(self.session), AlignPage(self.session)
         self.run_page, self.export_page = RunPage(self.session), ExportPage(self.session)
         self._pages = (self.rig_page, self.align_page, self.run_page, self.export_page)
@@ -76,6 +70,8 @@ class AcquireWidget(Panel):
             self.tabs.addTab(title)
             self.add(page)
         self._show_tab(0)
+        self.findings = self.add(self.session.findings, fixed=True)
+        self.add(self.findings.corrections)
         self.duration = self.add(paragraph(""), fixed=True)
         self.start_button = self.button("Start", self.run_page.start, "Record a new run.")
         self.resume_button = self.button(
@@ -83,7 +79,7 @@ class AcquireWidget(Panel):
         )
         paused = self.session.paused
         self.pause_button = self.button("Pause", lambda: self._pause(not paused.is_set()))
-        self.add(side_by_side(self.start_button, self.resume_button, self.pause_button), fixed=True)
+        self.add(SideBySide(self.start_button, self.resume_button, self.pause_button), fixed=True)
         self.add(self.job, fixed=True)
         self._show_busy(False)
 
@@ -187,7 +183,7 @@ class LiveSignal(QStackedWidget):
         self._history.clear()
         self._reading = None
         self.setCurrentIndex(0)
-        self._say("Not connected.", "")
+        set_text(self.level, "Not connected.")
 
     def show_latest(self, rig: Rig) -> None:
         reading, detector = rig.latest, rig.detector
@@ -203,13 +199,9 @@ class LiveSignal(QStackedWidget):
         self.setCurrentWidget(self.plot)
         if saturated := np.count_nonzero(reading >= detector.full_scale):
             where = f" in {saturated} of {len(reading)} bands" if len(reading) > 1 else ""
-            self._say(f"Saturated{where}: lower the exposure.", _WARNING_STYLE)
+            set_text(self.level, f"Saturated{where}: lower the exposure.", _WARNING_STYLE)
             self._warn_until = time.monotonic() + _WARNING_S
         elif time.monotonic() > self._warn_until:
             limit = f" of {detector.full_scale:.5g}" if np.isfinite(detector.full_scale) else ""
-            self._say(f"{'Peak' if len(reading) > 1 else 'Signal'}: {reading.max():.5g}{limit}", "")
-
-    def _say(self, text: str, style: str) -> None:
-        self.level.setText(text)
-        if style != self.level.styleSheet():
-            self.level.setStyleSheet(style)
+            word = "Peak" if len(reading) > 1 else "Signal"
+            set_text(self.level, f"{word}: {reading.max():.5g}{limit}")

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.options import typed_path
 from napari_spi.plugin import layers
 from napari_spi.plugin.layers import LayerData
-from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
+from napari_spi.plugin.parts.findings import Findings
 from napari_spi.plugin.parts.job import Job, load_units
-from napari_spi.plugin.parts.panel import Column, Panel, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
 from napari_spi.plugin.widgets.acquire_recording import Recording, RunResult
 from napari_spi.scenes.catalogue import SCENES
 from napari_spi.workflows.acquire import rig_file
@@ -44,19 +46,14 @@ class DeviceChooser(Column):
     def __init__(self, panel: Panel, role: Role) -> None:
         super().__init__()
         self._role = role
-        self._forms: dict[str, SettingsForm] = {}
         self.name = self.add(ComboBox(choices=list(devices(role))), role.title())
+        self._forms = self.add(Forms(self._make_form))
         self.name.native.currentIndexChanged.connect(panel.guard(self._show_form))
         self._show_form()
 
     @property
     def form(self) -> SettingsForm:
-        name = self.name.value
-        if name not in self._forms:
-            options = device_class(self._role, name).Options
-            self._forms[name] = self.add(SettingsForm(options, fold=f"More {self._role} options"))
-            self._forms[name].changed.connect(self.changed)
-        return self._forms[name]
+        return self._forms.choose(self.name.value)
 
     def choose(self, name: str, values: dict[str, Any]) -> None:
         """Choose a device. Options that `values` leaves out stay as they are."""
@@ -64,10 +61,14 @@ class DeviceChooser(Column):
         self.name.value = name
         self.form.set_values({key: getattr(options, key) for key in values})
 
+    def _make_form(self, name: str) -> SettingsForm:
+        options = device_class(self._role, name).Options
+        form: SettingsForm = SettingsForm(options, fold=f"More {self._role} options")
+        form.changed.connect(self.changed)
+        return form
+
     def _show_form(self) -> None:
-        for form in self._forms.values():
-            form.hide()
-        self.form.show()
+        self._forms.choose(self.name.value)
         self.changed.emit()
 
 
@@ -88,7 +89,7 @@ class Session(QObject):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
-        self.panel, self.job = panel, Job(panel)
+        self.panel, self.job, self.findings = panel, Job(panel), Findings()
         self.connection = Connection(self.job.cancelled)
         self.paused = threading.Event()
         self.references: dict[str, Any] = {}
@@ -97,7 +98,7 @@ class Session(QObject):
         self.detector = DeviceChooser(panel, "detector")
         tooltip = "What the simulated detector looks at. A cube makes it a spectrometer."
         self.source = LayerPicker(
-            panel, layers.is_picture, follow=False, none="a built-in scene", tooltip=tooltip
+            panel, layers.is_still, follow=False, none="a built-in scene", tooltip=tooltip
         )
         self.scene = ComboBox(choices=SCENES, tooltip=tooltip)
         tooltip = "Shown while the rig is idle, where the patterns will be."
@@ -139,11 +140,6 @@ class Session(QObject):
         self._job_uses_rig, self.outdated = True, False
         return lambda: connection.ready(settings, scene)
 
-    def with_rig(self, work: Callable[[Rig, Plan], Any], done: Callable[[Any], object]) -> None:
-        """Run `work` as the job, connecting first if need be."""
-        plan, ready = self.plan.settings(), self.connector()
-        self.job.start(lambda: work(ready(), plan), done)
-
     def _outdate(self) -> None:
         self.outdated = True
         self.changed.emit()
@@ -174,7 +170,7 @@ class RigPage(Column):
             "Save rig…", "rig.json", self._save, "Also for acquire --rig.", _FILE_TYPES
         )
         self.load_button = panel.button("Load rig…", self._load)
-        self.add(side_by_side(self.load_button, self.save_button))
+        self.add(SideBySide(self.load_button, self.save_button))
         session.changed.connect(self._show_scene_rows)
 
     def _show_scene_rows(self) -> None:
@@ -212,8 +208,8 @@ class AlignPage(Column):
             "Put a white target in place of the sample first.",
         )
         self.forget_button = button("Forget", self.forget_references, "Drop both references.")
-        self.add(side_by_side(self.exposure_button, self.settling_button))
-        self.add(side_by_side(self.dark_button, self.white_button, self.forget_button))
+        self.add(SideBySide(self.exposure_button, self.settling_button))
+        self.add(SideBySide(self.dark_button, self.white_button, self.forget_button))
         self.references = self.add(paragraph(""))
         session.detector.name.native.currentIndexChanged.connect(self.forget_references)
         self._list_references()
@@ -223,29 +219,30 @@ class AlignPage(Column):
         self._list_references()
 
     def _find_exposure(self) -> None:
-        self._session.with_rig(
-            lambda rig, plan: calibration.find_exposure(rig, plan.shape),
+        plan, ready = self._session.plan.settings(), self._session.connector()
+        self._session.job.start(
+            lambda: calibration.find_exposure(ready(), plan.shape),
             lambda found: self._say(f"Set the exposure to {found:g} ms."),
         )
 
     def _find_settling(self) -> None:
-        self._session.with_rig(
-            lambda rig, plan: calibration.find_settling(rig, plan.patterns()),
+        plan, ready = self._session.plan.settings(), self._session.connector()
+        self._session.job.start(
+            lambda: calibration.find_settling(ready(), plan.patterns()),
             lambda found: self._say(f"Set the settling time to {found:g} ms."),
         )
 
     def _take(self, name: str) -> None:
-        def measure(rig: Rig, plan: Plan) -> Reference:
-            if name == "dark":
-                return calibration.take_dark(rig, plan.shape)
-            return calibration.take_white(rig, plan.shape, colour=bool(plan.bayer))
+        plan, ready = self._session.plan.settings(), self._session.connector()
+        white = partial(calibration.take_white, colour=bool(plan.bayer))
+        take = calibration.take_dark if name == "dark" else white
 
         def keep(reference: Reference) -> None:
             self._session.references[name] = reference
             self._say(f"Took the {name} reference, for the runs that you start from now on.")
             self._list_references()
 
-        self._session.with_rig(measure, keep)
+        self._session.job.start(lambda: take(ready(), plan.shape), keep)
 
     def _list_references(self) -> None:
         references = sorted(self._session.references.items())
@@ -270,7 +267,7 @@ class RunPage(Column):
         self.file = self.add(QLineEdit(str(path), toolTip=tooltip), "File")
         self.choose_button = panel.button("Save as…", self._choose_file)
         self.open_button = panel.button("Open a run…", self._open_run, "To continue it.")
-        self.add(side_by_side(self.choose_button, self.open_button))
+        self.add(SideBySide(self.choose_button, self.open_button))
 
     def existing_run(self) -> RunFile | None:
         """Return the run that the File box names, if there is one."""
@@ -323,6 +320,7 @@ class RunPage(Column):
             return acquisition
 
         self.file.setText(str(recording.path))
+        session.findings.report(None)
         session.job.start(recording.follow(prepared), self._show_result, self._show_preview)
         self.started.emit()
 
@@ -332,6 +330,7 @@ class RunPage(Column):
 
     def _show_result(self, result: RunResult) -> None:
         self._recording.show_result(result)
+        self._session.findings.report(result.findings)
         if result.failure:
             raise result.failure
         self._session.panel.say(result.summary)

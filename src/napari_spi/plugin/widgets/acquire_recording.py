@@ -1,8 +1,8 @@
 """A run as the viewer sees it: a picture that forms, and then its measurement."""
 
-import threading
 import time
 from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data.pictures import Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.plugin import layers
 from napari_spi.plugin.layers import LayerData
 from napari_spi.plugin.parts.job import Cancelled, Progress
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import duration_text
-from napari_spi.workflows.acquire.preview import Preview, quick_picture
+from napari_spi.workflows.acquire.preview import quick_picture
 
 _POLL_S = 0.05
 # Between pictures. Each repaint takes time from the devices, and later patterns change less.
@@ -32,7 +32,8 @@ class RunResult:
     summary: str
     measurement: LayerData | None = None
     picture: LayerData | None = None
-    failure: Exception | None = None
+    failure: BaseException | None = None
+    findings: Measurement | Reconstruction | None = None
 
 
 class Recording:
@@ -45,34 +46,28 @@ class Recording:
 
     def follow(self, make: Callable[[], Acquisition]) -> Generator[Progress, None, RunResult]:
         """Watch a run on a thread of its own, so that it never waits for a picture."""
-        acquisition, failures = make(), list[Exception]()
-
-        def run() -> None:
+        acquisition = make()
+        with ThreadPoolExecutor(1, "acquisition") as pool:  # every wait inside has a timeout
+            outcome = pool.submit(acquisition.run)
             try:
-                acquisition.run()
-            except Exception as error:
-                failures.append(error)
-
-        thread = threading.Thread(target=run, name="acquisition")
-        thread.start()
-        try:
-            with suppress(Cancelled):
-                yield from self._watch(acquisition, thread)
-        finally:
-            if thread.is_alive():
-                acquisition.rig.stop.set()
-            thread.join()  # every wait inside it has a timeout
+                with suppress(Cancelled):
+                    yield from self._watch(acquisition, outcome)
+            finally:
+                if not outcome.done():
+                    acquisition.rig.stop.set()
         advice = "Next," if acquisition.done == acquisition.total else "Press Continue, or"
         summary = f"{acquisition.summary()} {advice} open Reconstruct."
-        result = self.result(summary, acquisition.measurement)
-        return replace(result, failure=next(iter(failures), None))
+        return replace(self.result(summary, acquisition.measurement), failure=outcome.exception())
 
     def result(self, summary: str, measurement: Measurement | None) -> RunResult:
-        result = RunResult(summary)
+        result = RunResult(summary, findings=measurement)
         if measurement is not None:
+            for finding in (*measurement.corrections, *measurement.doubts):  # shown apart
+                result.summary = result.summary.replace(f" {finding}", "")
             result.measurement = layers.layer_data(measurement, self.path.stem)
             with suppress(SpiError, MemoryError):  # Reconstruct can bin a cube that is too large
-                result.picture = self._layer_data(quick_picture(measurement))
+                result.findings = picture = quick_picture(measurement)
+                result.picture = self._layer_data(picture)
         return result
 
     def show_preview(self, picture: LayerData) -> None:
@@ -81,47 +76,42 @@ class Recording:
             self._show_picture(picture)
 
     def show_result(self, result: RunResult) -> None:
-        viewer = self._viewer
         if result.picture:
             self._show_picture(result.picture)
         elif self._picture is not None:  # the last preview is all that there will be
             self._picture.metadata[layers.KEY].metadata.pop(layers.PREVIEW, None)
         if result.measurement:
-            data, settings, _ = result.measurement
-            settings["visible"] = result.picture is None
-            self._measurement = layers.place(viewer, data, settings, self._measurement)
-            viewer.layers.selection.active = self._measurement
+            result.measurement[1]["visible"] = result.picture is None
+            self._measurement = layers.place(self._viewer, result.measurement, self._measurement)
+            self._viewer.layers.selection.active = self._measurement
 
     def forget_deleted_picture(self) -> None:
         """Let the next preview have a new layer."""
         if self._picture not in list(self._viewer.layers):
             self._picture = None
 
-    def _watch(self, run: Acquisition, thread: threading.Thread) -> Generator[Progress]:
+    def _watch(self, run: Acquisition, outcome: Future[Any]) -> Generator[Progress]:
         began, due, drawn = time.monotonic(), 0.0, 0
         pending: list[LayerData] = []  # a picture, offered until the window is ready for it
-        while thread.is_alive():
+        while not outcome.done():
             elapsed, paused = time.monotonic() - began, run.paused.is_set()
             if pending or elapsed >= due or paused:
                 # The picture is made first, so that it shares one repaint with the progress.
                 if not pending and run.preview and len(run.preview) > drawn:
-                    drawn, picture = len(run.preview), self._preview(run.preview)
-                    pending = [picture] if picture else []
+                    drawn = len(run.preview)
+                    with suppress(SpiError, MemoryError):  # which must not end the run
+                        picture = replace(run.preview.picture(), metadata={layers.PREVIEW: True})
+                        pending = [self._layer_data(picture)]
                 yield Progress(run.done / run.total, _state(run), pending.pop if pending else None)
                 due = elapsed + np.clip(elapsed / 4, *_REST_S) if drawn and not paused else 0
-            thread.join(_POLL_S)
-
-    def _preview(self, preview: Preview) -> LayerData | None:
-        with suppress(SpiError, MemoryError):  # which must not end the run
-            return self._layer_data(replace(preview.picture(), metadata={layers.PREVIEW: True}))
-        return None
+            wait([outcome], _POLL_S)
 
     def _layer_data(self, picture: Picture) -> LayerData:
         return layers.layer_data(picture, f"{self.path.stem} picture")
 
     def _show_picture(self, picture: LayerData) -> None:
         first = self._picture is None
-        self._picture = layers.place(self._viewer, *picture[:2], self._picture)
+        self._picture = layers.place(self._viewer, picture, self._picture)
         if first:
             self._viewer.reset_view()
 

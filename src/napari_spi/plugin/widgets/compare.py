@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -31,13 +31,12 @@ from napari_spi.options import Option, parse_values
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm, narrow, refill
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
-from napari_spi.plugin.parts.panel import Column, Panel, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
 from napari_spi.plugin.widgets.reconstruct import python_call, reconstruct_line
 from napari_spi.scenes.photographs import SIX_PICTURES
 from napari_spi.workflows.compare import figures
 from napari_spi.workflows.compare.advice import Advice, Outlook, advise
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
-from napari_spi.workflows.compare.figures import axis_for
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names
 from napari_spi.workflows.compare.study import (
     DEFAULT_METHODS,
@@ -88,12 +87,7 @@ _SUGGESTED = {
 }
 
 
-@dataclass
-class StudyResult:
-    total: int
-    rows: list[Row] = field(default_factory=list)
-    advice: Advice | None = None
-    pictures: Picture | None = None
+StudyResult = tuple[list[Row], Advice | None, Picture | None, str]  # the last is a summary
 
 
 class CompareWidget(Panel):
@@ -104,7 +98,6 @@ class CompareWidget(Panel):
         self.rows: list[Row] = []
         self._advice: Advice | None = None
         self._source: Any = None
-        self._grid_layer: Any = None
         self.choices, self.table, self.curves = StudyForm(self), RowTable(), ScoreCurves(self)
         self.means = QCheckBox("Means over the scenes", checked=True, visible=False)
         self.means.toggled.connect(self.guard(self._show_table))
@@ -118,7 +111,7 @@ class CompareWidget(Panel):
         self.copy_button = self.button("Copy as Python", self.copy, "Repeats the selected row.")
         figure = partial(self.save_button, types="Figures (*.pdf *.svg *.png)")
         export_pictures = partial(self.export_figure, pictures=True)
-        exports = side_by_side(
+        exports = SideBySide(
             self.save_button("CSV…", "comparison.csv", self.export_table, "Save the table."),
             figure("Curves…", "curves.pdf", self.export_figure, "Save the curves as a figure."),
             figure(
@@ -169,41 +162,39 @@ class CompareWidget(Panel):
             row.setVisible(bool(rows))
 
     def _show_result(self, result: StudyResult) -> None:
-        self._show_rows(result.rows, result.advice)
-        if result.pictures:
-            layer = layers.show(self.viewer, result.pictures, "comparison", self._grid_layer)
-            self._grid_layer, layer.interpolation2d = layer, "linear"
+        rows, advice, pictures, summary = result
+        self._show_rows(rows, advice)
+        if pictures:
+            shown = layers.layer_data(pictures, "comparison")
+            layer = layers.update_output(self.viewer, "comparison", shown)
+            layer.interpolation2d = "linear"
             layers.bring_to_front(self.viewer, layer)
             self.viewer.reset_view()
-        self.say(_summary(result))
+        self.say(summary)
 
 
 def _work(study: Study, cancel: Event) -> Generator[Progress, None, StudyResult]:
-    cases = list_cases(study)
-    result, rows = StudyResult(len(cases)), []
+    cases, rows, advice, pictures = list_cases(study), [], None, None
     with closing(run_cases(cases, cancel=cancel)) as run, suppress(Cancelled):
         for row in run:
             rows.append(row)
             text = f"{len(rows)} of {len(cases)} rows finished."
             yield Progress(len(rows) / len(cases), text, lambda: in_order(rows, cases))
         yield Progress(1, "Drawing the pictures…", lambda: in_order(rows, cases))
-    result.rows = in_order(rows, cases)
+    rows = in_order(rows, cases)
     if len(rows) == len(cases):
         with suppress(SpiError):  # cancelled after all
-            result.advice = next(iter(advise(result.rows, cancel)), None)
+            advice = next(iter(advise(rows, cancel)), None)
     if any(row.scores for row in rows):
-        result.pictures = Picture(
-            figures.render_pictures(result.rows), None, {layers.BY_PRODUCT: "Compare"}
-        )
-    return result
+        pictures = Picture(figures.render_pictures(rows), None, {layers.BY_PRODUCT: "Compare"})
+    return rows, advice, pictures, _summary(rows, advice, len(cases))
 
 
-def _summary(result: StudyResult) -> str:
-    count = len(result.rows)
-    sentences = [result.advice.sentences] if result.advice else []
-    if count < result.total:
-        sentences.append(f"Cancelled; {count} of {result.total} rows are kept.")
-    if failed := [row for row in result.rows if row.error]:
+def _summary(rows: list[Row], advice: Advice | None, total: int) -> str:
+    sentences = [advice.sentences] if advice else []
+    if (count := len(rows)) < total:
+        sentences.append(f"Cancelled; {count} of {total} rows are kept.")
+    if failed := [row for row in rows if row.error]:
         sentences.append(f"{len(failed)} of {count} rows failed, such as {failed[0].case.label}:")
         sentences.append(failed[0].error)
     return " ".join(sentences) or f"{count} rows finished."
@@ -216,10 +207,8 @@ def _python_for(case: Case, layer: Any) -> str:
         return python_call(layer, method, options)
     changed = asdict(case.settings).items() - asdict(SceneSettings()).items()
     settings = ", ".join(f"{name}={value!r}" for name, value in sorted(changed))
-    imports, scene = (
-        f"from {SceneSettings.__module__} import SceneSettings, measure",
-        repr(case.scene),
-    )
+    imports = f"from {SceneSettings.__module__} import SceneSettings, measure"
+    scene = repr(case.scene)
     if layer is not None:
         imports += "\nfrom napari_spi.plugin.layers import content_of"
         scene = f"content_of(viewer.layers[{layer.name!r}])"
@@ -363,7 +352,7 @@ class ScoreCurves(Column):
             from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
 
             self.plot = self.add(Plot(self._panel, legend_below=True), stretch=1)
-        axis = axis_for(x for points in lines.values() for x in points)
+        axis = figures.axis_for(x for points in lines.values() for x in points)
         self.plot.show_curves({name: axis.place(points) for name, points in lines.items()})
         for curve in self.plot.curves.values():
             dots = {"symbolSize": 6, "symbolBrush": curve.opts["pen"], "symbolPen": None}

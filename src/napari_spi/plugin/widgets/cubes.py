@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.controls import NO_CUBE, LayerPicker, SettingsForm
+from napari_spi.plugin.parts.controls import NO_CUBE, NO_PICTURE, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, paragraph
-from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_at, start_shapes, white_mask
+from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_at, start_drawing, white_mask
 from napari_spi.workflows.composites import CompositeSettings, composite
 from napari_spi.workflows.cubes import (
     BandChoice,
@@ -26,54 +27,44 @@ from napari_spi.workflows.cubes import (
     stack_bands,
 )
 
-Prepared = tuple[str, Callable[[], Picture]]
-
 _CLICK_PIXELS = 4  # how far the mouse may move on the screen without it being a drag
 
 
 class PictureTool(Panel):
     """A layer, a form and a button. Pressing it again updates the result, unless that is renamed.
 
-    A subclass provides `prepare`. The "description" in a result's metadata becomes the status.
+    The result is `make(cube, settings)`, and the "description" in its metadata becomes the status.
     """
 
-    def __init__(
-        self,
-        napari_viewer: Any,
-        introduction: str,
-        button: str,
-        settings: type[Settings],
-        accepts: Callable[[Any], bool] = layers.is_cube,
-    ) -> None:
-        super().__init__(napari_viewer, introduction)
-        cubes_only = accepts is layers.is_cube
-        missing = NO_CUBE if cubes_only else "There is no picture yet; reconstruct or open one."
-        picker = LayerPicker(self, accepts, missing=missing, tooltip="The layer to work on.")
-        self.source = self.add(picker, "Cube" if cubes_only else "Picture")
-        self.form = self.add(SettingsForm(settings))
-        self.job = self.add(Job(self, button, self.run), fixed=True)
+    word: ClassVar[str]  # for the result's name
+    action: ClassVar[str]
+    settings: ClassVar[type[Settings]]
+    make: ClassVar[Callable[..., Picture]]
+    accepts, source_label, missing = staticmethod(layers.is_cube), "Cube", NO_CUBE
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        picker = LayerPicker(self, self.accepts, missing=self.missing, tooltip="The layer to use.")
+        self.source = self.add(picker, self.source_label)
+        self.form = self.add(SettingsForm(self.settings))
+        self.job = self.add(Job(self, self.action, self.run), fixed=True)
         self.result: Any = None
 
-    def prepare(self, picture: Picture, settings: Any) -> Prepared:
-        """Return a word for the result's name, and the work that makes it."""
-        raise NotImplementedError
-
     def arrange(self, source: Any, result: Picture) -> None:
-        """Lay the layer `self.result` over its source."""
-        layers.overlay(self.result, source)
+        """Adjust the layer `self.result`, which lies over its source."""
 
     def run(self) -> None:
         source = self.source.required()
-        word, work = self.prepare(self.source.content(), self.form.settings())
-        self.job.start(work, lambda result: self._show(source, word, result))
+        work = partial(type(self).make, layers.on_show(self.viewer, source), self.form.settings())
+        note = layers.frame_note(self.viewer, source)
+        self.job.start(work, partial(self.show_result, source, self.word, note))
 
-    def _show(self, source: Any, word: str, result: Picture) -> None:
-        key = (source.unique_id, word)
-        earlier = self.result if self.result in layers.tagged(self.viewer, key) else None
-        self.result = layers.show(self.viewer, result, f"{source.name} {word}", earlier)
-        layers.tag(self.result, key)
+    def show_result(self, source: Any, word: str, note: str, result: Picture) -> None:
+        shown = layers.layer_data(result, f"{source.name} {word}")
+        self.result = layers.update_output(self.viewer, (source.unique_id, word), shown)
         layers.bring_to_front(self.viewer, self.result)
-        self.say(result.metadata.get("description", ""))
+        layers.overlay(self.result, source)
+        self.say(f"{result.metadata.get('description', '')} {note}".strip())
         self.arrange(source, result)
 
 
@@ -85,17 +76,23 @@ class ReflectanceSettings(Settings):
 
 
 class ReflectanceWidget(PictureTool):
+    introduction = (
+        "Divides by a white reference, which takes out the lamp and the detector. "
+        "For a colour picture, that is a white balance."
+    )
+    action, settings = "Divide by white", ReflectanceSettings
+    source_label, missing = "Picture", NO_PICTURE
+
+    @staticmethod
+    def accepts(layer: Any) -> bool:
+        undivided = getattr(layer.metadata.get(layers.KEY), "quantity", "intensity") == "intensity"
+        return undivided and layers.is_picture(layer) and not layers.is_by_product(layer)
+
     def __init__(self, napari_viewer: Any) -> None:
-        introduction = (
-            "Divides by a white reference, which takes out the lamp and the detector. "
-            "For a colour picture, that is a white balance."
-        )
-        super().__init__(
-            napari_viewer, introduction, "Divide by white", ReflectanceSettings, _is_undivided
-        )
+        super().__init__(napari_viewer)
         picker = LayerPicker(
             self,
-            lambda layer: _is_undivided(layer) or is_drawing(layer),
+            lambda layer: self.accepts(layer) or is_drawing(layer),
             follow=False,
             none="as recorded",
             tooltip="The spectrum recorded with the measurement, a picture of a white target, or "
@@ -106,66 +103,51 @@ class ReflectanceWidget(PictureTool):
         self.draw_button = self.add(self.button("Draw a white region", self.draw, tooltip))
 
     def draw(self) -> None:
-        self.white.layer = start_shapes(self.viewer, "white region")
+        self.white.layer = start_drawing(self.viewer, "white region")
         self.say("Drag a rectangle over something white.")
 
-    def prepare(self, picture: Picture, settings: ReflectanceSettings) -> Prepared:
-        convert = absorbance if settings.quantity == "absorbance" else reflectance
-        balance = picture.kind == "colour" and settings.quantity == "reflectance"
-        word, white = "balanced" if balance else settings.quantity, self.white.layer
-        if white is self.source.layer:
+    def run(self) -> None:
+        picture, source, white = self.source.content(), self.source.layer, self.white.layer
+        quantity = self.form.values()["quantity"]
+        word = "balanced" if (picture.kind, quantity) == ("colour", "reflectance") else quantity
+        if white is source:
             raise SpiError("The picture cannot be its own white reference; draw a white region.")
         if white is None and getattr(picture, "white", None) is None:
             raise SpiError(
                 "The picture has no white reference; press Draw a white region, or choose a layer."
             )
-        if not is_drawing(white):
-            reference = None if white is None else layers.content_of(white)
-            return word, lambda: convert(picture, reference)
-        mask = white_mask(white, self.source.layer)
-        return word, lambda: convert(picture, white_from_region(picture, mask))
+        mask = white_mask(white, source) if is_drawing(white) else None
+        given = self.white.content() if white is not None and mask is None else None
+        convert = absorbance if quantity == "absorbance" else reflectance
+        note = "Done. Where the white reference has no light, the result is masked (NaN)."
+        self.job.start(
+            lambda: convert(picture, given if mask is None else white_from_region(picture, mask)),
+            partial(self.show_result, source, word, note),
+        )
 
     def arrange(self, source: Any, result: Picture) -> None:
-        super().arrange(source, result)
         source.visible = False  # or it would show through masked values
-        self.say("Done. Where the white reference has no light, the result is masked (NaN).")
-
-
-def _is_undivided(layer: Any) -> bool:
-    divided = "quantity" in layer.metadata.get("provenance", {})
-    return layers.is_picture(layer) and not divided and not layers.is_by_product(layer)
 
 
 class CompositeWidget(PictureTool):
-    def __init__(self, napari_viewer: Any) -> None:
-        introduction = "Shows a cube in true colour, or three of its bands as red, green and blue."
-        super().__init__(napari_viewer, introduction, "Make composite", CompositeSettings)
-
-    def prepare(self, picture: Picture, settings: CompositeSettings) -> Prepared:
-        return "composite", lambda: composite(picture, settings)
+    introduction = "Shows a cube in true colour, or three of its bands as red, green and blue."
+    word, action, settings, make = "composite", "Make composite", CompositeSettings, composite
 
     def arrange(self, source: Any, result: Picture) -> None:
-        super().arrange(source, result)
         # Haze or a dark level washes true colour out; the contrast slider can undo this stretch.
         self.result.contrast_limits = layers.contrast_limits(result.data, clip=0.5)
 
 
 class MontageWidget(PictureTool):
-    def __init__(self, napari_viewer: Any) -> None:
-        introduction = "Lays out bands side by side, to the right of the cube."
-        super().__init__(napari_viewer, introduction, "Make montage", BandChoice)
-
-    def prepare(self, picture: Picture, settings: BandChoice) -> Prepared:
-        return "montage", lambda: montage(picture, settings)
+    introduction = "Lays out bands side by side, to the right of the cube."
+    word, action, settings, make = "montage", "Make montage", BandChoice, montage
 
     def arrange(self, source: Any, result: Picture) -> None:
         top, right = source.extent.world[0, -2], source.extent.world[1, -1]
         scale = source.scale[-2:]
-        self.result.scale = scale
         self.result.translate = (top, right + 0.1 * scale[1] * source.data.shape[-1])
         name = f"{self.result.name} captions"
-        for earlier in layers.tagged(self.viewer, name):
-            self.viewer.layers.remove(earlier)
+        layers.remove_output(self.viewer, name)
         text = {"string": result.metadata["captions"], "anchor": "upper_left", "size": 8}
         captions = self.viewer.add_points(
             np.array(result.metadata["corners"]) - 0.5,
@@ -183,18 +165,16 @@ class MontageWidget(PictureTool):
 
 
 class SimilarityWidget(PictureTool):
+    introduction = "Click a pixel of the picture. Those with a similar spectrum light up."
+    word, action, settings, make = "similarity", "Map similarity", PixelChoice, similarity_map
+
     def __init__(self, napari_viewer: Any) -> None:
-        introduction = "Click a pixel of the picture. Those with a similar spectrum light up."
-        super().__init__(napari_viewer, introduction, "Map similarity", PixelChoice)
+        super().__init__(napari_viewer)
         callbacks, on_mouse = self.viewer.mouse_drag_callbacks, self._on_mouse
         callbacks.append(on_mouse)
         self.closed.connect(lambda: on_mouse in callbacks and callbacks.remove(on_mouse))
 
-    def prepare(self, picture: Picture, settings: PixelChoice) -> Prepared:
-        return "similarity", lambda: similarity_map(picture, settings)
-
     def arrange(self, source: Any, result: Picture) -> None:
-        super().arrange(source, result)
         self.result.colormap = "gray_r"
         # Dark pixels point anywhere, and would take up the whole scale.
         self.result.contrast_limits = (0, layers.contrast_limits(result.data, clip=3)[1] or 1)
@@ -218,12 +198,13 @@ class SimilarityWidget(PictureTool):
 
 
 class BandsWidget(Panel):
+    introduction = (
+        "Select grey layers in the layer list to stack them. "
+        "A name such as “950 nm” gives a layer's wavelength."
+    )
+
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(
-            napari_viewer,
-            "Select grey layers in the layer list to stack them. "
-            "A name such as “950 nm” gives a layer's wavelength.",
-        )
+        super().__init__(napari_viewer)
         self.stack_button = self.add(self.button("Stack the selected layers", self.stack))
         self.add(paragraph("\nOr make a layer of each band of a cube."))
         picker = LayerPicker(self, layers.is_cube, missing=NO_CUBE, tooltip="The cube to split.")
@@ -243,12 +224,14 @@ class BandsWidget(Panel):
         self.say(f"Stacked {len(pictures)} bands, {order}.")
 
     def split(self) -> None:
-        cube, name = self.source.content(), self.source.layer.name
+        source = self.source.required()
+        cube, name = layers.on_show(self.viewer, source), source.name
         bands = split_bands(cube, self.form.settings())
         self._waiting.extend((band, f"{name} {band.metadata['caption']}") for band in bands)
         self.split_button.setEnabled(False)
         self._timer.start()
-        self.say(f"Took {len(bands)} of {len(cube.data)} bands.")
+        taken = f"{len(bands)} of {len(cube.data)} {'bands' if cube.times is None else 'frames'}"
+        self.say(f"Took {taken}. {layers.frame_note(self.viewer, source)}".strip())
 
     def _add_next(self) -> None:
         if self._waiting:

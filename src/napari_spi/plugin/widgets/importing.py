@@ -10,11 +10,10 @@ import numpy as np
 from napari.layers import Image
 from qtpy.QtCore import QSignalBlocker, QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QToolButton, QWidget
+from qtpy.QtWidgets import QFileDialog, QToolButton, QWidget
 
 from napari_spi.calibration.traces.period import NoClock
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
@@ -23,8 +22,9 @@ from napari_spi.options import describe
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.findings import WARNING_STYLE, Findings
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Panel, labelled, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
 from napari_spi.plugin.regions import is_drawing, white_mask
 from napari_spi.plugin.widgets.importing_state import THUMBNAILS, ImportState
 from napari_spi.workflows.importing import ImportSettings
@@ -34,7 +34,6 @@ from napari_spi.workflows.importing.references import gains_from_region
 NextStep = Literal["import", "reconstruct"] | None  # what to do after the next update
 
 _PAUSE_MS = 40  # after an edit, so that a burst of them is worked out once
-_MOST_NOTES = 8
 _NO_CAPTURE = "Drop a capture file on napari, or press Open."
 IMPORTED = "imported"  # set in the metadata of a layer that needs no further import
 _PREVIEW_TAG = "import preview"
@@ -59,32 +58,33 @@ class ImportWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._state: ImportState | None = None
-        self._layers = ImportLayers(self.viewer)
+        self._result: Any = None  # the layer of the present capture's measurement, once imported
         self._stale = False  # whether there was an edit after the latest update began
         self._next_step: NextStep = None
         self._layouts: list[dict[str, Any]] = []  # the settings behind each thumbnail
         self.source = LayerPicker(
             self, self._is_capture, missing=_NO_CAPTURE, tooltip="A trace or a table of readings."
         )
-        row = self.add(side_by_side(self.source, self.button("Open…", self._ask_for_capture)))
-        row.layout().setStretch(0, 3)
-        self._plot_row = self.add(side_by_side())
+        self.add(
+            SideBySide(self.source, self.button("Open…", self._ask_for_capture), stretch=(3, 1))
+        )
+        self._plot_row = self.add(SideBySide())
         self.gallery = self.add(Gallery())
         self.verdict = self.add(paragraph(""))
-        self.form = self.add(ImportForm())
-        self.notes = self.form.notes
+        self.findings = self.add(Findings(), fixed=True)
         self.region = LayerPicker(self, is_drawing, missing="Draw a shape on a white area first.")
         self.balance_button = self.button(
             "Balance", self._balance, "Make the region drawn in this layer white."
         )
-        self.form.add_region_row(side_by_side(self.region, self.balance_button))
+        region = SideBySide(self.region, self.balance_button)
+        self.form = self.add(ImportForm(self.findings.corrections, region))
         self.job = self.add(Job(self), fixed=True)
         self.side_job = self.add(Job(self), fixed=True)  # opening a file, or balancing the white
         self.reconstruct_button = self.button(
             "Reconstruct", lambda: self.run("reconstruct"), "Import, and make the final picture."
         )
         self.import_button = self.button("Import only", self.run, "Add the measurement as a layer.")
-        self.add(side_by_side(self.reconstruct_button, self.import_button), fixed=True)
+        self.add(SideBySide(self.reconstruct_button, self.import_button), fixed=True)
 
         self._timer = self.timer(_PAUSE_MS, self._update)
         self.source.changed.connect(self.guard(self._reset))
@@ -131,22 +131,22 @@ class ImportWidget(Panel):
         self.source.layer = layers.show(self.viewer, content, name)
 
     def _reset(self) -> None:
-        layer, self._layers.result, self._next_step = self.source.layer, None, None
-        self._state = None if layer is None else ImportState(layers.content_of(layer), layer.name)
+        layer, self._result, self._next_step = self.source.layer, None, None
+        self._state = None if layer is None else ImportState(layers.content_of(layer))
         self.form.reset(None if self._state is None else self._state.content)
         self.gallery.show_pictures([], None)
         self.reconstruct_button.setEnabled(layer is not None)
         self.import_button.setEnabled(layer is not None)
-        self.verdict.setText("" if layer else _NO_CAPTURE)
+        set_text(self.verdict, "" if layer else _NO_CAPTURE)
+        self.findings.report(None)
         self._plot_row.setVisible(False)
         self.say("")
-        if layer is not None:
-            self._edited(set())
+        self._edited(set())
 
     def _edited(self, names: set[str]) -> None:
         if self._state:
-            self._state.fixed |= names
-            self._state.fixed -= self.form.emptied(names)
+            emptied = {name for name in names if self.form.fields[name].value in (None, "")}
+            self._state.fixed = (self._state.fixed | names) - emptied
             self._stale = True
             self._timer.start()
 
@@ -166,10 +166,10 @@ class ImportWidget(Panel):
         if isinstance(state.content, Measurement):  # a run in progress keeps replacing it
             state.content = self.source.content()
         settings, self._stale = self.form.settings(), False
-        steps = state.update(settings, frozenset(state.fixed), importing=bool(next_step))
-        self.job.start(steps, lambda made: self._updated(state, made, next_step))
+        steps = state.update(settings, frozenset(state.fixed))
+        self.job.start(steps, lambda _: self._updated(state, next_step))
 
-    def _updated(self, state: ImportState, made: list[Measurement], next_step: NextStep) -> None:
+    def _updated(self, state: ImportState, next_step: NextStep) -> None:
         if state is not self._state:
             return
         self.form.fill({n: value for n, value in state.filled.items() if n not in state.fixed})
@@ -180,17 +180,17 @@ class ImportWidget(Panel):
         self.plot.show_capture(state.content, state.capture)
         self._plot_row.setVisible(True)
         self._show_pictures(state)
-        if next_step != "reconstruct":
+        self.findings.report(state.measurement)
+        if next_step == "reconstruct" and state.measurement:
+            layers.remove_output(self.viewer, _PREVIEW_TAG)
+        elif not self.visibleRegion().isEmpty():  # or the user's mind is on another tab
             self._show_preview(state)
-        notes = state.measurement.corrections if state.measurement else ()
-        more = [f"… and {len(notes) - _MOST_NOTES} more."] * (len(notes) > _MOST_NOTES)
-        self.notes.setText("\n".join([*notes[:_MOST_NOTES], *more]))
         if state.problem:
             if isinstance(state.problem, NoClock):  # what the trace needs lies under the fold
                 self.form.fold.toggle.setChecked(True)
             raise state.problem
-        if made:
-            self._import(state.name, made, next_step)
+        if next_step and state.measurement:
+            self._import(state.measurement, next_step)
 
     def _show_pictures(self, state: ImportState) -> None:
         """Show the guesses; the picture of the present settings takes one's place."""
@@ -205,30 +205,40 @@ class ImportWidget(Panel):
             self._layouts = self._layouts if any(same) else self._layouts[:current]
         self.gallery.show_pictures(pictures, None if state.picture is None else current)
         sure = "The likeliest layout is first. If it looks right, press Reconstruct." * bool(same)
-        self.verdict.setText(" ".join(state.doubts) or sure)
+        set_text(self.verdict, " ".join(state.doubts) or sure, WARNING_STYLE * bool(state.doubts))
 
     def _show_preview(self, state: ImportState) -> None:
-        if self.visibleRegion().isEmpty():  # another tab is in front, and the user's mind on that
+        """Show a thumbnail at the picture's full size, in place of the raw capture."""
+        if not (state.capture and state.measurement and state.preview):
+            layers.remove_output(self.viewer, _PREVIEW_TAG)
             return
-        if state.capture and state.measurement and state.picture is not None:
-            shape = state.measurement.patterns.shape
-            self._layers.show_preview(state.picture, shape, self.source.layer)
-        else:
-            self._layers.remove_preview()
+        source, size = self.source.layer, layers.footprint(state.measurement)
+        name, source.visible = f"{source.name} preview", False
+        data, settings, _ = shown = layers.layer_data(state.preview, name)
+        settings |= layers.stretch(data.shape, size)
+        layer = layers.update_output(self.viewer, _PREVIEW_TAG, shown)
+        layer.name = name
+        layers.tag(layer, _PREVIEW_TAG)
+        layers.bring_to_front(self.viewer, layer)
+        # The view takes in hidden layers too.
+        source.scale, source.translate = layers.stretch(source.data.shape, size[-2:]).values()
+        self.viewer.reset_view()
 
-    def _import(self, name: str, made: list[Measurement], next_step: NextStep) -> None:
-        if next_step == "reconstruct":
-            self._layers.remove_preview()
-        self._layers.show_measurements(name, made)
-        patterns = made[0].patterns
-        self.say(f"Imported {len(patterns)} patterns ({100 * patterns.rate:.3g} %).")
+    def _import(self, measurement: Measurement, next_step: NextStep) -> None:
+        shown = layers.layer_data(measurement, f"{self.source.layer.name} measurement")
+        shown[1]["metadata"][IMPORTED] = True
+        self._result = layers.place(self.viewer, shown, self._result)
+        for preview in layers.tagged(self.viewer, _PREVIEW_TAG):
+            layers.bring_to_front(self.viewer, preview)
+        self.viewer.layers.selection.active = self._result
+        self.say(f"Imported {len(measurement)} patterns ({100 * measurement.patterns.rate:.3g} %).")
         if next_step == "reconstruct":
             QTimer.singleShot(0, self.guard(self._hand_over))  # the window may draw in between
 
     def _hand_over(self) -> None:
-        if self.viewer_open and self._layers.result in self.viewer.layers:
+        if self.viewer_open and self._result in self.viewer.layers:
             widget = open_widget(self.viewer, "Reconstruct")
-            widget.source.layer = self._layers.result
+            widget.source.layer = self._result
             widget.job.button.click()
 
     def _balance(self) -> None:
@@ -241,7 +251,7 @@ class ImportWidget(Panel):
     def _balanced(self, gains: np.ndarray) -> None:
         self.form.fill({"colour_gains": ":".join(f"{gain:.4g}" for gain in gains), "white": None})
         self._edited(set())
-        self._next_step = None if self._layers.result is None else "import"
+        self._next_step = None if self._result is None else "import"
 
 
 def _caption(values: dict[str, Any]) -> str:
@@ -259,75 +269,19 @@ def _flipped(picture: np.ndarray, settings: ImportSettings) -> np.ndarray:
     return picture[:: 1 - 2 * settings.flip_vertical, :: 1 - 2 * settings.flip_horizontal]
 
 
-class ImportLayers:
-    """Updates its layers in place, unless the user has deleted them or renamed the preview.
-
-    Attributes
-    ----------
-    result
-        The layer of the present capture's latest measurement, if it has been imported.
-    """
-
-    def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
-        self.result: Image | None = None
-        self._one_of_several = False  # runs, whose layers no later import replaces
-
-    @property
-    def _preview(self) -> Image | None:
-        return next(iter(layers.tagged(self._viewer, _PREVIEW_TAG)), None)
-
-    def show_preview(self, picture: np.ndarray, shape: tuple[int, int], source: Image) -> None:
-        """Show a thumbnail at the picture's full `shape`, in place of its raw `source`."""
-        data, settings, _ = layers.layer_data(Picture(picture), f"{source.name} preview")
-        if self._preview is not None and self._preview.rgb != settings["rgb"]:
-            self.remove_preview()
-        settings |= layers.stretch(picture.shape[:2], shape)
-        layer = layers.place(self._viewer, data, settings, self._preview)
-        layer.name, source.visible = settings["name"], False
-        layers.tag(layer, _PREVIEW_TAG)
-        layers.bring_to_front(self._viewer, layer)
-        # The view takes in hidden layers too.
-        source.scale, source.translate = layers.stretch(source.data.shape, shape).values()
-        self._viewer.reset_view()
-
-    def remove_preview(self) -> None:
-        if self._preview is not None:
-            self._viewer.layers.remove(self._preview)
-
-    def show_measurements(self, name: str, made: list[Measurement]) -> None:
-        for number, measurement in enumerate(made, 1):
-            title = f"{name} measurement" if len(made) == 1 else f"{name} run {number}"
-            data, settings, _ = layers.layer_data(measurement, title)
-            settings["metadata"][IMPORTED] = True
-            earlier = self.result if len(made) == 1 and not self._one_of_several else None
-            self.result = layers.place(self._viewer, data, settings, earlier)
-        self._one_of_several = len(made) > 1
-        if self._preview is not None:
-            layers.bring_to_front(self._viewer, self._preview)
-        self._viewer.layers.selection.active = self.result
-
-
 class ImportForm(SettingsForm[ImportSettings]):
-    """Emits `edited` with the names of the rows that the user, and not `fill`, has changed.
-
-    Attributes
-    ----------
-    notes
-        A label above the fold, for the corrections.
-    """
+    """Emits `edited` with the names of the rows that the user, and not `fill`, has changed."""
 
     edited = Signal(object)
 
-    def __init__(self) -> None:
+    def __init__(self, corrections: QWidget, white_region: QWidget) -> None:
         super().__init__(ImportSettings)
         self._decoded = False
-        self._region_row = QWidget()
-        self.notes = paragraph("")
+        self._region_row = self.fold.content.add(labelled("White region", white_region))
         for name, text in _FLIPS.items():
             self.show_row(name, False)
             self.fields[name].text = text
-        for row in (side_by_side(*map(self.fields.get, _FLIPS)), self.notes):
+        for row in (SideBySide(*map(self.fields.get, _FLIPS)), corrections):
             self.rows.insertWidget(self.rows.indexOf(self.fold), row)
         for index, name in enumerate(_FIRST):
             self.fold.content.rows.insertWidget(index, self._rows[name])
@@ -338,23 +292,18 @@ class ImportForm(SettingsForm[ImportSettings]):
         self._known = self._typed()
         self.changed.connect(self._compare)
 
-    def add_region_row(self, controls: QWidget) -> None:
-        self._region_row = self.fold.content.add(labelled("White region", controls))
-
     def reset(self, content: Content | None) -> None:
         """Go back to the defaults for a new capture."""
         self._decoded = isinstance(content, Measurement)
         self.fill(_DEFAULTS)
-        self.notes.setText("")
         self.setEnabled(content is not None)
         names = content.channels if isinstance(content, Trace) else ()
         if isinstance(content, Readings) and content.wavelengths is None:
             names = column_names(content)
         for name in (*_LAYOUT, *CAPTURE_SETTINGS):
             self.show_row(name, not self._decoded and (name not in _CHANNELS or len(names) > 1))
-        listed = ", ".join(names[:8])
         for name in _CHANNELS:
-            self.fields[name].native.setPlaceholderText(f"one of {listed}")
+            self.fields[name].native.setPlaceholderText(f"one of {', '.join(names[:8])}")
 
     def fill(self, values: Mapping[str, Any]) -> None:
         """Set some rows without counting that as an edit."""
@@ -362,10 +311,6 @@ class ImportForm(SettingsForm[ImportSettings]):
             self.set_values(values)
         self._known |= {name: self.fields[name].value for name in values}
         self._adapt()
-
-    def emptied(self, names: set[str]) -> set[str]:
-        """Return those of `names` whose rows are unset."""
-        return {name for name in names if self.fields[name].value in (None, "")}
 
     def _typed(self) -> dict[str, Any]:
         return {name: field.value for name, field in self.fields.items()}
@@ -398,23 +343,21 @@ class ImportForm(SettingsForm[ImportSettings]):
             self._compare()
 
 
-class Gallery(QWidget):
+class Gallery(SideBySide):
     """Emits `chosen` with the index of the thumbnail that was clicked."""
 
     chosen = Signal(int)
 
     def __init__(self) -> None:
-        super().__init__(styleSheet=_STYLE)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.setSpacing(2)
         self.buttons = [QToolButton(checkable=True, visible=False) for _ in range(THUMBNAILS)]
+        super().__init__(*self.buttons)
+        self.setStyleSheet(_STYLE)
+        self.layout().setSpacing(2)
         for index, button in enumerate(self.buttons):
             button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
             button.setIconSize(QSize(_SIDE, _SIDE))
             button.setFixedWidth(_SIDE + 10)
             button.clicked.connect(lambda _=False, index=index: self._clicked(index))
-            row.addWidget(button)
 
     def show_pictures(
         self, pictures: Sequence[tuple[str, np.ndarray]], current: int | None

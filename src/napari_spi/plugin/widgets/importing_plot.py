@@ -16,20 +16,14 @@ _FIRST_EXPOSURES = 24  # on show at first, so that single cuts can be seen
 
 
 class CapturePlot(Plot):
-    """Draws only what is in view, so that ten million samples pan and zoom freely.
-
-    Attributes
-    ----------
-    signal, cuts, levels
-        The curves of the samples, of the edges between exposures, and of each exposure's reading.
-    """
+    """Draws only what is in view, so that ten million samples pan and zoom freely."""
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel, height=135)
         self.setToolTip("Drag to pan, scroll to zoom, and double-click to see it all.")
-        self.cuts = self.plot(pen="#88888890")
+        self.cuts = self.plot(pen="#88888890")  # between exposures
         self.signal = self.plot(pen=COLOURS[0])
-        self.levels = self.plot(pen=COLOURS[1])
+        self.levels = self.plot(pen=COLOURS[1])  # each exposure's reading
         self._x = self._y = self._edges = self._readings = np.zeros(0)
         self._shown: object = None
         self.hideButtons()
@@ -41,7 +35,7 @@ class CapturePlot(Plot):
     def show_capture(self, content: Content, capture: Capture | None) -> None:
         """Show `content`, or what has been made of it. The view stays unless that has changed."""
         if isinstance(content, Measurement):
-            content = content.readings or Readings(content.signals)
+            content = content.readings or Readings(content.signals.reshape(-1, content.bands))
         if self._shown is (capture or content):
             return
         self._shown, self._edges = capture or content, np.zeros(0)

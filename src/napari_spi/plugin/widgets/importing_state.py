@@ -1,15 +1,16 @@
 """What the Import widget knows about one capture. It runs in a worker and never touches Qt."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
+from napari_spi.plugin.layers import has_bands
 from napari_spi.workflows.importing import ImportSettings, import_capture
 from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, Capture, to_capture
 from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
@@ -31,8 +32,8 @@ class ImportState:
         Why there is no `measurement`, if there is none.
     """
 
-    def __init__(self, content: Content, name: str) -> None:
-        self.content, self.name = content, name
+    def __init__(self, content: Content) -> None:
+        self.content = content
         self.fixed: set[str] = set()
         self.filled: dict[str, Any] = {}
         self.capture: Capture | None = None
@@ -40,34 +41,14 @@ class ImportState:
         self.doubts: tuple[str, ...] = ()
         self.measurement: Measurement | None = None
         self.picture: np.ndarray | None = None
+        self.preview: Picture | None = None
         self.problem: SpiError | None = None
         self.settings = ImportSettings()
         self._cut_with: list[Any] = []
         self._guessed_with: list[Any] = []
 
-    def update(
-        self, settings: ImportSettings, fixed: frozenset[str], importing: bool
-    ) -> Generator[None, None, list[Measurement]]:
-        """Bring everything up to date; if `importing`, return a measurement for each layer."""
-        separate = settings.time_series and not settings.only_run and not self._is_grey(settings)
-        yield from self._recompute(replace(settings, only_run=1) if separate else settings, fixed)
-        if not (importing and self.measurement):
-            return []
-        made = [self.measurement]
-        for number in range(2, self.settings.runs + 1) if separate else ():
-            one_run = replace(self.settings, only_run=number)
-            made.append(import_capture(self.capture or self.content, one_run))
-            yield
-        return made
-
-    def _is_grey(self, settings: ImportSettings) -> bool:
-        """Whether several runs can share a layer, as spectra and colour pictures cannot."""
-        raw = self.content.readings if isinstance(self.content, Measurement) else self.content
-        spectra = isinstance(raw, Readings) and raw.wavelengths is not None and raw.data[0].size > 1
-        return not settings.bayer and not (spectra and not settings.channel)
-
-    def _recompute(self, settings: ImportSettings, fixed: frozenset[str]) -> Iterator[None]:
-        self.measurement = self.picture = self.problem = None
+    def update(self, settings: ImportSettings, fixed: frozenset[str]) -> Generator[None]:
+        self.measurement = self.picture = self.preview = self.problem = None
         self.settings = settings
         try:
             if not isinstance(self.content, Measurement):
@@ -78,6 +59,7 @@ class ImportState:
             self.measurement = import_capture(self.capture or self.content, self.settings)
             yield
             self.picture = thumbnail(self.measurement)
+            self.preview = _frames(self.measurement) or Picture(self.picture)
         except SpiError as error:
             self.problem = error
 
@@ -103,6 +85,14 @@ class ImportState:
                 except SpiError as error:
                     self.suggestions, self.doubts = [], (str(error),)
                 self.filled = dict(self.suggestions[0].values) if self.suggestions else {}
-        self.settings = replace(
-            settings, **{n: v for n, v in self.filled.items() if n not in fixed}
-        )
+        guessed = {name: value for name, value in self.filled.items() if name not in fixed}
+        self.settings = replace(settings, **guessed)
+
+
+def _frames(series: Measurement) -> Picture | None:
+    """Return a thumbnail of each frame; the sum of any bands is the only band."""
+    if series.times is None:
+        return None
+    frames = np.stack([thumbnail(series.frame(index)) for index in range(series.frames)])
+    kind, data = (Cube, frames[:, None]) if has_bands(series) else (Picture, frames)
+    return kind(data, times=series.times, time_unit=series.time_unit)

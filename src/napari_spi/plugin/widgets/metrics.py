@@ -17,11 +17,12 @@ from napari_spi.metrics.regions import contrast_to_noise, line_profile, modulati
 from napari_spi.metrics.signals import SignalFit, signal_fit
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.controls import NO_PICTURE, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Panel, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph
 from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_map, regions
 from napari_spi.workflows.compare.withheld import try_withheld
+from napari_spi.workflows.spectra import stack_axis
 
 _SETTLE_MS = 60
 
@@ -43,13 +44,11 @@ class Report:
 
 
 def band_curve(picture: Picture, values: Callable[[], np.ndarray]) -> Curve | None:
-    """Return one value per band against wavelength, if `picture` is a cube."""
-    if picture.kind != "cube":
+    """Return one value per band of a cube, or per frame of a grey time series."""
+    if picture.data.ndim == 2 or picture.kind == "colour":
         return None
-    if picture.wavelengths is None:
-        return Curve("band", np.arange(len(picture.data)), values())
-    order = np.argsort(picture.wavelengths)
-    return Curve("wavelength (nm)", picture.wavelengths[order], values()[order])
+    axis = stack_axis(picture)
+    return Curve(axis.title, *axis.ascending(values()))
 
 
 class MetricWidget(Panel):
@@ -57,34 +56,40 @@ class MetricWidget(Panel):
 
     slow_imports = ("pyqtgraph",)
     title: ClassVar[str]
-    introduction: ClassVar[str]
     caption: ClassVar[str]  # a format for the value
     curve_title: ClassVar[str] = ""
     accepts = staticmethod(layers.is_picture)
-    missing: ClassVar[str] = "There is no picture; reconstruct or open one first."
+    missing = NO_PICTURE
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(napari_viewer, self.introduction)
+        super().__init__(napari_viewer)
         self.report: Report | None = None
         self._outdated = False
-        self._made: dict[str, Any] = {}
+        self._frame = ""  # which one the result is of
         self.source = self.add(LayerPicker(self, self._offers, missing=self.missing), "Picture")
-        self.other = self.add_inputs()
+        self.other: LayerPicker
+        self.add_inputs()
         self.headline = self.add(paragraph(""))
         self.headline.setStyleSheet("font-size: 14pt; font-weight: bold;")
         self.details = self.add(paragraph(""))
         self.plot: Any = None
         self.job = Job(self, "Measure", self.run)
         self.export_button = self.save_button("Export CSV…", "metric.csv", self.export)
-        self.add(side_by_side(self.job, self.export_button), fixed=True)
-        for picker in (self.source, self.other):
-            picker.changed.connect(self.guard(self.inputs_changed))
+        self.add(SideBySide(self.job, self.export_button), fixed=True)
+        for control in (self.source, self.other, *self.findChildren(SettingsForm)):
+            control.changed.connect(self.guard(self.inputs_changed))
+        self.source.changed.connect(self.guard(self.suggest))
+        self.listen(self.viewer.dims.events.point, self.inputs_changed, when=self._leaves_frame)
         self.listen(self.viewer.layers.events, self.inputs_changed, when=self._edits_an_input)
-        self.clear()
+        self.suggest()
+        self.inputs_changed()
 
-    def add_inputs(self) -> LayerPicker:
-        """Add the controls below the picture, and return the second layer's picker."""
+    def add_inputs(self) -> None:
+        """Add the controls below the picture, among them the second layer's picker, `other`."""
         raise NotImplementedError
+
+    def suggest(self) -> None:
+        """Choose a second layer that suits the picture."""
 
     def prepare(self, picture: Picture) -> Callable[[], Report]:
         """Read the controls, and return the work to do in the background."""
@@ -92,16 +97,13 @@ class MetricWidget(Panel):
 
     def run(self) -> None:
         if self.viewer_open and not self.job.running:
-            self._outdated = False
-            self.job.start(self.prepare(self.source.content()), done=self._show)
+            source = self.source.required()
+            self._outdated, self._frame = False, layers.frame_note(self.viewer, source)
+            self.job.start(self.prepare(layers.on_show(self.viewer, source)), done=self._show)
 
     def inputs_changed(self) -> None:
         """Remove a result, finished or not, that no longer belongs to the controls."""
-        self._outdated = True
-        self.clear()
-
-    def clear(self) -> None:
-        self.report = None
+        self._outdated, self.report = True, None
         self.headline.clear()
         self.details.clear()
         if self.plot is not None:
@@ -115,19 +117,30 @@ class MetricWidget(Panel):
         header = ["picture", "against", self.title, "notes"]
         rows = [[*names, self.report.value, self.report.details]]
         if curve:
-            header += [curve.x_title, self.curve_title or f"{self.title} of the band"]
+            header += [
+                curve.x_title,
+                self._y_title(self.curve_title or f"{self.title} of the band"),
+            ]
             rows += ([*names, None, None, x, y] for x, y in zip(curve.x, curve.y, strict=True))
         write_csv(path, header, (row + [None] * (len(header) - len(row)) for row in rows))
         self.say(f"Saved {path}.")
 
     def show_picture(self, name: str, picture: Picture) -> Any:
         """Lay `picture` over the scored one, in the layer that held it before."""
-        layer = self._made[name] = layers.show(self.viewer, picture, name, self._made.get(name))
+        layer = layers.update_output(self.viewer, name, layers.layer_data(picture, name))
         layers.overlay(layer, self.source.layer)
         return layer
 
     def _offers(self, layer: Any) -> bool:
         return self.accepts(layer) and not layers.is_by_product(layer)
+
+    def _y_title(self, title: str) -> str:
+        over_time = layers.is_series(self.source.layer) and not self._frame
+        return title.replace("band", "frame") if over_time else title
+
+    def _leaves_frame(self, _: object) -> bool:
+        source = self.source.layer
+        return bool(source) and layers.frame_note(self.viewer, source) != self._frame
 
     def _edits_an_input(self, event: Any) -> bool:
         inputs = (self.source.layer, self.other.layer)
@@ -138,11 +151,8 @@ class MetricWidget(Panel):
             self.say("The inputs changed meanwhile; measure again.")
             return
         for name, picture in report.pictures.items():
-            marked = type(picture)(
-                picture.data, picture.wavelengths, {layers.BY_PRODUCT: self.title}
-            )
-            self.show_picture(name, marked)
-        self.report = report
+            self.show_picture(name, replace(picture, metadata={layers.BY_PRODUCT: self.title}))
+        self.report = report = replace(report, details=f"{report.details} {self._frame}".strip())
         self.headline.setText("" if np.isnan(report.value) else self.caption.format(report.value))
         self.details.setText(report.details)
         self.export_button.setEnabled(True)
@@ -153,10 +163,12 @@ class MetricWidget(Panel):
         if self.plot is None:
             from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
 
-            self.plot = self.add(Plot(self, y=self.curve_title or self.title), stretch=1)
+            self.plot = self.add(Plot(self), stretch=1)
             self.plot.legend.hide()
         self.plot.show_curves({self.title: (curve.x, curve.y)})
-        self.plot.setLabel("bottom", curve.x_title)
+        self.plot.setLabels(
+            bottom=curve.x_title, left=self._y_title(self.curve_title or self.title)
+        )
         self.plot.show()
 
 
@@ -180,36 +192,40 @@ class ReferenceWidget(MetricWidget):
     function: ClassVar[Callable[..., float]]  # `metric` would hide QWidget's
     needs_range: ClassVar[bool] = False
 
-    def add_inputs(self) -> LayerPicker:
+    def add_inputs(self) -> None:
         picker = LayerPicker(self, self._offers, follow=False, tooltip="The ground truth.")
         self.other = self.add(picker, "Reference")
         without = () if self.needs_range else ("data_range",)
         self.form = self.add(SettingsForm(ReferenceSettings, without=without))
-        self.form.changed.connect(self.guard(self.inputs_changed))
-        self.source.changed.connect(self.guard(self._suggest_reference))
-        self._suggest_reference()
-        return picker
 
     def prepare(self, picture: Picture) -> Callable[[], Report]:
-        reference, settings = self.other.content(), self.form.settings()
+        reference, settings = (
+            layers.on_show(self.viewer, self.other.required()),
+            self.form.settings(),
+        )
         name = self.source.layer.name
         if self.other.layer is self.source.layer:
             raise SpiError("The reference is the picture itself; choose another layer.")
+        if layers.is_series(self.source.layer) and layers.is_series(self.other.layer):
+            metrics.matched(self.source.content(), self.other.content())
         metrics.matched(picture, reference)
+        for series, cube in ((picture, reference), (reference, picture)):
+            if series.times is not None and cube.kind == "cube" and cube.wavelengths is not None:
+                raise SpiError("The frames of a time series cannot be scored against bands.")
 
         def work() -> Report:
             scored, notes, fitted = picture, [], {}
             if settings.fit_units:
                 scale, offset = metrics.fit_units(picture, reference)
-                scored = _like(picture, np.float32(scale) * picture.data + np.float32(offset))
+                scored = layers.like(picture, np.float32(scale) * picture.data + np.float32(offset))
                 notes.append(f"Fitted first: {scale:.4g} × picture {offset:+.4g}.")
                 fitted = {f"{name} fitted": scored}
             elif not 0.2 < metrics.natural_range(picture) / metrics.natural_range(reference) < 5:
                 notes.append("The two seem to be in different units; consider Fit units.")
-            peak = {"data_range": settings.data_range or metrics.natural_range(reference)}
+            options = {}
             if self.needs_range:
-                notes.insert(0, f"Data range {peak['data_range']:g}.")
-            options = peak if self.needs_range else {}
+                options["data_range"] = settings.data_range or metrics.natural_range(reference)
+                notes.insert(0, f"Data range {options['data_range']:g}.")
             report = self.score(name, scored, reference, **options)
             return replace(report, details=" ".join(notes), pictures={**fitted, **report.pictures})
 
@@ -220,7 +236,7 @@ class ReferenceWidget(MetricWidget):
         curve = band_curve(picture, lambda: metrics.by_band(metric, picture, reference, **options))
         return Report(metric(picture, reference, **options), curve=curve)
 
-    def _suggest_reference(self) -> None:
+    def suggest(self) -> None:
         """Unless the reference suits the picture, choose one that does: a ground truth if any."""
         source = self.source.layer
         suitable = [
@@ -270,11 +286,13 @@ class SpectralAngleWidget(ReferenceWidget):
     )
 
     def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
-        angles = metrics.spectral_angle_map(picture, reference)
+        if picture.times is not None:
+            raise SpiError("A spectral angle needs bands or colours; this is a grey time series.")
+        angles = metrics.spectral_angle_map(picture, reference).astype(np.float32)
         return Report(
             metrics.mean_angle(angles),
             curve=band_curve(picture, lambda: metrics.by_band(metrics.rmse, picture, reference)),
-            pictures={f"{name} angle": Picture(angles.astype(np.float32))},
+            pictures={f"{name} angle": Picture(angles, geometry=picture.geometry)},
         )
 
 
@@ -282,9 +300,9 @@ class DifferenceWidget(RmseWidget):
     introduction = "Adds picture − reference as a layer: red is too bright, and blue too dark."
 
     def score(self, name: str, picture: Picture, reference: Picture, **options: float) -> Report:
-        # Signed values cannot be shown as RGB, so colours become three bands.
-        planes = _like(picture, metrics.difference(picture, reference)).planes
-        error = Picture(planes[0]) if picture.kind == "grey" else Cube(planes, picture.wavelengths)
+        error = layers.like(picture, metrics.difference(picture, reference))
+        if picture.kind == "colour":  # signed values cannot be shown as RGB
+            error = Cube(error.planes, geometry=picture.geometry)
         return replace(super().score(name, picture, reference), pictures={f"{name} error": error})
 
     def show_picture(self, name: str, picture: Picture) -> Any:
@@ -296,10 +314,6 @@ class DifferenceWidget(RmseWidget):
         return layer
 
 
-def _like(picture: Picture, data: np.ndarray) -> Picture:
-    return (Cube if picture.kind == "cube" else Picture)(data, picture.wavelengths)
-
-
 class SignalFitWidget(MetricWidget):
     title, caption = "Misfit (%)", "Misfit {:.3g} %"
     introduction = (
@@ -308,16 +322,20 @@ class SignalFitWidget(MetricWidget):
     )
     curve_title = "error of the band (rms)"
 
-    def add_inputs(self) -> LayerPicker:
+    def add_inputs(self) -> None:
         missing = "There is no measurement; open, import or simulate one first."
-        picker = LayerPicker(self, layers.is_measurement, missing=missing)
-        self.other = self.add(picker, "Measurement")
-        self.source.changed.connect(self.guard(self._suggest_measurement))
-        self._suggest_measurement()
-        return picker
+        self.other = LayerPicker(self, layers.is_measurement, missing=missing)
+        self.add(self.other, "Measurement")
 
     def prepare(self, picture: Picture) -> Callable[[], Report]:
-        measurement = self.other.content()
+        measurement, source = self.other.content(), self.source.layer
+        frames = len(source.data) if layers.is_series(source) else 1
+        if frames != measurement.frames:
+            raise SpiError(
+                f"The picture has {frames} frame(s), but the signals {measurement.frames}."
+            )
+        if layers.is_framed(source) and measurement.times is not None:
+            measurement = measurement.frame(layers.position(self.viewer, source)[0])
 
         def work() -> Report:
             fit = self.fit(picture, measurement)
@@ -332,7 +350,7 @@ class SignalFitWidget(MetricWidget):
     def fit(self, picture: Any, measurement: Measurement) -> SignalFit:
         return signal_fit(picture, measurement)
 
-    def _suggest_measurement(self) -> None:
+    def suggest(self) -> None:
         """Choose the measurement that the picture is named after."""
         name = self.source.layer.name if self.source.layer else ""
         measurements = filter(layers.is_measurement, self.viewer.layers)
@@ -369,15 +387,14 @@ class DrawnWidget(MetricWidget):
     shapes_needed: ClassVar[int]
     accepts_drawing = staticmethod(is_drawing)
 
-    def add_inputs(self) -> LayerPicker:
+    def add_inputs(self) -> None:
         missing = f"There is nothing drawn yet; press Draw, and mark the {self.drawing}."
         self.other = picker = LayerPicker(self, self.accepts_drawing, missing=missing)
         picker.setPlaceholderText("none yet")
         self.draw_button = self.button("Draw", self.draw, f"Add a layer for the {self.drawing}.")
-        self.add(side_by_side(picker, self.draw_button), self.drawing.capitalize())
+        self.add(SideBySide(picker, self.draw_button), self.drawing.capitalize())
         self._timer = self.timer(_SETTLE_MS, self._update)
         self.listen(self.viewer.dims.events.point, self._timer.start)
-        return picker
 
     def inputs_changed(self) -> None:
         super().inputs_changed()
@@ -388,10 +405,12 @@ class DrawnWidget(MetricWidget):
         style = {"face_color": "transparent", "edge_color": OUTLINE, "edge_width": 0.5}
         self.viewer.add_shapes(ndim=2, name=self.drawing, **style).mode = self.tool
 
-    def band(self, picture: Picture) -> int | None:
-        """Return the band on show, if `picture` is a cube."""
-        cube = picture.kind == "cube"
-        return layers.current_band(self.viewer, self.source.layer) if cube else None
+    def band(self, picture: Picture) -> tuple[int | None, str]:
+        """Return the band on show, or a grey series' frame, and a clause that names it."""
+        if not layers.is_cube(self.source.layer):
+            return None, ""
+        band = layers.position(self.viewer, self.source.layer)[-1]
+        return band, f", at {stack_axis(picture).caption(band)}"
 
     def _update(self) -> None:
         drawn = self.other.layer
@@ -414,17 +433,15 @@ class ContrastWidget(DrawnWidget):
         if len(masks) < 2:
             raise SpiError(f"Draw two regions on the picture; it has {len(masks)}.")
         (one, first), (other, second) = list(masks.items())[-2:]
-        band = self.band(picture)
+        band, where = self.band(picture)
 
         def work() -> Report:
             ratios = contrast_to_noise(picture, first, second)
             sizes = f"{one} ({first.sum()} pixels) and {other} ({second.sum()})"
             details = f"|μ₁ − μ₂| / √(σ₁² + σ₂²) of {sizes}"
-            if band is None:
-                colours = ", averaged over the colours" if len(ratios) > 1 else ""
-                return Report(float(ratios.mean()), f"{details}{colours}.")
-            curve = band_curve(picture, lambda: ratios)
-            return Report(float(ratios[band]), f"{details}, in band {band}.", curve)
+            colours = ", averaged over the colours" * (picture.kind == "colour")
+            value = float(ratios.mean() if band is None else ratios[band])
+            return Report(value, f"{details}{colours}{where}.", band_curve(picture, lambda: ratios))
 
         return work
 
@@ -442,11 +459,9 @@ class LineProfileWidget(DrawnWidget):
     def accepts_drawing(layer: Any) -> bool:
         return isinstance(layer, Shapes)
 
-    def add_inputs(self) -> LayerPicker:
-        picker = super().add_inputs()
+    def add_inputs(self) -> None:
+        super().add_inputs()
         self.form = self.add(SettingsForm(ProfileSettings))
-        self.form.changed.connect(self.guard(self.inputs_changed))
-        return picker
 
     def prepare(self, picture: Picture) -> Callable[[], Report]:
         drawn, width = self.other.required(), self.form.settings().line_width
@@ -454,14 +469,13 @@ class LineProfileWidget(DrawnWidget):
         if not lines:
             raise SpiError(f"The layer {drawn.name} holds no straight line; draw one.")
         start, end = pixel_map(drawn, self.source.layer)(lines[-1][:, -2:])
-        band = self.band(picture)
+        band, where = self.band(picture)
 
         def work() -> Report:
             image = picture.planes.mean(axis=0) if band is None else picture.data[band]
             distances, profile = line_profile(image, start, end, width)
             details = f"Along the newest line, of {np.ptp(distances):.1f} pixels"
             curve = Curve("distance (pixels)", distances, profile)
-            where = "" if band is None else f", in band {band}"
             try:
                 return Report(modulation(profile), f"{details}{where}.", curve)
             except SpiError as error:  # the profile is still worth seeing

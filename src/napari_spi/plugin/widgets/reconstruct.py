@@ -18,14 +18,16 @@ from napari_spi.methods.base import Method
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.methods.run import Run
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
+from napari_spi.plugin.parts.findings import Findings
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.losses import Curves, LossPlots, loss_curves
-from napari_spi.plugin.parts.panel import Panel, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Panel, paragraph
 
 _CUBE_OPTIONS = {"joint", "rank", "wavelength_min", "wavelength_max", "binning"}
 _COLOUR_OPTIONS = {"demosaic"}
 _HINT = "A measurement's layer shows its signals. Press Reconstruct for the picture."
+_NO_SOURCE = "Open a sample (File → Open Sample), or use Import or Simulate."
 _in_use: WeakSet[Any] = WeakSet()
 _QUICK_SECONDS = 0.5  # a run this short never waits for the window
 
@@ -50,21 +52,26 @@ class ReconstructWidget(Panel):
             self.choice = self.add(choice, "Method")
             self.choice.changed.connect(self.guard(self._adapt))
         self._about_method = self.add(paragraph(""))
-        self._form_holder = self.add(side_by_side())
-        self._forms: dict[str, SettingsForm[Any]] = {}
+        self._forms = self.add(Forms(_method_form))
+        self.findings = self.add(Findings(), fixed=True)
+        self.add(self.findings.corrections)
         self.losses = self.add(LossPlots(self), fixed=True)
         self.job = self.add(Job(self, "Reconstruct", self.run), fixed=True)
         tooltip = "Copy the Python that repeats the last result, or else these settings."
         self.copy_button = self.add(self.button("Copy as Python", self.copy, tooltip), fixed=True)
-        self._results: ResultLayers | None = None
         self._last_options: dict[tuple[Any, str], dict[str, Any]] = {}  # by source and method
-        self._band = 0
+        self._results: ResultLayers | None = None
+        self._position: list[int] = []  # of the sliders, for the worker to read
+        self._subject: Any = None  # the layer that the findings are about
         self.job.ended.connect(self.guard(self._release))
-        self.source.changed.connect(self._show_hint)
-        self.source.changed.connect(self.guard(self._adapt))
+        self.source.changed.connect(self.guard(self._show_source))
         self.listen(self.viewer.dims.events.point, self._follow_slider)
-        self._show_hint()
-        self.guard(self._adapt)()
+        events = self.viewer.layers.events
+        self.listen(events, self._show_source, lambda event: _replaces(event, self.source.layer))
+        self.listen(events, self._show_findings, lambda event: event.type in ("removed", "name"))
+        self.listen(self.viewer.layers.selection.events.active, self._follow_selection)
+        self.guard(self._show_source)()
+        self._follow_selection()
 
     @property
     def method(self) -> str:
@@ -72,12 +79,7 @@ class ReconstructWidget(Panel):
 
     @property
     def form(self) -> SettingsForm[Any]:
-        """The chosen method's form. Each keeps its values while another is on show."""
-        if self.method not in self._forms:
-            method = get_method(self.method)
-            self._forms[self.method] = SettingsForm(method.options, method.presets)
-            self._form_holder.layout().addWidget(self._forms[self.method])
-        return self._forms[self.method]
+        return self._forms.choose(self.method)
 
     def run(self) -> None:
         if self.job.running:
@@ -88,18 +90,18 @@ class ReconstructWidget(Panel):
         self.losses.hide()
 
         def show_preview(preview: tuple[Picture, Curves]) -> None:
-            picture, losses = preview
-            results.preview(picture)
+            results.preview(preview[0])
             self._follow_slider()
-            self.losses.show_curves(losses)
+            self.losses.show_curves(preview[1])
 
         def show_result(result: Reconstruction) -> None:
             results.complete(result)
             self._last_options[source.unique_id, result.method] = result.options
             self.losses.show_curves(loss_curves(result.history))
+            self._follow_selection()
             self.say(_report(result))
 
-        work = _reconstruct(layers.content_of(source), self.method, options, lambda: self._band)
+        work = _reconstruct(self.source.content(), self.method, options, lambda: self._position)
         self.job.start(work, show_result, show_preview)
 
     def copy(self) -> None:
@@ -119,23 +121,33 @@ class ReconstructWidget(Panel):
             return set()
         measurement = self.source.content()
         unused = set() if measurement.bands > 1 else _CUBE_OPTIONS
+        unused = unused - {"joint", "rank"} if measurement.frames > 1 else unused
         return unused if measurement.patterns.bayer else unused | _COLOUR_OPTIONS
 
-    def _show_hint(self) -> None:
-        """Replace the report on another measurement."""
+    def _show_source(self) -> None:
+        """Replace all that was said about another measurement."""
+        self._subject = source = self.source.layer
         if not self.job.running:
             self.losses.hide()
-            self.say("" if self.source.layer is None else _HINT)
+            self.say("" if source is None else _HINT)
+        self._about_source.setText(_describe(self.source.content()) if source else _NO_SOURCE)
+        self._show_findings()
+        self._adapt()
+
+    def _follow_selection(self) -> None:
+        active = self.viewer.layers.selection.active
+        if active is not None and layers.holds(active, Measurement, Reconstruction):
+            self._subject = active
+        self._show_findings()
+
+    def _show_findings(self) -> None:
+        layer = self._subject if self._subject in list(self.viewer.layers) else self.source.layer
+        content = layer and layer.metadata[layers.KEY]
+        if not (layer and layers.is_preview(layer.metadata)):
+            self.findings.report(content, layer and layer.name)
 
     def _adapt(self) -> None:
         """Show the chosen method's form, with the rows that apply to the chosen measurement."""
-        self._about_source.setText(
-            "Open a sample (File → Open Sample), or use Import or Simulate."
-            if self.source.layer is None
-            else _describe(self.source.content())
-        )
-        for name, form in self._forms.items():
-            form.setVisible(name == self.method)
         self._about_method.setText("")  # in case the method fails to load
         method, unused = get_method(self.method), self._unused_options()
         self._about_method.setText(f"{method.title}. {method.summary}")
@@ -144,8 +156,8 @@ class ReconstructWidget(Panel):
 
     def _follow_slider(self) -> None:
         layer = self._results and self._results.layer
-        if layer is not None and layer in self.viewer.layers and layers.is_cube(layer):
-            self._band = layers.current_band(self.viewer, layer)
+        if layer is not None and layer in self.viewer.layers:
+            self._position = layers.position(self.viewer, layer)
 
     def _release(self) -> None:
         if self._results is not None and self.viewer_open:
@@ -153,14 +165,23 @@ class ReconstructWidget(Panel):
         self._results = None
 
 
+def _method_form(name: str) -> SettingsForm[Any]:
+    method = get_method(name)
+    return SettingsForm(method.options, method.presets)
+
+
+def _replaces(event: Any, layer: Any) -> bool:
+    return event.type == "data" and layer in event.sources
+
+
 def _describe(measurement: Measurement) -> str:
     patterns = measurement.patterns
-    rows, cols = patterns.shape
-    text = f"{len(patterns)} patterns of {rows}×{cols} ({100 * patterns.rate:.3g} %)"
-    if patterns.bayer:
-        return f"{text}, in colour."
-    word = "bands"
-    return f"{text}, {measurement.bands} {word}." if measurement.bands > 1 else f"{text}."
+    text = "{} patterns of {}×{} ({:.3g} %)".format(
+        len(patterns), *patterns.shape, 100 * patterns.rate
+    )
+    text += f", {measurement.frames} frames" * (measurement.frames > 1)
+    text += f", {measurement.bands} bands" * (measurement.bands > 1)
+    return f"{text}, in colour." if patterns.bayer else f"{text}."
 
 
 def _report(result: Reconstruction) -> str:
@@ -185,7 +206,8 @@ class ResultLayers:
         self._viewer = viewer
         self._name = f"{source.name.removesuffix(' measurement')} {method}"  # as Import names it
         self._origin = f"{source.unique_id} {method}"
-        self.layer = self._earlier("result")
+        earlier = layers.tagged(viewer, (self._origin, "result"))
+        self.layer: Any = next((layer for layer in earlier if layer not in _in_use), None)
         self._before = None if self.layer is None else layers.content_of(self.layer)
         self._drawn = self._complete = False
         if self.layer is not None:
@@ -200,13 +222,11 @@ class ResultLayers:
         self._complete = True
         self._draw(result)
         for name in ("uncertainty", "snapshots"):
-            earlier = self._earlier(name)
             if name in result.extras:
-                data, settings = _extra(result, name, f"{self._name} {name}")
-                layer = layers.place(self._viewer, data, settings, earlier)
-                layers.tag(layer, (self._origin, name))
-            elif earlier is not None:
-                self._viewer.layers.remove(earlier)
+                extra = _extra(result, name, f"{self._name} {name}")
+                layers.update_output(self._viewer, (self._origin, name), extra)
+            else:
+                layers.remove_output(self._viewer, (self._origin, name))
         self._viewer.layers.selection.active = self.layer
 
     def release(self) -> None:
@@ -230,40 +250,41 @@ class ResultLayers:
             self._drawn = True
             layers.bring_to_front(self._viewer, self.layer)
 
-    def _earlier(self, role: str) -> Any:
-        earlier = layers.tagged(self._viewer, (self._origin, role))
-        return next((layer for layer in earlier if layer not in _in_use), None)
 
-
-def _extra(result: Reconstruction, name: str, title: str) -> tuple[np.ndarray, dict[str, Any]]:
+def _extra(result: Reconstruction, name: str, title: str) -> layers.LayerData:
     """Return an extra as a hidden layer, which leaves the result on show."""
-    array, colour = result.extras[name], result.kind == "colour"
+    data, colour = np.asarray(result.extras[name]), result.kind == "colour"
     if name == "uncertainty":
-        kind = Cube if result.kind == "cube" else Picture
-        data, settings, _ = layers.layer_data(kind(array, result.wavelengths), title)
+        _, settings, _ = layers.layer_data(layers.like(result, data), title)
         settings |= {} if colour else {"colormap": "magma"}
     else:
-        data, limits = np.asarray(array), layers.contrast_limits(result.data)
+        limits = layers.contrast_limits(result.data)
         settings = {"name": title, "rgb": colour, "contrast_limits": limits}
         settings |= {"metadata": {}, "axis_labels": ("snapshot", "y", "x")}
-    return data, settings | {"visible": False}
+    return data, settings | {"visible": False}, "image"
 
 
 def _reconstruct(
-    measurement: Measurement, method: str, options: dict[str, Any], band: Callable[[], int]
+    measurement: Measurement, method: str, options: dict[str, Any], at: Callable[[], list[int]]
 ) -> Generator[Progress, None, Reconstruction]:
-    """Reconstruct, offering previews of `band()`. Cancel returns the estimate so far."""
+    """Reconstruct, with previews of the frame and band `at()`. Cancel gives the estimate so far."""
     run, started = Run(measurement, method, **options), time.perf_counter()
 
     def preview() -> tuple[Picture, Curves]:
-        losses = loss_curves(run.history)
-        measured, flag = run.measurement, {layers.PREVIEW: True}
-        image = run.preview(min(band(), measured.bands - 1))
-        if measured.signals.ndim == 1 or measured.patterns.bayer:
-            return Picture(image, metadata=flag), losses
-        # One band stands in for all, at no cost, so that the slider is there to choose it.
-        cube = np.broadcast_to(image, (measured.bands, *image.shape))
-        return Cube(cube, measured.wavelengths, flag), losses
+        used, spectral = run.measurement, layers.has_bands(run.measurement)
+        sliders = [used.frames] * (used.times is not None) + [used.bands] * spectral
+        index = [*at(), 0, 0][: len(sliders)]
+        image = run.preview(int(np.ravel_multi_index(index, sliders, "clip")) if sliders else 0)
+        # One plane stands in for all, at no cost, so that the sliders are there to choose it.
+        data = np.broadcast_to(image, (*sliders, *image.shape))
+        picture = (Cube if spectral else Picture)(
+            data,
+            used.wavelengths if spectral else None,
+            {layers.PREVIEW: True},
+            times=used.times,
+            time_unit=used.time_unit,
+        )
+        return picture, loss_curves(run.history)
 
     with closing(run.steps()) as steps, suppress(Cancelled):
         solver = run.method.solver

@@ -11,8 +11,9 @@ from napari_spi.data.pictures import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.findings import Findings
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress, load_units, wait_for
-from napari_spi.plugin.parts.panel import Panel, side_by_side
+from napari_spi.plugin.parts.panel import Panel, SideBySide
 from napari_spi.scenes.catalogue import SCENES, make_scene
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
@@ -20,10 +21,11 @@ from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 class SimulateWidget(Panel):
     """Adds a measurement, and the scene at the patterns' size as its ground truth."""
 
+    introduction = "Measures a known scene as a single-pixel camera would."
     slow_imports = ("skimage.io", "skimage.transform:resize")
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(napari_viewer, "Measures a known scene as a single-pixel camera would.")
+        super().__init__(napari_viewer)
         picker = LayerPicker(
             self,
             layers.is_picture,
@@ -34,13 +36,15 @@ class SimulateWidget(Panel):
         self.source = self.add(picker, "Measure")
         self.scene = self.add(ComboBox(choices=SCENES, tooltip="The built-in scene."), "Scene")
         self.form = self.add(SettingsForm(SimulateSettings))
+        self.findings = self.add(Findings(), fixed=True)
+        self.add(self.findings.corrections)
         self._truth: Any = None  # the layer of the run under way
         self.job = Job(self, "Simulate", self.run)
         self.next_button = self.button(
             "Reconstruct…", lambda: open_widget(self.viewer, "Reconstruct")
         )
         self.next_button.setEnabled(False)
-        self.add(side_by_side(self.job, self.next_button), fixed=True)
+        self.add(SideBySide(self.job, self.next_button), fixed=True)
         self.source.changed.connect(self._adapt_to_scene)
         self.scene.changed.connect(self._adapt_to_scene)
         self.form.changed.connect(self._adapt_to_family)
@@ -62,6 +66,7 @@ class SimulateWidget(Panel):
         if not self.viewer.layers:
             wait_for(load_units, "Starting…")
         self._truth = None
+        self.findings.report(None)
         self.job.start(work(), lambda made: self._show(name, *made), self._show_truth)
 
     def _show_truth(self, truth: Picture) -> None:
@@ -77,6 +82,7 @@ class SimulateWidget(Panel):
         self.viewer.layers.selection.active = measured
         self.viewer.reset_view()
         self.next_button.setEnabled(True)
+        self.findings.report(measurement)
         self.say(f"Measured {len(measurement)} patterns. The scene on show is the ground truth.")
 
     def _adapt_to_scene(self) -> None:

@@ -18,18 +18,17 @@ from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.plugin import layers
-from napari_spi.plugin.layers import top_cube
 from napari_spi.plugin.parts.controls import NO_CUBE
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Column, Panel, side_by_side
+from napari_spi.plugin.parts.panel import Column, Panel, SideBySide
 from napari_spi.plugin.parts.plot import COLOURS, Plot
-from napari_spi.plugin.regions import is_drawing, pixel_at, regions, start_points, start_shapes
+from napari_spi.plugin.regions import is_drawing, pixel_at, regions, start_drawing
 from napari_spi.workflows.spectra import (
+    WAVELENGTH,
     Spectrum,
-    band_positions,
-    band_word,
     pixel_spectrum,
     region_spectrum,
+    stack_axis,
     write_spectra,
 )
 
@@ -46,13 +45,7 @@ _LIST_EVENTS = {"inserted", "removed", "reordered", "name", "visible"}
 
 
 class SpectraWidget(Panel):
-    """Plots each ticked cube under the cursor, and at every visible point, shape and label.
-
-    Attributes
-    ----------
-    live, marked
-        The spectra under the cursor (None for a cube that it misses), and the others.
-    """
+    """Plots each ticked cube under the cursor, and at every visible point, shape and label."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -62,28 +55,31 @@ class SpectraWidget(Panel):
         self.chart = self.add(SpectrumChart(self), stretch=1)
         pin = self.button("Pin points", self.pin, "Then click pixels to keep their spectra.")
         draw = self.button("Draw regions", self.draw, "Then drag to get a mean and its spread.")
-        self.add(side_by_side(pin, draw), fixed=True)
+        self.add(SideBySide(pin, draw), fixed=True)
         csv = self.save_button(
             "Export CSV…", "spectra.csv", self.export_csv, "Save the spectra, one row per band."
         )
         png = self.save_button(
             "Export PNG…", "spectra.png", self._export_png, "Save a picture of the plot."
         )
-        self.add(side_by_side(csv, png), fixed=True)
+        self.add(SideBySide(csv, png), fixed=True)
         self.export_job = self.add(Job(self), fixed=True)
         self.job = self.add(Job(self), fixed=True)
         self.job.hide()
-        self.live: list[Spectrum | None] = []
+        self.live: list[Spectrum | None] = []  # under the cursor; None for a cube that it misses
         self.marked: list[Spectrum] = []
         self._plotted: dict[Any, Picture] = {}
         self._position: tuple[float, ...] | None = None
-        self._framed: list[Any] = []
+        self._fitted: list[Any] = []
+        self._frames: list[str] = []
         self._timer = self.timer(_SETTLE_MS, self._recompute)
         self.cubes.changed.connect(self._timer.start)
         self.chart.band_chosen.connect(self._go_to_band)
         self.listen(self.viewer.layers.events, self._timer.start, when=_changes_spectra)
         self.listen(self.viewer.cursor.events.position, self._hover)
-        self.listen(self.viewer.dims.events.point, self._move_marker)
+        point = self.viewer.dims.events.point
+        self.listen(point, self._move_marker)
+        self.listen(point, self._timer.start, when=lambda _: self._frame_notes() != self._frames)
         self._timer.start()
 
     @property
@@ -91,10 +87,10 @@ class SpectraWidget(Panel):
         return not (self._timer.isActive() or self.job.running)
 
     def pin(self) -> None:
-        start_points(self.viewer, "pins")
+        start_drawing(self.viewer, "pins", Points)
 
     def draw(self) -> None:
-        start_shapes(self.viewer, "regions")
+        start_drawing(self.viewer, "regions")
 
     def export_csv(self, path: str) -> None:
         """Save every marked spectrum or, if nothing is marked, those last under the cursor."""
@@ -118,8 +114,12 @@ class SpectraWidget(Panel):
     def _read_cubes(self) -> dict[Any, Picture]:
         """Return the ticked cubes that can share an axis. A preview has no spectra yet."""
         ticked = [layer for layer in self.cubes.ticked() if not layers.is_preview(layer.metadata)]
-        in_nm = [layer for layer in ticked if layers.wavelengths_of(layer) is not None]
-        return {layer: layers.content_of(layer) for layer in in_nm or ticked}
+        titles = {layer: layers.sliders(layer)[-1].title for layer in ticked}
+        shared = WAVELENGTH if WAVELENGTH in titles.values() else next(iter(titles.values()), "")
+        return {one: layers.on_show(self.viewer, one) for one in ticked if titles[one] == shared}
+
+    def _frame_notes(self) -> list[str]:
+        return [layers.frame_note(self.viewer, layer) for layer in self.cubes.ticked()]
 
     def _regions(self, cubes: dict[Any, Picture]) -> list[Region]:
         drawings = [layer for layer in self.viewer.layers if layer.visible and is_drawing(layer)]
@@ -138,7 +138,7 @@ class SpectraWidget(Panel):
         if self.job.running:
             self._timer.start()
             return
-        cubes = self._read_cubes()
+        cubes, self._frames = self._read_cubes(), self._frame_notes()
         self.job.start(_measure(self._regions(cubes)), lambda marked: self._plot(cubes, marked))
 
     def _plot(self, cubes: dict[Any, Picture], marked: list[Spectrum]) -> None:
@@ -152,25 +152,25 @@ class SpectraWidget(Panel):
         elif len(marked) > MOST_MARKED:
             self.say(f"The plot shows {MOST_MARKED} of {len(marked)} spectra; the CSV gets all.")
         elif len(cubes) < len(self.cubes.ticked()):
-            self.say("Left out: cubes that are still forming or have no wavelengths.")
+            self.say("Left out: cubes that are still forming, or lie along another axis.")
+        else:
+            self.say(next(filter(None, self._frames), ""))
 
     def _fit_axes(self) -> None:
         """Fix the axes on the whole of new cubes, so that they stand still under the cursor."""
-        framed = [(layer.unique_id, id(layer.data)) for layer in self._plotted]
-        if framed and framed != self._framed:
-            cubes = list(self._plotted.values())
-            positions = np.concatenate([band_positions(cube) for cube in cubes])
-            limits = [layers.contrast_limits(cube.data) for cube in cubes]
-            self.chart.setXRange(positions.min(), positions.max(), padding=0.01)
+        fitted = [(layer.unique_id, id(layer.data)) for layer in self._plotted]
+        if fitted and fitted != self._fitted:
+            titles, positions = zip(*map(stack_axis, self._plotted.values()), strict=True)
+            limits = [layers.contrast_limits(layers.content_of(one).data) for one in self._plotted]
+            self.chart.setXRange(min(map(min, positions)), max(map(max, positions)), padding=0.01)
             self.chart.setYRange(min(np.min(limits), 0), np.max(limits))
-            in_nm = cubes[0].wavelengths is not None
-            self.chart.setLabel("bottom", "wavelength (nm)" if in_nm else band_word(cubes[0]))
-            quantity, *others = {cube.metadata.get("quantity", "value") for cube in cubes}
-            self.chart.setLabel("left", "value" if others else escape(str(quantity)))
+            quantity, *others = {cube.quantity for cube in self._plotted.values()}
+            left = "value" if others or quantity == "intensity" else quantity
+            self.chart.setLabels(bottom=titles[0], left=left)
             if self._position is None:  # something to look at until the cursor comes
                 layer = next(iter(self._plotted))
                 self._position = tuple(layer.data_to_world(np.array(layer.data.shape) // 2))
-        self._framed = framed
+        self._fitted = fitted
 
     def _hover(self) -> None:
         position = self.viewer.cursor.position
@@ -184,7 +184,8 @@ class SpectraWidget(Panel):
             pixel = self._pixel(layer)
             name = f"{layer.name}: pixel {pixel}"
             self.live.append(pixel_spectrum(cube, pixel, name) if pixel else None)
-        self.chart.show_live(self.live)
+        for curve, spectrum in zip(self.chart.live, self.live, strict=True):
+            curve.setData(*(_points(spectrum) if spectrum else ([], [])))
         self._read_out()
 
     def _read_out(self) -> None:
@@ -194,22 +195,20 @@ class SpectraWidget(Panel):
             self.readout.setText(_HINT)
             return
         cube, band = self._plotted[layer], self._band(layer)
-        known = cube.wavelengths
-        where = f"{band_word(cube)} {band}" if known is None else f"{known[band]:.1f} nm"
-        value = cube.data[band, *pixel]
+        value, where = cube.data[band, *pixel], stack_axis(cube).caption(band)
         self.readout.setText(f"Row {pixel[0]}, column {pixel[1]}: {value:.4g} at {where}")
 
     def _pixel(self, layer: Any) -> tuple[int, int] | None:
         """Return the pixel last pointed at, unless the plot has yet to catch up with the layer."""
-        if self._position is None or layer.data.shape != self._plotted[layer].data.shape:
+        if self._position is None or layer.data.shape[-3:] != self._plotted[layer].data.shape:
             return None
         return pixel_at(layer, self._position)
 
     def _band(self, layer: Any) -> int:
-        return min(layers.current_band(self.viewer, layer), len(self._plotted[layer].data) - 1)
+        return min(layers.position(self.viewer, layer)[-1], len(self._plotted[layer].data) - 1)
 
     def _marker_cube(self) -> Any:
-        shown = top_cube(self.viewer)
+        shown = layers.top_stack(self.viewer)
         present = [layer for layer in self._plotted if layer in self.viewer.layers]
         return shown if shown in present else next(iter(present), None)
 
@@ -217,13 +216,15 @@ class SpectraWidget(Panel):
         layer = self._marker_cube()
         self.chart.marker.setVisible(layer is not None)
         if layer is not None and not self.chart.marker.moving:
-            self.chart.marker.setValue(band_positions(self._plotted[layer])[self._band(layer)])
+            self.chart.marker.setValue(
+                stack_axis(self._plotted[layer]).positions[self._band(layer)]
+            )
         self._read_out()
 
     def _go_to_band(self, position: float) -> None:
         if (layer := self._marker_cube()) is not None:
-            band = np.abs(band_positions(self._plotted[layer]) - position).argmin()
-            self.viewer.dims.set_point(-3, layer.data_to_world((band, 0, 0))[0])
+            band = np.abs(stack_axis(self._plotted[layer]).positions - position).argmin()
+            self.viewer.dims.set_point(-3, layer.data_to_world((0, band, 0, 0)[-layer.ndim :])[-3])
 
 
 def _changes_spectra(event: Any) -> bool:
@@ -245,7 +246,7 @@ class SpectrumChart(Plot):
     band_chosen = Signal(float)
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(panel, "wavelength (nm)", height=_PLOT_HEIGHT, legend_below=True)
+        super().__init__(panel, WAVELENGTH, height=_PLOT_HEIGHT, legend_below=True)
         self.live: list[Any] = []
         self._drawn: list[Any] = []
         self.marker = pg.InfiniteLine(movable=True, pen="#888888", hoverPen=COLOURS[1])
@@ -264,15 +265,11 @@ class SpectrumChart(Plot):
         self.live = [self._curve(name, index) for index, name in enumerate(live_names)]
         for index, spectrum in enumerate(marked[:MOST_MARKED], len(self.live)):
             curve = self._curve(spectrum.name, index)
-            curve.setData(*_points(spectrum, spectrum.values))
+            curve.setData(*_points(spectrum))
             curve.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
             if spectrum.spread is not None:
                 self._shade(spectrum, curve.opts["pen"].color())
         self.setMinimumHeight(_PLOT_HEIGHT + _LEGEND_ROW * len(self.legend.items))
-
-    def show_live(self, spectra: Sequence[Spectrum | None]) -> None:
-        for curve, spectrum in zip(self.live, spectra, strict=True):
-            curve.setData(*(([], []) if spectrum is None else _points(spectrum, spectrum.values)))
 
     def save_png(self, path: Path) -> None:
         image = QPixmap(self.size() * _PNG_ZOOM)
@@ -300,10 +297,7 @@ class SpectrumChart(Plot):
         return curve
 
     def _shade(self, spectrum: Spectrum, colour: Any) -> None:
-        edges = [
-            pg.PlotCurveItem(*_points(spectrum, edge), connect="finite")
-            for edge in (spectrum.values - spectrum.spread, spectrum.values + spectrum.spread)
-        ]
+        edges = [pg.PlotCurveItem(*_points(spectrum, side), connect="finite") for side in (-1, 1)]
         colour.setAlpha(60)
         shade = pg.FillBetweenItem(*edges, brush=colour)
         shade.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
@@ -317,12 +311,9 @@ class SpectrumChart(Plot):
             self.band_chosen.emit(view.mapSceneToView(event.scenePos()).x())
 
 
-def _points(spectrum: Spectrum, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return (x, y) by ascending wavelength, so that overlapping ranges draw no loops."""
-    if spectrum.wavelengths is None:
-        return np.arange(len(values)), values
-    order = np.argsort(spectrum.wavelengths, kind="stable")
-    return spectrum.wavelengths[order], values[order]
+def _points(spectrum: Spectrum, spreads: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    shift = spreads * spectrum.spread if spreads and spectrum.spread is not None else 0
+    return spectrum.axis.ascending(spectrum.values + shift)
 
 
 class CubeChecklist(Column):
@@ -352,7 +343,7 @@ class CubeChecklist(Column):
 
     def _box(self, layer: Any) -> QCheckBox:
         # Somebody else's stack may be a huge lazy one, and no spectra at all.
-        spectral = layers.holds(layer, Picture) or layers.wavelengths_of(layer) is not None
+        spectral = layers.holds(layer, Picture) or layers.sliders(layer)[-1].title == WAVELENGTH
         box = QCheckBox(layer.name.replace("&", "&&"))
         box.setChecked(self._user_ticks.get(layer, spectral and layer.visible))
         box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

@@ -11,7 +11,7 @@ from napari_spi.data.measurement import Measurement
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job, Progress
 from napari_spi.plugin.parts.losses import LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel, paragraph
@@ -33,18 +33,20 @@ class TrainWidget(Panel):
             tooltip="The patterns, or a measurement that was made with them.",
         )
         self.patterns = self.add(patterns, "Patterns")
+        tooltip = "A fully sampled picture or cube to train on."
         self.pictures = [
-            self.add(self._picture_picker(), label) for label in ("Picture", "Second picture")
+            self.add(
+                LayerPicker(self, layers.is_still, follow=False, none="none", tooltip=tooltip),
+                label,
+            )
+            for label in ("Picture", "Second picture")
         ]
         folder = FileEdit(mode="d", tooltip="A folder of pictures to train on.")
         self.folder = self.add(folder, "Picture folder")
         self.output = self.add(FileEdit(mode="w", tooltip="A new name for the result."), "Output")
         for field in (self.folder, self.output):
             field.choose_btn.text = "…"
-        self.forms = {
-            name: self.add(SettingsForm(trainers.get_trainer(name).settings))
-            for name in trainers.trainer_names()
-        }
+        self.forms = self.add(Forms(lambda name: SettingsForm(trainers.get_trainer(name).settings)))
         self.losses = self.add(LossPlots(self), fixed=True)
         self.job = self.add(Job(self, "Train", self.run), fixed=True)
         self.choice.changed.connect(self.guard(self._adapt))
@@ -63,16 +65,12 @@ class TrainWidget(Panel):
         source = self.patterns.content() if "patterns" in trainer.needs else None
         patterns = None if source is None else trainers.patterns_of(source)
         job = trainers.Job((folder,) if folder else (), output, patterns, pictures)
-        steps = trainer.start(job, **self.forms[trainer.name].values())
+        steps = trainer.start(job, **self.forms.choose(trainer.name).values())
 
         def report(path: Path) -> None:
             self.say(f"Done. In the {trainer.name} widget, set {trainer.option} to {path}")
 
         self.job.start(_watch(steps), report, self.losses.show_curves)
-
-    def _picture_picker(self) -> LayerPicker:
-        tooltip = "A fully sampled picture or cube to train on."
-        return LayerPicker(self, layers.is_picture, follow=False, none="none", tooltip=tooltip)
 
     def _adapt(self) -> None:
         trainer = self.trainer
@@ -84,8 +82,7 @@ class TrainWidget(Panel):
         self.output.line_edit.native.setPlaceholderText(
             "" if "output" in trainer.needs else "cache"
         )
-        for name, form in self.forms.items():
-            form.setVisible(name == trainer.name)
+        self.forms.choose(trainer.name)
         self.losses.hide()
 
 

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data.pictures import Cube, Picture, Reconstruction
 from napari_spi.data.selection import Selection
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read, save
@@ -30,7 +30,7 @@ from napari_spi.workflows.parallel import Cluster, run_jobs
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """A finished case: its scores and image (a cube's middle band), or why it failed."""
+    """A finished case: its scores and `display_image`, or why it failed."""
 
     case: Case
     scores: Mapping[str, float] = field(default_factory=dict)
@@ -115,7 +115,7 @@ def _load(path: Path) -> Picture | None:
 
 
 def score_case(case: Case, cancel: Event | None = None) -> Picture:
-    """Return the result, or a cube's middle band, with its scores by name as metadata."""
+    """Return the result's `display_image`, with its scores by name as metadata."""
     if isinstance(solver := get_method(case.method).solver, str):
         resolve_name(solver)  # so that importing torch is not timed
     truth = None
@@ -138,17 +138,23 @@ def score_case(case: Case, cancel: Event | None = None) -> Picture:
 
 
 def display_image(picture: Picture) -> np.ndarray:
-    return picture.data[len(picture.data) // 2].copy() if picture.kind == "cube" else picture.data
+    """Return the middle band of the middle frame."""
+    image = picture.data
+    while image.ndim > 2 + (picture.kind == "colour"):
+        image = image[len(image) // 2]
+    return image.copy()
 
 
 def _against(truth: Picture, result: Picture, peak: float) -> dict[str, float]:
     scores = {"psnr": psnr(result, truth, data_range=peak)}
-    bands, *sides = truth.planes.shape
+    _, bands, *sides = truth.channels.shape
     if min(sides) >= SSIM_WINDOW:
         scores["ssim"] = ssim(result, truth, data_range=peak)
     scores["rmse"] = rmse(result, truth)
     if bands > 1 and truth.data.any():
-        scores["spectral_angle"] = spectral_angle(result, truth)
+        frames = zip(result.channels, truth.channels, strict=True)
+        angles = [spectral_angle(Cube(ours), Cube(true)) for ours, true in frames if true.any()]
+        scores["spectral_angle"] = float(np.mean(angles))
     return scores | {"data_range": peak}
 
 
@@ -157,9 +163,10 @@ def _in_bands_of(result: Reconstruction, truth: Picture) -> Picture:
     if truth.kind != "cube" or truth.data.shape == result.data.shape:
         return truth
     # Selecting from one unit signal per band gives each band's weight in every bin.
-    bands = len(truth.data)
+    bands = truth.data.shape[-3]
     unit = Measurement(
         Patterns.from_array(np.ones((bands, 1, 1))), np.eye(bands), truth.wavelengths
     )
     weights = Selection.of(result.options)._replace(percent=100).apply(unit).signals
-    return Picture(np.tensordot(weights.T, truth.data, axes=1))
+    binned = np.einsum("bk,...brc->...krc", weights, truth.data, optimize=True)
+    return replace(truth, data=binned, wavelengths=result.wavelengths)

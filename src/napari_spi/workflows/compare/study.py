@@ -187,9 +187,15 @@ def _grid_cases(grid: Grid) -> Iterator[Case]:
             else:
                 simulated = SceneSettings.from_values(settings)
             how = method_digest(variant.method, method.configure(**options))
-            key = digest(fingerprints[scene], simulated and asdict(simulated), how)
+            key = digest(fingerprints[scene], simulated and _keyed(simulated), how)
             named = (grid.name, scene, variant.label, values)
             yield Case(*named, source, simulated, variant.method, options, key)
+
+
+def _keyed(settings: SceneSettings) -> dict[str, Any]:
+    """Ideal signals have one key, whatever rigs can be simulated."""
+    values = asdict(settings).items()
+    return {name: value for name, value in values if value or name not in ("encoding", "flaw")}
 
 
 def _method_digest(method: str, options: Options) -> str:
@@ -240,8 +246,9 @@ def _fingerprint(name: str, source: Source | None) -> str:
     elif isinstance(source, Measurement):
         patterns = source.patterns
         parts = [source.signals, source.wavelengths, source.white, patterns.table, repr(patterns)]
+        parts += [known for known in (source.times, source.noise) if known is not None]
     else:
-        parts = [source.data, source.wavelengths, source.kind]
+        parts = [source.data, source.wavelengths, source.kind]  # with the shape, that tells series
     for part in parts:
         if isinstance(part, np.ndarray):
             whole.update(np.ascontiguousarray(part).data)
