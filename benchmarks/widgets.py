@@ -72,7 +72,7 @@ def prepare(viewer, widget, command, folder):
     if command == "import":
         return lambda: viewer.open_sample("napari-spi", "photodiode")
     if command == "acquire":
-        widget.run_page.file.setText(f"{folder}/run.spi")
+        widget.file.setText(f"{folder}/run.spi")
         return button(widget, "Start").click
 
     import napari_spi as spi

@@ -137,7 +137,7 @@ def test_the_picker_follows_arrival_renaming_and_removal(panel, viewer):
 
 
 def test_the_plot_follows_the_theme(panel, viewer):
-    plot = panel.add(Plot(panel, "x", "y"))
+    plot = panel.add(Plot(panel))
     plot.show_curves({"<b>": ([0, 1], [2, 3])})
     viewer.theme = "light"
     assert plot.backgroundBrush().color().lightness() > 200

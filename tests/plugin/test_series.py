@@ -69,8 +69,10 @@ def test_a_shortened_series_stays_one(viewer, kind):
 def test_the_inspector_follows_the_frame_of_a_spectral_series(viewer, open_widget, qtbot):
     layers.show(viewer, SERIES["spectral"], "series")
     widget = open_widget(SpectraWidget)
+    qtbot.waitUntil(lambda: widget.up_to_date)
     for frame in (2, 0):
         viewer.dims.set_point(0, frame)
+        viewer.cursor.position = (frame, 0, 4, 4)
         qtbot.waitUntil(lambda: widget.up_to_date)
         np.testing.assert_allclose(widget.live[0].values, SERIES["spectral"].data[frame, :, 4, 4])
     assert widget.status.text() == "Only the frame on show: 0 s."

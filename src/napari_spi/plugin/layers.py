@@ -41,10 +41,7 @@ def layer_data(content: Content, name: str) -> LayerData:
     settings: dict[str, Any] = {"name": name, "metadata": {KEY: content}, "rgb": False}
     if isinstance(content, Picture):
         data = content.data
-        settings["metadata"] |= {
-            "wavelengths": content.wavelengths,
-            "provenance": content.provenance,
-        }
+        settings["metadata"].update(wavelengths=content.wavelengths, provenance=content.provenance)
         settings["rgb"] = content.kind == "colour"
     elif isinstance(content, Patterns):
         data = content[: max(1, _MOST_VALUES // content.pixels)].to_array()
@@ -97,6 +94,7 @@ def update_output(viewer: Any, key: object, shown: LayerData) -> Image:
     layer = place(viewer, shown, earlier)
     if layer is not earlier:
         remove_output(viewer, key)
+    layer.name = shown[1]["name"]
     tag(layer, key)
     return layer
 
@@ -175,17 +173,19 @@ def like(picture: Picture, data: np.ndarray) -> Picture:
     return kind(data, **{name: getattr(picture, name) for name in kept})
 
 
+def frame_on_show(viewer: Any, layer: Image) -> int | None:
+    """Return the frame of a colour or spectral time series, which is analysed frame by frame."""
+    return position(viewer, layer)[0] if is_series(layer) and layer.data.ndim == 4 else None
+
+
 def on_show(viewer: Any, layer: Image) -> Picture:
-    """Return a layer's picture; of a colour or spectral time series, the frame on show."""
-    picture = content_of(layer)
-    return picture.frame(position(viewer, layer)[0]) if is_framed(layer) else picture
+    frame = frame_on_show(viewer, layer)
+    return content_of(layer) if frame is None else content_of(layer).frame(frame)
 
 
 def frame_note(viewer: Any, layer: Image) -> str:
-    """Return a sentence that names the frame that `on_show` takes, if it takes one."""
-    if not is_framed(layer):
-        return ""
-    return f"Only the frame on show: {sliders(layer)[0].caption(position(viewer, layer)[0])}."
+    frame = frame_on_show(viewer, layer)
+    return "" if frame is None else f"Only the frame on show: {sliders(layer)[0].caption(frame)}."
 
 
 def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Picture:
@@ -230,11 +230,9 @@ def is_measurement(layer: Any) -> bool:
 
 def is_picture(layer: Any) -> bool:
     """Whether a layer is a grey image, a colour picture or a cube, or our time series of one."""
-    return (
-        isinstance(layer, Image)
-        and layer.ndim - is_series(layer) in ((2,) if layer.rgb else (2, 3))
-        and not holds(layer, Measurement, Readings, Trace, Patterns)
-    )
+    if not isinstance(layer, Image) or holds(layer, Measurement, Readings, Trace, Patterns):
+        return False
+    return layer.ndim - is_series(layer) in ((2,) if layer.rgb else (2, 3))
 
 
 def is_series(layer: Any) -> bool:
@@ -243,11 +241,6 @@ def is_series(layer: Any) -> bool:
 
 def is_still(layer: Any) -> bool:
     return is_picture(layer) and not is_series(layer)
-
-
-def is_framed(layer: Any) -> bool:
-    """Whether a layer is a colour or spectral time series, which is analysed frame by frame."""
-    return is_series(layer) and layer.data.ndim == 4
 
 
 def is_preview(metadata: dict[str, Any]) -> bool:
@@ -267,11 +260,8 @@ def is_cube(layer: Any) -> bool:
 
 def sliders(layer: Image) -> list[Axis]:
     """Return the frames and bands of a picture or measurement, as far as it has them."""
-    frames, wavelengths = (
-        _frames(layer.metadata.get(KEY), layer.data),
-        layer.metadata.get("wavelengths"),
-    )
-    axes = [frames] if frames else []
+    frames = _frames(layer.metadata.get(KEY), layer.data)
+    axes, wavelengths = [frames] if frames else [], layer.metadata.get("wavelengths")
     for count in layer.data.shape[len(axes) : layer.ndim - 2]:
         known = np.asarray(wavelengths) if np.shape(wavelengths) == (count,) else None
         axes.append(band_axis(known, count))

@@ -18,12 +18,8 @@ from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 def _measured(name: str, make: Callable[[], Any], rate: float) -> list[LayerData]:
     def measure() -> tuple[Picture, Measurement]:
         scene = make()
-        settings = SimulateSettings(
-            size=scene.data.shape[1],
-            rate=rate,
-            snr_db=30,
-            bayer=1 if scene.kind == "colour" else None,
-        )
+        bayer: Any = 1 if scene.kind == "colour" else None
+        settings = SimulateSettings(size=scene.data.shape[1], rate=rate, snr_db=30, bayer=bayer)
         return simulate_scene(scene, settings)
 
     truth, measurement = wait_for(measure, "Measuring the sample…")

@@ -1,5 +1,5 @@
 import threading
-from types import SimpleNamespace
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -8,8 +8,7 @@ from qtpy.QtWidgets import QFileDialog
 import napari_spi as spi
 from napari_spi.hardware.rig import Rig
 from napari_spi.plugin import layers
-from napari_spi.plugin.widgets.acquire import AcquireWidget
-from napari_spi.plugin.widgets.acquire_recording import Recording
+from napari_spi.plugin.widgets.acquire import AcquireWidget, _watch
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan
 from napari_spi.workflows.acquire.preview import Preview
@@ -21,10 +20,10 @@ def widget(open_widget, viewer, tmp_path):
     """Set for a quick, full run of a layer's 8×8 scene."""
     scene = viewer.add_image(grey().data, name="scene")
     widget = open_widget(AcquireWidget)
-    widget.session.show_settings(quick_settings())
-    widget.rig_page.source.layer = scene
-    widget.run_page.form.set_values({"size": 8, "rate": 1})
-    widget.run_page.file.setText(str(tmp_path / "run"))
+    widget.show_settings(quick_settings())
+    widget.source.layer = scene
+    widget.plan.set_values({"size": 8, "rate": 1})
+    widget.file.setText(str(tmp_path / "run"))
     return widget
 
 
@@ -43,7 +42,7 @@ def start_slow_run(widget, viewer, qtbot):
     """Press Start, and return at the first picture of a run that would take seconds more."""
 
     def start():
-        widget.align_page.timing.set_values({"settle_ms": 20})
+        widget.timing.set_values({"settle_ms": 20})
         widget.start_button.click()
         qtbot.waitUntil(lambda: "run picture" in viewer.layers, timeout=60_000)
 
@@ -55,7 +54,7 @@ def names(viewer):
 
 
 def test_start_alone_gives_a_picture_a_measurement_and_a_file(widget, viewer, press, tmp_path):
-    widget.rig_page.source.layer = layers.show(viewer, cube(), "cube")
+    widget.source.layer = layers.show(viewer, cube(), "cube")
     assert "Saved 64 patterns" in press(widget.start_button)
     assert error(layers.content_of(viewer.layers["run"]), cube().data) < 0.005
     picture = layers.content_of(viewer.layers["run picture"])
@@ -69,7 +68,7 @@ def test_watch_pause_stop_and_continue(widget, viewer, start_slow_run, press, qt
     qtbot.waitUntil(lambda: "Paused" in widget.status.text(), timeout=20_000)
     assert " of 64 patterns" in press(widget.job.cancel_button)
     assert 0 < len(spi.read(tmp_path / "run.spi")) < 64
-    widget.align_page.timing.set_values({"settle_ms": 0})
+    widget.timing.set_values({"settle_ms": 0})
     assert "Saved 64 patterns" in press(widget.resume_button)
     assert names(viewer) == ["scene", "run picture", "run"]
     assert error(layers.content_of(viewer.layers["run"]), grey().data) < 0.005
@@ -100,7 +99,7 @@ def test_a_preview_that_fails_does_not_end_the_run(widget, press, monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr(Preview, "picture", fail)
-    widget.align_page.timing.set_values({"settle_ms": 5})
+    widget.timing.set_values({"settle_ms": 5})
     assert "Saved 64 patterns" in press(widget.start_button)
     assert tried[0] < 64
 
@@ -125,46 +124,45 @@ def test_after_a_crash_continue_is_all_it_takes(widget, press, open_widget, fini
     def crash(*_, **__):
         raise OSError("power cut")
 
-    widget.rig_page.source.layer = None
-    widget.run_page.form.set_values({"order": "zigzag", "rate": 0.5})
+    widget.source.layer = None
+    widget.plan.set_values({"order": "zigzag", "rate": 0.5})
     with monkeypatch.context() as patch:
         patch.setattr("h5py.File", crash)
         assert "safe in run.spi.journal" in press(widget.start_button)
     second = open_widget(AcquireWidget)
     assert "run.spi was interrupted" in second.status.text()
-    second.run_page.form.set_values({"rate": 1})
+    second.plan.set_values({"rate": 1})
     second.resume_button.click()
     finish(second.job)
-    saved = spi.read(second.run_page.file.text())
+    saved = spi.read(second.file.text())
     assert saved.patterns == spi.Patterns.hadamard(8, order="zigzag")
 
 
 def test_another_scene_offers_to_connect_again(widget, viewer, press, qtbot):
     press(widget.connect_button)
     qtbot.waitUntil(lambda: widget.connect_button.text() == "Disconnect")
-    widget.rig_page.source.layer = layers.show(viewer, cube(), "cube")
+    widget.source.layer = layers.show(viewer, cube(), "cube")
     qtbot.waitUntil(lambda: widget.connect_button.text() == "Connect")
     press(widget.connect_button)
     assert len(widget.connection.rig.detector.wavelengths) == 16
 
 
 def test_the_live_signal_warns_until_the_exposure_is_found(widget, press, qtbot):
-    align = widget.align_page
-    align.timing.set_values({"exposure_ms": 0.05})
+    widget.timing.set_values({"exposure_ms": 0.05})
     assert "Connected" in press(widget.connect_button)
-    align.pattern.value = "white"
+    widget.pattern.value = "white"
     qtbot.waitUntil(lambda: "Saturated" in widget.live.level.text())
     assert widget.live.plot.curves["signal"].yData[-1] == 65535
-    press(align.exposure_button)
-    assert align.timing.settings().exposure_ms == pytest.approx(0.016, rel=0.01)
-    press(align.settling_button)
-    assert align.timing.settings().settle_ms == 0.5
+    press(widget.exposure_button)
+    assert widget.timing.settings().exposure_ms == pytest.approx(0.016, rel=0.01)
+    press(widget.settling_button)
+    assert widget.timing.settings().settle_ms == 0.5
     press(widget.connect_button)
     assert widget.live.level.text() == "Not connected."
 
 
 def test_references_reach_the_file(widget, press, tmp_path):
-    for button in (widget.align_page.dark_button, widget.align_page.white_button):
+    for button in (widget.dark_button, widget.white_button):
         press(button)
     press(widget.start_button)
     picture = spi.reflectance(spi.reconstruct(spi.read(tmp_path / "run.spi"), "pinv"))
@@ -173,63 +171,68 @@ def test_references_reach_the_file(widget, press, tmp_path):
 
 def test_refusals_are_sentences(widget, viewer, press):
     assert not widget.resume_button.isEnabled()
-    widget.rig_page.modulator.form.set_values({"colour": False})
-    widget.run_page.form.set_values({"bayer": 1})
+    widget.modulator.form.set_values({"colour": False})
+    widget.plan.set_values({"bayer": 1})
     assert "monochrome" in press(widget.start_button)
-    widget.run_page.form.set_values({"rate": 0.001, "bayer": None})
+    widget.plan.set_values({"rate": 0.001, "bayer": None})
     assert "no pattern at all" in widget.duration.text()
     assert "no pattern at all" in press(widget.start_button)
     assert len(viewer.layers) == 1
 
 
 def test_the_duration_follows_the_settings(widget):
-    widget.align_page.timing.set_values({"exposure_ms": 400, "settle_ms": 100})
-    widget.run_page.form.set_values({"size": 64})
+    widget.timing.set_values({"exposure_ms": 400, "settle_ms": 100})
+    widget.plan.set_values({"size": 64})
     assert widget.duration.text().startswith("4096 patterns take 69 min")
 
 
 def test_settings_are_remembered_saved_and_loaded(
     widget, press, open_widget, monkeypatch, tmp_path
 ):
-    widget.align_page.placement.set_values({"scale": 7})
+    widget.placement.set_values({"scale": 7})
     press(widget.connect_button)
     second = open_widget(AcquireWidget)
-    assert second.session.settings() == widget.session.settings()
+    assert second.settings() == widget.session.settings()
     name = str(tmp_path / "bench.json")
     monkeypatch.setattr(widget, "ask_save_path", lambda *_: name)
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (name, ""))
-    widget.rig_page.detector.choose("scope", {"channel": 3})
-    widget.rig_page.save_button.click()
-    second.rig_page.load_button.click()
-    assert second.session.settings() == widget.session.settings()
-    assert second.session.settings().detector_options["channel"] == 3
+    widget.detector.choose("scope", {"channel": 3})
+    widget.save_rig_button.click()
+    second.load_rig_button.click()
+    assert second.settings() == widget.session.settings()
+    assert second.settings().detector_options["channel"] == 3
 
 
 def test_opening_a_run_restores_its_plan_and_layers(widget, viewer, press, monkeypatch, tmp_path):
-    widget.run_page.form.set_values({"rate": 0.5, "order": "zigzag"})
+    widget.plan.set_values({"rate": 0.5, "order": "zigzag"})
     press(widget.start_button)
-    widget.run_page.form.set_values({"size": 32, "order": None})
+    widget.plan.set_values({"size": 32, "order": None})
     assert "Only the rate" in press(widget.resume_button)
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "run.spi"), ""))
     viewer.layers.clear()
-    assert "holds 32 of 32 patterns" in press(widget.run_page.open_button)
+    assert "holds 32 of 32 patterns" in press(widget.open_button)
     assert len(layers.content_of(viewer.layers["run"])) == 32
-    assert widget.session.plan.settings().patterns() == spi.Patterns.hadamard(8, 0.5, "zigzag")
+    assert widget.plan.settings().patterns() == spi.Patterns.hadamard(8, 0.5, "zigzag")
 
 
 def test_export(widget, press, monkeypatch, tmp_path):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "out"))
-    widget.export_page.form.set_values({"width": 16, "height": 16})
-    assert "Wrote 128 images" in press(widget.export_page.button)
+    widget.export_form.set_values({"width": 16, "height": 16})
+    assert "Wrote 128 images" in press(widget.export_button)
     assert spi.read(tmp_path / "out") == spi.Patterns.hadamard(8)
 
 
-def test_a_picture_that_the_window_was_not_ready_for_is_offered_again(viewer, tmp_path):
+def test_a_run_ends_with_its_noise(widget, press):
+    widget.plan.set_values({"size": 32, "rate": 0.25})
+    press(widget.start_button)
+    assert "measured from the scatter of the pair sums" in widget.findings.noise.text()
+    assert widget.findings.doubts.isHidden()
+
+
+def test_a_picture_that_the_window_was_not_ready_for_is_offered_again(tmp_path):
     with Rig(quick_settings()) as rig:
         run = Acquisition(rig, Plan(size=8, rate=0.5), tmp_path / "run.spi")
         run.run()
-    running = SimpleNamespace(is_alive=lambda: True, join=lambda _: None)
-    steps = Recording(viewer, run.file.path)._watch(run, running)
+    steps = _watch(run, Future())
     assert next(steps).preview is not None
-    data, _, _ = next(steps).preview()
-    np.testing.assert_array_equal(data, run.preview.picture().data)
+    np.testing.assert_array_equal(next(steps).preview().data, run.preview.picture().data)

@@ -41,19 +41,8 @@ class Fold(Column):
 class SettingsForm(Column, Generic[S]):
     """One row per option: the main ones on show, the rest folded. An empty box means None.
 
-    Parameters
-    ----------
-    presets
-        Values by name, filled in when the option called `preset` changes.
-    without
-        Options that get no row and keep their defaults.
-
-    Attributes
-    ----------
-    fields
-        The magicgui widget of each option, by name.
-    changed
-        Emitted after an edit.
+    `presets` holds values by name, filled in when the option called "preset" changes. Options
+    `without` a row keep their defaults. `fields` has each row's magicgui widget.
     """
 
     changed = Signal()
@@ -183,22 +172,11 @@ def _edit_signal(field: Any) -> Any:
 class LayerPicker(QComboBox):
     """Offers the layers that `accepts` lets through, such as `layers.is_measurement`.
 
-    Parameters
-    ----------
-    follow
-        Whether to move to an acceptable layer that the user selects, or that has just arrived.
-    none
-        The name of a first entry that stands for no layer, if the choice is optional.
-    missing
-        The error sentence of `required` and `content` when there is no layer to choose.
-
-    Attributes
-    ----------
-    changed
-        Emitted when `layer` becomes another one. Connect it through `Panel.guard`.
+    With `follow` it moves to such a layer when that arrives or is selected. `none` names a first
+    entry that stands for no layer. `missing` is the error sentence when a layer is `required`.
     """
 
-    changed = Signal()
+    changed = Signal()  # `layer` has become another one; connect it through `Panel.guard`
 
     def __init__(
         self,

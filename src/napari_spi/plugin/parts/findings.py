@@ -10,6 +10,7 @@ from napari_spi.plugin.parts.panel import Column, paragraph
 
 WARNING_STYLE = "border: 2px solid #f08c1a; background: rgba(240, 140, 26, 45); padding: 3px;"
 _MOST_NOTES = 4  # the rest are folded
+_MOST_VALUES = 2**18  # to look at for the typical noise
 
 
 class Findings(Column):
@@ -43,6 +44,6 @@ def _noise(content: Measurement | Reconstruction) -> str:
     if (noise := content.noise) is None:
         return "Nothing in the readings measures the noise."
     if isinstance(content, Measurement):  # a median, since untrusted signals have a large one
-        typical = np.median(unbroadcast(content.noise), axis=int(content.times is not None))
-        noise = np.sqrt(np.mean(typical**2))
+        table = unbroadcast(content.noise).swapaxes(0, int(content.times is not None))
+        noise = np.sqrt(np.mean(np.median(table[:: 1 + table.size // _MOST_VALUES], axis=0) ** 2))
     return noise_sentence(noise, content.noise_source)

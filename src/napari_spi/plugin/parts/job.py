@@ -39,18 +39,9 @@ class Cancelled(BaseException):
 class Progress:
     """What a job's generator may yield instead of a bare fraction.
 
-    Attributes
-    ----------
-    fraction
-        From 0 to 1, or None while it is unknown.
-    text
-        A status sentence.
-    preview
-        Called in the worker, while the generator waits, and only when the window is ready for
-        another picture. Its value goes to the job's `preview`, so it must be a copy.
-    wait
-        Whether to go on only once the preview is on the screen. For work that fills every core,
-        taking turns with the window is quicker for both.
+    `preview` is called in the worker, and only when the window is ready for another picture; it
+    must return a copy. With `wait` the work goes on only once that is on the screen, since for
+    work that fills every core, taking turns with the window is quicker for both.
     """
 
     fraction: float | None = None
@@ -64,17 +55,11 @@ class Job(SideBySide):
 
     The button calls `action`, which reads the controls and calls `start`. With no `text` there
     is no start button, and the row shows only while it runs. The work must never touch Qt.
-
-    Attributes
-    ----------
-    cancelled
-        A `threading.Event`, cleared by `start`, for work that waits or has no `yield`.
-    started, ended
-        Emitted once a run is under way, and after it, however it went.
+    Work that waits, or has no `yield`, can watch the event `cancelled`.
     """
 
     started = Signal()
-    ended = Signal()
+    ended = Signal()  # however it went
 
     def __init__(
         self, panel: Panel, text: str = "", action: Callable[[], object] | None = None
@@ -146,11 +131,10 @@ class Job(SideBySide):
                 worker.drawn.set()
 
     def _show_progress(self, worker: "_Worker") -> None:
-        now, fraction = time.perf_counter(), worker.fraction
+        now, fraction, text = time.perf_counter(), worker.latest.fraction, worker.latest.text
         # A little later than the next preview, if there is one, so that it sets the pace.
-        self._next_repaint = now + 1.2 * (
-            _LONGEST_REST_SECONDS if worker.previews else _REPAINT_SECONDS
-        )
+        rest = _LONGEST_REST_SECONDS if worker.previews else _REPAINT_SECONDS
+        self._next_repaint = now + 1.2 * rest
         label = f"{now - self._start_time:.0f} s" if fraction is None else "%p %"
         percent = round(100 * (fraction or 0))
         if (label, percent) != (self.bar.format(), self.bar.value()):
@@ -159,8 +143,8 @@ class Job(SideBySide):
             self.bar.setFormat(label)
             self.bar.setValue(percent)
             self.bar.setUpdatesEnabled(True)
-        if worker.text and not self.cancelled.is_set():
-            self._panel.say(worker.text)
+        if text and not self.cancelled.is_set():
+            self._panel.say(text)
 
     def _finish(self, outcome: Future[Any]) -> None:
         self._timer.stop()
@@ -232,8 +216,7 @@ class _Worker(threading.Thread):
         super().__init__(name="napari-spi job")
         self._work, self._cancelled, self._imports = work, cancelled, imports
         self.outcome: Future[Any] = Future()
-        self.fraction: float | None = None
-        self.text = ""
+        self.latest = Progress()
         self.previews: list[Any] = []  # at most one, until it has been shown
         self._next_preview = 0.0
         self.drawn = threading.Event()  # set whenever the GUI has found no preview to show
@@ -268,9 +251,7 @@ class _Worker(threading.Thread):
                 return stop.value
 
     def _note(self, step: Progress | float | None) -> None:
-        if not isinstance(step, Progress):
-            step = Progress(step)
-        self.fraction, self.text = step.fraction, step.text
+        step = self.latest = step if isinstance(step, Progress) else Progress(step)
         if step.preview and not self.previews and time.perf_counter() >= self._next_preview:
             with self.pacing():
                 preview = step.preview()

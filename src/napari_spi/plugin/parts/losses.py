@@ -43,11 +43,9 @@ class LossPlots(Column):
         if curves and list(curves) != list(self.plots):
             self._build(list(curves))
         for name, (steps, losses) in curves.items():
-            logarithmic = losses.min() > 0
-            self.plots[name].show_curves(
-                {name: (steps, np.log10(losses) if logarithmic else losses)}
-            )
-            self.plots[name].setLabel("left", "log₁₀ loss" if logarithmic else "loss")
+            title, y = ("log₁₀ loss", np.log10(losses)) if losses.min() > 0 else ("loss", losses)
+            self.plots[name].show_curves({name: (steps, y)})
+            self.plots[name].setLabel("left", title)
         self.setVisible(bool(curves))
 
     def _build(self, names: list[str]) -> None:
@@ -60,6 +58,7 @@ class LossPlots(Column):
         for name in names:
             last = name == names[-1]
             height = _HEIGHT + last * _AXIS_HEIGHT
-            plot = self.plots[name] = self.add(Plot(self._panel, "step", height=height))
+            plot = self.plots[name] = self.add(Plot(self._panel, height=height))
+            plot.setLabel("bottom", "step")
             plot.showAxis("bottom", last)
             plot.getAxis("left").setWidth(_AXIS_WIDTH)  # so that their steps line up

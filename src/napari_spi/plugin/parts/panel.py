@@ -68,27 +68,17 @@ class Panel(QWidget):
     napari passes the viewer only to a parameter that is named `napari_viewer`.
     An exception in a callback that went through `button`, `timer`, `listen`, `guard` or a `Job`
     becomes the status sentence, so callbacks just raise `SpiError`.
-
-    Attributes
-    ----------
-    closed
-        Emitted when the dock or the viewer closes. Jobs cancel and `listen` ends by themselves.
-    viewer_open
-        False once the viewer has closed, after which it must not be touched.
-    slow_imports
-        What its jobs or their results need, as "module" or "module:name". A job imports them
-        on its own thread, before its work.
     """
 
-    closed = Signal()
+    closed = Signal()  # the dock or the viewer; jobs cancel and `listen` ends by themselves
     introduction: ClassVar[str] = ""
-    slow_imports: ClassVar[tuple[str, ...]] = ()
+    slow_imports: ClassVar[tuple[str, ...]] = ()  # "module[:name]"; a job's thread loads them first
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         # napari's proxy would wrap every layer anew, which defeats `is`.
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.viewer_open = True
+        self.viewer_open = True  # once it has closed, it must not be touched
         self._body, self._footer = Column(spacing=4, top=True), Column(spacing=6)
         self._body.rows.setContentsMargins(0, 0, 4, 0)
         scroll = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
@@ -118,10 +108,7 @@ class Panel(QWidget):
     def save_button(
         self, text: str, name: str, save: Callable[[str], object], tip: str = "", types: str = ""
     ) -> QPushButton:
-        """Return a button that asks for a path, suggesting `name`, and passes it to `save`.
-
-        `types` is a filter such as "Figures (*.pdf *.svg)"; by default, the extension of `name`.
-        """
+        """Return a button that asks for a path like `name`, or of `types`, to pass to `save`."""
         suffix = Path(name).suffix
 
         def ask() -> None:
@@ -151,10 +138,7 @@ class Panel(QWidget):
     def listen(
         self, emitter: Any, action: Callable[[], object], when: Callable[[Any], bool] | None = None
     ) -> None:
-        """Call `action` on a napari event, such as `viewer.dims.events.point`, until closing.
-
-        `when` gets the event, and says whether it counts.
-        """
+        """Call `action` on each of napari's events that `when` lets through, until closing."""
         guarded = self.guard(action)
 
         def slot(event: object) -> None:

@@ -15,23 +15,9 @@ COLOURS = ("#3d9be9", "#f08c1a", "#2fb37a", "#e5534b", "#b07fe0", "#c9a400", "#e
 
 
 class Plot(pg.PlotWidget):
-    """A `PlotWidget` with a legend. Use `show_curves`, or any of pyqtgraph's own methods.
+    """A `PlotWidget` with a legend. Use `show_curves`, or any of pyqtgraph's own methods."""
 
-    Attributes
-    ----------
-    curves
-        The `PlotDataItem` of each curve given to `show_curves`, by name.
-    """
-
-    def __init__(
-        self,
-        panel: Panel,
-        x: str = "",
-        y: str = "",
-        *,
-        height: int = 170,
-        legend_below: bool = False,
-    ) -> None:
+    def __init__(self, panel: Panel, *, height: int = 170, legend_below: bool = False) -> None:
         super().__init__(enableMenu=False)
         self._viewer = panel.viewer
         self.curves: dict[str, pg.PlotDataItem] = {}
@@ -43,9 +29,8 @@ class Plot(pg.PlotWidget):
             self.legend = self.addLegend(offset=(-2, 2), **style)
         self.setMinimumHeight(height)
         self.plotItem.setContentsMargins(1, 4, 4, 4)  # or the labels at the edges are cut off
-        for side, text in (("bottom", x), ("left", y)):
+        for side in ("bottom", "left"):
             self.getAxis(side).enableAutoSIPrefix(False)
-            self.setLabel(side, text or None)
         panel.listen(panel.viewer.events.theme, self._apply_theme)
         self._apply_theme()
 

@@ -1,207 +1,300 @@
-"""The Acquire widget: its tabs, its buttons and the detector's live signal."""
+"""The Acquire widget: records a run on the rig, or exports its patterns for another."""
 
+import threading
 import time
-from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QStackedWidget, QTabBar
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabBar
 
+from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Picture, Reconstruction
 from napari_spi.errors import SpiError
-from napari_spi.hardware.frames import TEST_PATTERNS, alignment_frame
 from napari_spi.hardware.rig import Rig
-from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph, set_text
-from napari_spi.plugin.widgets.acquire_pages import AlignPage, ExportPage, RigPage, RunPage, Session
+from napari_spi.options import typed_path
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.controls import SettingsForm
+from napari_spi.plugin.parts.findings import Findings
+from napari_spi.plugin.parts.job import Cancelled, Progress, load_units
+from napari_spi.plugin.parts.panel import Column, SideBySide, paragraph
+from napari_spi.plugin.widgets.acquire_rig import RigPanel
 from napari_spi.workflows.acquire import rig_file
-from napari_spi.workflows.acquire.plan import duration_text, expected_seconds
+from napari_spi.workflows.acquire.acquisition import Acquisition
+from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
+from napari_spi.workflows.acquire.plan import duration_text
+from napari_spi.workflows.acquire.preview import quick_picture
+from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile, free_name
 
+# A summary, the measurement and its quick picture, and what ended the run if it failed.
+RunResult = tuple[str, Measurement | None, Reconstruction | None, BaseException | None]
+
+_POLL_S = 0.05
+# Between pictures. Each repaint takes time from the devices, and later patterns change less.
+_REST_S = (1.0, 2.0)
 _LIVE_MS = 100
 _LIVE_WHILE_BUSY_MS = 2500  # unless a preview comes first; drawing takes time from the devices
-_INTRODUCTION = (
-    "Records a measurement while you watch the picture form. Press Start to try the simulated "
-    "rig, or choose your devices and press Connect to see their signal here."
-)
-_HEIGHT, _AXIS_WIDTH = 130, 48
-_HISTORY = 100  # readings of a photodiode
-_WARNING_S = 1.0
-_WARNING_STYLE = "color: #e5534b; font-weight: bold;"
 
 
-class AcquireWidget(Panel):
-    """Any button that needs the rig connects it first, so Start alone gives a picture."""
+class AcquireWidget(RigPanel):
+    """Any button that needs the rig connects it first, so Start alone gives a picture.
+
+    It opens with the rig, plan and file of the last run, so that Continue works after a crash.
+    """
 
     slow_imports = ("pyqtgraph", "skimage.io", "skimage.transform:resize")
+    _checking = Signal()
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.session = Session(self)
-        self.job, self.connection = self.session.job, self.session.connection
+        path, plan = rig_file.remembered_run()
+        self.plan.set_values(asdict(plan))
+        self._path, self._paused = path, threading.Event()
+        self._layers: dict[str, Any] = {}  # the "picture" and "measurement" of the run at that path
+        self._pages = (self.rig_page, self.align_page, self._run_page(path), self._export_page())
+        self.tabs = self.add(QTabBar())
+        self.tabs.currentChanged.connect(self._show_tab)
+        for title, page in zip(("Rig", "Align", "Run", "Export"), self._pages, strict=True):
+            self.add(page)
+            self.tabs.addTab(title)
+        self.findings = self.add(Findings(), fixed=True)
+        self.add(self.findings.corrections)
+        self.start_button = self.button("Start", self._start, "Record a new run.")
+        tooltip = "Add to the Run tab's file, up to the rate set there."
+        self.resume_button = self.button("Continue", self._resume, tooltip)
+        self.pause_button = self.button("Pause", lambda: self._pause(not self._paused.is_set()))
+        buttons = SideBySide(self.start_button, self.resume_button, self.pause_button)
+        for row in (self.duration, buttons, self.job):
+            self.add(row, fixed=True)
         self.job.cancel_button.setText("Stop")
+        for signal in (self.job.started, self.job.ended):
+            signal.connect(self.guard(self._show_busy))
+        self.file.textChanged.connect(self._offer_resume)
+        self._checking.connect(load_units)  # while the window is idle, and not amid the patterns
         self._timer = self.timer(_LIVE_MS, self._show_live, repeat=True)
-        self._build()
-        self._wire()
+        self._timer.start()
+        self._show_busy()
         with suppress(SpiError):  # there are none yet, or they name a device that has gone
-            self.session.show_settings(rig_file.load_rig(rig_file.remembered_path()))
-        self._show_duration()
-        if (run := self.run_page.existing_run()) and not run.path.exists():  # only its journal does
+            self.show_settings(rig_file.load_rig(rig_file.remembered_path()))
+        self._describe()
+        if (run := self._existing_run()) and not run.path.exists():  # only its journal does
             self.say(f"{run.path.name} was interrupted, and its readings are safe. Press Continue.")
 
-    def _show_live(self) -> None:
-        if self._timer.isActive():
-            self._timer.start()  # the next turn is a whole interval from now
-        self.connect_button.setText("Disconnect" if self._is_connected() else "Connect")
-        if rig := self.connection.rig:
-            self.live.show_latest(rig)
-        if self.connection.faults and not self.job.running:
-            self.fail(self.connection.faults.pop())
+    def _run_page(self, path: Path) -> Column:
+        page = Column(self.plan, top=True)
+        tooltip = "Start takes the next free name if this one is in use."
+        self.file = page.add(QLineEdit(str(path), toolTip=tooltip), "File")
+        self.open_button = self.button("Open a run…", self._open_run, "To continue it.")
+        page.add(SideBySide(self.button("Save as…", self._choose_file), self.open_button))
+        return page
 
-    def _build(self) -> None:
-        self.live = self.add(LiveSignal(self))
-        self.connect_button = self.button("Connect", self._toggle_connection)
-        self.add(SideBySide(self.live.level, self.connect_button, stretch=(1, 0)))
-        self.rig_page, self.align_page = RigPage(self.session), AlignPage(self.session)
-        self.run_page, self.export_page = RunPage(self.session), ExportPage(self.session)
-        self._pages = (self.rig_page, self.align_page, self.run_page, self.export_page)
-        self.tabs = self.add(QTabBar())
-        for title, page in zip(("Rig", "Align", "Run", "Export"), self._pages, strict=True):
-            self.tabs.addTab(title)
-            self.add(page)
-        self._show_tab(0)
-        self.findings = self.add(self.session.findings, fixed=True)
-        self.add(self.findings.corrections)
-        self.duration = self.add(paragraph(""), fixed=True)
-        self.start_button = self.button("Start", self.run_page.start, "Record a new run.")
-        self.resume_button = self.button(
-            "Continue", self.run_page.resume, "Add to the Run tab's file, up to the rate set there."
-        )
-        paused = self.session.paused
-        self.pause_button = self.button("Pause", lambda: self._pause(not paused.is_set()))
-        self.add(SideBySide(self.start_button, self.resume_button, self.pause_button), fixed=True)
-        self.add(self.job, fixed=True)
-        self._show_busy(False)
-
-    def _wire(self) -> None:
-        session = self.session
-        self.tabs.currentChanged.connect(self._show_tab)
-        self.job.started.connect(lambda: self._show_busy(True))
-        self.job.ended.connect(self.guard(lambda: self._show_busy(False)))
-        self.closed.connect(self.connection.end)
-        self.destroyed.connect(self.connection.end)
-        self._timer.start()
-        for form in (session.placement, session.timing, session.plan):
-            form.changed.connect(self.guard(self._adjust))
-        session.pattern.native.currentIndexChanged.connect(self.guard(self._adjust))
-        session.changed.connect(self._show_duration)
-        self.run_page.started.connect(lambda: self.pause_button.setEnabled(True))
-        self.run_page.previewed.connect(self.guard(self._show_live))  # in the same repaint
-        self.run_page.file.textChanged.connect(self._offer_resume)
+    def _export_page(self) -> Column:
+        about = paragraph("Writes the Run tab's patterns as images, placed as on the Align tab.")
+        self.export_form = SettingsForm(ExportSettings)
+        self.export_button = self.button("Export to an empty folder…", self._export)
+        return Column(about, self.export_form, self.export_button, top=True)
 
     def _show_tab(self, index: int) -> None:
         for number, page in enumerate(self._pages):
             page.setVisible(number == index)
 
-    def _show_busy(self, busy: bool) -> None:
+    def _show_live(self) -> None:
+        if self._timer.isActive():
+            self._timer.start()  # the next turn is a whole interval from now
+        self.connect_button.setText("Disconnect" if self.connected else "Connect")
+        if rig := self.connection.rig:
+            self.live.show_latest(rig)
+        if self.connection.faults and not self.job.running:
+            self.fail(self.connection.faults.pop())
+
+    def _show_busy(self) -> None:
         for control in (*self._pages, self.connect_button, self.start_button):
-            control.setEnabled(not busy)
+            control.setEnabled(not self.job.running)
         self._offer_resume()
         self.pause_button.setEnabled(False)
         self._pause(False)
-        self._timer.setInterval(_LIVE_WHILE_BUSY_MS if busy else _LIVE_MS)
+        self._timer.setInterval(_LIVE_WHILE_BUSY_MS if self.job.running else _LIVE_MS)
         if self.connection.rig is None:
             self.live.clear()
 
     def _offer_resume(self) -> None:
-        self.resume_button.setEnabled(not self.job.running and bool(self.run_page.existing_run()))
-
-    def _show_duration(self) -> None:
-        try:
-            plan = self.session.plan.settings()
-            seconds = duration_text(expected_seconds(plan, self.session.settings()))
-            self.duration.setText(f"{plan.count} patterns take {seconds} or more.")
-        except SpiError as error:
-            self.duration.setText(str(error))
-
-    def _adjust(self) -> None:
-        self._show_duration()
-        if self.connection.rig and not self.job.running:
-            frame = alignment_frame(self.session.pattern.value, self.session.plan.settings().shape)
-            self.connection.show_soon(self.session.settings(), frame)
-        elif self.session.pattern.value != TEST_PATTERNS[0]:
-            self.say("Press Connect to show the test pattern.")
-
-    def _is_connected(self) -> bool:
-        """Whether the rig that the Rig tab describes is the connected one."""
-        return self.connection.rig is not None and not self.session.outdated
-
-    def _toggle_connection(self) -> None:
-        if self._is_connected():
-            self.job.start(self.connection.close)
-        else:
-            pattern, ready = self.session.pattern.value, self.session.connector()
-            self.job.start(ready, lambda rig: self._show_connected(rig, pattern))
-
-    def _show_connected(self, rig: Rig, pattern: str) -> None:
-        self.session.pattern.value = pattern
-        rows, cols = rig.modulator.shape
-        self.say(
-            f"Connected to the {rig.modulator.title} ({cols}×{rows}) and the {rig.detector.title}."
-        )
+        self.resume_button.setEnabled(not self.job.running and bool(self._existing_run()))
 
     def _pause(self, paused: bool) -> None:
-        (self.session.paused.set if paused else self.session.paused.clear)()
+        (self._paused.set if paused else self._paused.clear)()
         self.pause_button.setText("Go on" if paused else "Pause")
 
+    def _run_file(self) -> RunFile:
+        if not self.file.text().strip(' "'):
+            raise SpiError("Give the run a file name, on the Run tab.")
+        path = typed_path(self.file.text()).absolute()
+        return RunFile(path if path.suffix.lower() in (".spi", ".journal") else f"{path}.spi")
 
-class LiveSignal(QStackedWidget):
-    """A `plot` of the newest spectrum or of the last readings. Their `level` is placed apart."""
+    def _existing_run(self) -> RunFile | None:
+        with suppress(SpiError, OSError):
+            if (file := self._run_file()).exists():
+                return file
+        return None
 
-    def __init__(self, panel: Panel) -> None:
-        super().__init__()
-        self.setFixedHeight(_HEIGHT)
-        self._panel, self.level = panel, paragraph("")
-        self.addWidget(introduction := paragraph(_INTRODUCTION))
-        introduction.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self._history: deque[float] = deque(maxlen=_HISTORY)
-        self._reading: np.ndarray | None = None
-        self._warn_until = 0.0
-        self.clear()
+    def _start(self) -> None:
+        plan, path = self.plan.settings(), free_name(self._run_file().path)
+        self._path, self._layers = path, {}
+        self._begin(partial(Acquisition, plan=plan, path=path, **self.references))
 
-    @cached_property
-    def plot(self) -> Any:
-        from napari_spi.plugin.parts.plot import Plot  # slow to import
+    def _resume(self) -> None:
+        plan, file = self.plan.settings(), self._run_file()
 
-        plot = Plot(self._panel, height=_HEIGHT)
-        plot.legend.setVisible(False)
-        plot.getAxis("left").setWidth(_AXIS_WIDTH)  # which would not grow with the signal
-        self.addWidget(plot)
-        return plot
+        def resumed(rig: Rig) -> Acquisition:
+            earlier = file.earlier()
+            earlier.require_same_patterns(plan)
+            if earlier.done >= plan.count and file.path.exists():
+                raise SpiError(f"{file.path.name} has reached that rate; raise it to go on.")
+            return Acquisition.resume(rig, earlier, plan.rate)
 
-    def clear(self) -> None:
-        self._history.clear()
-        self._reading = None
-        self.setCurrentIndex(0)
-        set_text(self.level, "Not connected.")
+        self._switch_run(file.path)
+        self._begin(resumed)
 
-    def show_latest(self, rig: Rig) -> None:
-        reading, detector = rig.latest, rig.detector
-        if reading is None or reading is self._reading:
+    def _switch_run(self, path: Path) -> None:
+        """Keep the layers that are this run's and still there."""
+        kept = list(self.viewer.layers) if path == self._path else []
+        self._path = path
+        self._layers = {role: layer for role, layer in self._layers.items() if layer in kept}
+
+    def _begin(self, make: Callable[[Rig], Acquisition]) -> None:
+        path, ready = self._path, self.connector()
+
+        def prepared() -> Acquisition:
+            acquisition = make(ready())
+            acquisition.paused = self._paused
+            with suppress(OSError):  # now, since the run may end in a crash
+                rig_file.save_rig(rig_file.remembered_path(), acquisition.rig.settings)
+                rig_file.remember_run(path, acquisition.plan)
+            self._checking.emit()
+            return acquisition
+
+        self.file.setText(str(path))
+        self.findings.report(None)
+        self.job.start(_follow(prepared), self._show_result, self._show_preview)
+        self.pause_button.setEnabled(True)
+
+    def _show_preview(self, picture: Picture) -> None:
+        layer = self._layers.get("picture")
+        if layer is None or layer in self.viewer.layers:  # the user has not deleted it
+            self._show_picture(picture)
+        self._show_live()  # in the same repaint
+
+    def _show_picture(self, picture: Picture) -> None:
+        name, earlier = f"{self._path.stem} picture", self._layers.get("picture")
+        self._layers["picture"] = layers.show(self.viewer, picture, name, earlier)
+        if earlier is None:
+            self.viewer.reset_view()
+
+    def _show_result(self, result: RunResult) -> None:
+        summary, measurement, picture, failure = result
+        if picture:
+            self._show_picture(picture)
+        elif layer := self._layers.get("picture"):  # the last preview is all that there will be
+            layer.metadata[layers.KEY].metadata.pop(layers.PREVIEW, None)
+        if measurement is not None:
+            shown = layers.layer_data(measurement, self._path.stem)
+            shown[1]["visible"] = picture is None
+            layer = layers.place(self.viewer, shown, self._layers.get("measurement"))
+            self.viewer.layers.selection.active = self._layers["measurement"] = layer
+        self.findings.report(picture or measurement)
+        if failure:
+            raise failure
+        self.say(summary)
+
+    def _choose_file(self) -> None:
+        # Nothing is replaced, so the dialog must not say that it will be.
+        quiet = QFileDialog.Option.DontConfirmOverwrite
+        name, _ = QFileDialog.getSaveFileName(self, "Run", self.file.text(), "*.spi", options=quiet)
+        self.file.setText(name or self.file.text())
+
+    def _open_run(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(self, "Run", self.file.text(), "*.spi *.journal")
+        if not name:
             return
-        self._reading = reading
-        if len(reading) == 1:
-            self._history.append(reading[0])
-        y = np.array(self._history) if len(reading) == 1 else reading
-        unknown = detector.wavelengths is None or len(reading) == 1
-        x = np.arange(len(y)) if unknown else np.asarray(detector.wavelengths)
-        self.plot.show_curves({"signal": (x, y)})
-        self.setCurrentWidget(self.plot)
-        if saturated := np.count_nonzero(reading >= detector.full_scale):
-            where = f" in {saturated} of {len(reading)} bands" if len(reading) > 1 else ""
-            set_text(self.level, f"Saturated{where}: lower the exposure.", _WARNING_STYLE)
-            self._warn_until = time.monotonic() + _WARNING_S
-        elif time.monotonic() > self._warn_until:
-            limit = f" of {detector.full_scale:.5g}" if np.isfinite(detector.full_scale) else ""
-            word = "Peak" if len(reading) > 1 else "Signal"
-            set_text(self.level, f"{word}: {reading.max():.5g}{limit}")
+        file = RunFile(name)
+        self._switch_run(file.path)
+
+        def read() -> tuple[EarlierRun, RunResult]:
+            earlier = file.earlier()
+            summary = f"It holds {earlier.done} of {earlier.plan.count} patterns. "
+            advice = "To add to it, set the rate and press Continue."
+            return earlier, _result(summary + advice, earlier)
+
+        self.job.start(read, lambda found: self._show_earlier(*found))
+
+    def _show_earlier(self, earlier: EarlierRun, result: RunResult) -> None:
+        self._show_result(result)
+        self.file.setText(str(earlier.path))
+        self.plan.set_values(asdict(earlier.plan))
+        self.show_settings(earlier.settings)
+
+    def _export(self) -> None:
+        patterns, placement = self.plan.settings().patterns(), self.placement.settings()
+        settings = self.export_form.settings()
+        if name := QFileDialog.getExistingDirectory(self, "Export patterns"):
+            steps = export_patterns(Path(name), patterns, settings, placement)
+            self.job.start(steps, lambda n: self.say(f"Wrote {n} images and their list to {name}."))
+
+
+def _result(summary: str, run: Acquisition | EarlierRun, failure: Any = None) -> RunResult:
+    picture = None
+    if run.measurement is not None:
+        for finding in (*run.measurement.corrections, *run.measurement.doubts):  # shown apart
+            summary = summary.replace(f" {finding}", "")
+        with suppress(SpiError, MemoryError):  # Reconstruct can bin a cube that is too large
+            picture = quick_picture(run.measurement)
+    return summary, run.measurement, picture, failure
+
+
+def _follow(make: Callable[[], Acquisition]) -> Generator[Progress, None, RunResult]:
+    """Watch a run on a thread of its own, so that it never waits for a picture."""
+    acquisition = make()
+    with ThreadPoolExecutor(1, "acquisition") as pool:  # every wait inside has a timeout
+        outcome = pool.submit(acquisition.run)
+        try:
+            with suppress(Cancelled):
+                yield from _watch(acquisition, outcome)
+        finally:
+            if not outcome.done():
+                acquisition.rig.stop.set()
+    advice = "Next," if acquisition.done == acquisition.total else "Press Continue, or"
+    summary = f"{acquisition.summary()} {advice} open Reconstruct."
+    return _result(summary, acquisition, outcome.exception())
+
+
+def _watch(run: Acquisition, outcome: Future[Any]) -> Generator[Progress]:
+    began, due, drawn = time.monotonic(), 0.0, 0
+    pending: list[Picture] = []  # offered until the window is ready for it
+    while not outcome.done():
+        elapsed, paused = time.monotonic() - began, run.paused.is_set()
+        if pending or elapsed >= due or paused:
+            # The picture is made first, so that it shares one repaint with the progress.
+            if not pending and run.preview and len(run.preview) > drawn:
+                drawn = len(run.preview)
+                with suppress(SpiError, MemoryError):  # which must not end the run
+                    pending = [replace(run.preview.picture(), metadata={layers.PREVIEW: True})]
+            yield Progress(run.done / run.total, _state(run), pending.pop if pending else None)
+            due = elapsed + np.clip(elapsed / 4, *_REST_S) if drawn and not paused else 0
+        wait([outcome], _POLL_S)
+
+
+def _state(run: Acquisition) -> str:
+    if run.done == run.total:
+        state = "Saving…"
+    elif run.paused.is_set():
+        state = "Paused."
+    elif (left := run.seconds_left) is None:
+        state = "Checking the rig…"
+    else:
+        state = f"{duration_text(left)} to go."
+    return f"{run.done} of {run.total} patterns. {state}"

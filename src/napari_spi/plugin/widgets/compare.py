@@ -34,7 +34,7 @@ from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
 from napari_spi.plugin.widgets.reconstruct import python_call, reconstruct_line
 from napari_spi.scenes.photographs import SIX_PICTURES
-from napari_spi.workflows.compare import figures
+from napari_spi.workflows.compare import figures, tables
 from napari_spi.workflows.compare.advice import Advice, Outlook, advise
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names
@@ -43,31 +43,15 @@ from napari_spi.workflows.compare.study import (
     SETTING_NAMES,
     Case,
     Grid,
-    Scenes,
     Study,
     Variant,
     heeded_options,
     list_cases,
 )
-from napari_spi.workflows.compare.tables import (
-    SCORE_TITLES,
-    Table,
-    cell_text,
-    charts,
-    curves,
-    means_table,
-    results_table,
-    score_names,
-    x_name,
-)
+from napari_spi.workflows.compare.tables import SCORE_TITLES, Table
 
-_SHORT_TITLES = {
-    "psnr": "PSNR",
-    "expected": "Expected",
-    "withheld": "Withheld",
-    "fit": "Misfit",
-    "snr_db": "SNR",
-}
+_SHORT_TITLES = {"psnr": "PSNR", "snr_db": "SNR", "fit": "Misfit"}
+_SHORT_TITLES |= {name: name.title() for name in ("expected", "withheld")}
 _OUTLOOK = "Would more patterns help?"
 _SCORES = {title: name for name, title in SCORE_TITLES.items()}
 _SIX = "the six pictures"
@@ -146,7 +130,7 @@ class CompareWidget(Panel):
         return self.means.isChecked() and not self.means.isHidden()
 
     def _table(self) -> Table:
-        return (means_table if self._averaged else results_table)(self.rows)
+        return (tables.means_table if self._averaged else tables.results_table)(self.rows)
 
     def _show_table(self) -> None:
         best = self._advice.best if self._advice else None
@@ -235,7 +219,7 @@ class _Model(QAbstractTableModel):
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         row, cells = self.lines[index.row()]
         if role == Qt.ItemDataRole.DisplayRole:
-            return cell_text(self.header[index.column()], cells[index.column()])
+            return tables.cell_text(self.header[index.column()], cells[index.column()])
         if role == Qt.ItemDataRole.FontRole and row and row is self.best:
             font = QFont()
             font.setBold(True)
@@ -296,10 +280,8 @@ class RowTable(QTableView):
             self.setColumnHidden(column, column not in telling)
             # Qt's own fit leaves room for a sort arrow in every heading.
             title = model.headerData(column, Qt.Orientation.Horizontal)
-            needed = max(
-                self.sizeHintForColumn(column), self.fontMetrics().horizontalAdvance(title) + 14
-            )
-            self.setColumnWidth(column, needed)
+            least = self.fontMetrics().horizontalAdvance(title) + 14
+            self.setColumnWidth(column, max(self.sizeHintForColumn(column), least))
         for place, (row, _) in enumerate(model.lines):
             if chosen and row is chosen:
                 self.selectRow(place)
@@ -322,8 +304,8 @@ class ScoreCurves(Column):
             self.add(box)
 
     def show_rows(self, rows: Sequence[Row], outlook: Outlook | None = None) -> None:
-        self._charts, self._outlook = charts(rows), outlook
-        titles = [SCORE_TITLES[name] for name in score_names(rows) if name != "data_range"]
+        self._charts, self._outlook = tables.charts(rows), outlook
+        titles = [SCORE_TITLES[name] for name in tables.score_names(rows) if name != "data_range"]
         refill(self.chart, list(self._charts))
         refill(self.score, [*titles, _OUTLOOK] if outlook else titles)
         self.chart.setVisible(len(self._charts) > 1)
@@ -343,7 +325,7 @@ class ScoreCurves(Column):
             self._plot(lines, "patterns", SCORE_TITLES["withheld"])
         elif self.score.count():
             rows, title = self._charts[self.chart.currentText()], self.score.currentText()
-            self._plot(curves(rows, _SCORES[title]), x_name(rows), title)
+            self._plot(tables.curves(rows, _SCORES[title]), tables.x_name(rows), title)
         elif self.plot is not None:
             self.plot.show_curves({})
 
@@ -402,16 +384,14 @@ class StudyForm(Column):
         self._offer_sweeps()
         swept = {name: values for one in self.sweeps for name, values in one.swept().items()}
         fixed = {} if self._is_real else asdict(self.form.settings())
-        return Study("", [Grid("compare", self._scenes(), variants, swept, fixed)])
+        layer, name = self.source.layer, self.scene.currentText()
+        built_in = SIX_PICTURES if name == _SIX else [name]
+        scenes = built_in if layer is None else {layer.name: self.source.content()}
+        return Study("", [Grid("compare", scenes, variants, swept, fixed)])
 
     @property
     def _is_real(self) -> bool:
         return self.source.layer is not None and layers.is_measurement(self.source.layer)
-
-    def _scenes(self) -> Scenes:
-        if self.source.layer is not None:
-            return {self.source.layer.name: self.source.content()}
-        return SIX_PICTURES if self.scene.currentText() == _SIX else [self.scene.currentText()]
 
     def _variants(self) -> list[Variant]:
         ticked = [name for name, box in self.methods.items() if box.isChecked()]
@@ -480,4 +460,3 @@ class Sweep(Column):
             self.values.setText(_SUGGESTED.get(option.name, listed))
             self.values.setCursorPosition(0)
             self.values.setToolTip(f"{option.help} Separate the values by spaces.")
-        self.values.parent().setVisible(option is not None)

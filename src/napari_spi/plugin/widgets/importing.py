@@ -1,7 +1,7 @@
 """The Import widget: turns a raw capture into a measurement, with a preview at every step."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Generator, Mapping
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -10,15 +10,15 @@ import numpy as np
 from napari.layers import Image
 from qtpy.QtCore import QSignalBlocker, QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QFileDialog, QToolButton, QWidget
+from qtpy.QtWidgets import QButtonGroup, QFileDialog, QToolButton, QWidget
 
 from napari_spi.calibration.traces.period import NoClock
 from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
-from napari_spi.options import describe
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
@@ -26,10 +26,15 @@ from napari_spi.plugin.parts.findings import WARNING_STYLE, Findings
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
 from napari_spi.plugin.regions import is_drawing, white_mask
-from napari_spi.plugin.widgets.importing_state import THUMBNAILS, ImportState
-from napari_spi.workflows.importing import ImportSettings
-from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, column_names
+from napari_spi.workflows.importing import ImportSettings, import_capture
+from napari_spi.workflows.importing.capture import (
+    CAPTURE_SETTINGS,
+    Capture,
+    column_names,
+    to_capture,
+)
 from napari_spi.workflows.importing.references import gains_from_region
+from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
 
 NextStep = Literal["import", "reconstruct"] | None  # what to do after the next update
 
@@ -37,7 +42,9 @@ _PAUSE_MS = 40  # after an edit, so that a burst of them is worked out once
 _NO_CAPTURE = "Drop a capture file on napari, or press Open."
 IMPORTED = "imported"  # set in the metadata of a layer that needs no further import
 _PREVIEW_TAG = "import preview"
-_DEFAULTS = {option.name: option.default for option in describe(ImportSettings)}
+THUMBNAILS = 3  # of the likeliest layouts
+_DEFAULTS = asdict(ImportSettings())
+_GUESSED = ("size", "columns", "order", "encoding", "bayer", "runs", "repeats")
 _FLIPS = {"flip_vertical": "Flip ↕", "flip_horizontal": "Flip ↔", "transpose": "Transpose"}
 _FILES = ("patterns", "dark", "white", "white_dark")
 _LAYOUT = ("size", "order", "encoding", "columns", "patterns", "runs", "repeats")
@@ -48,6 +55,74 @@ _STYLE = """
 QToolButton { font-size: 8pt; padding: 2px; border: 2px solid transparent; }
 QToolButton:checked { border-color: #3d9be9; }
 """
+
+
+class ImportState:
+    """An import in the making. `update`, in a worker, repeats only what an edit has affected."""
+
+    def __init__(self, content: Content) -> None:
+        self.content = content
+        self.fixed: set[str] = set()  # the settings that the user chose, which no guess overwrites
+        self.filled: dict[str, Any] = {}  # guesses of the others, until the form has taken them
+        self.capture: Capture | None = None
+        self.suggestions: list[Suggestion] = []
+        self.doubts: tuple[str, ...] = ()
+        self.measurement: Measurement | None = None
+        self.picture: np.ndarray | None = None
+        self.preview: Picture | None = None
+        self.problem: SpiError | None = None
+        self.settings = ImportSettings()
+        self._cut_with: list[Any] = []
+        self._guessed_with: list[Any] = []
+
+    def update(self, settings: ImportSettings, fixed: frozenset[str]) -> Generator[None]:
+        self.measurement = self.picture = self.preview = self.problem = None
+        self.settings = settings
+        try:
+            if not isinstance(self.content, Measurement):
+                capture = self._cut(settings)
+                yield
+                self._guess(capture, settings, fixed)
+                yield
+            self.measurement = import_capture(self.capture or self.content, self.settings)
+            yield
+            self.picture = thumbnail(self.measurement)
+            self.preview = _frames(self.measurement) or Picture(self.picture)
+        except SpiError as error:
+            self.problem = error
+
+    def _cut(self, settings: ImportSettings) -> Capture:
+        wanted = [getattr(settings, name) for name in CAPTURE_SETTINGS]
+        if self.capture is None or wanted != self._cut_with:
+            self.capture, self.suggestions, self.doubts, self._guessed_with = None, [], (), []
+            self.capture, self._cut_with = to_capture(self.content, settings), wanted
+        return self.capture
+
+    def _guess(self, capture: Capture, settings: ImportSettings, fixed: frozenset[str]) -> None:
+        if settings.patterns:  # a guessed order must not pass for the one that a list counts in
+            self.suggestions, self.doubts, self._guessed_with = [], (), []
+            self.filled = {"order": None, "bayer": None}
+        else:
+            kept = fixed | {"size"} if "columns" in fixed else fixed
+            hints = replace(settings, **{n: _DEFAULTS[n] for n in _GUESSED if n not in kept})
+            if [hints.shape, hints.mosaic] != self._guessed_with:
+                self._guessed_with = [hints.shape, hints.mosaic]
+                try:
+                    self.suggestions, self.doubts = suggest(capture, hints, THUMBNAILS)
+                except SpiError as error:
+                    self.suggestions, self.doubts = [], (str(error),)
+                self.filled = dict(self.suggestions[0].values) if self.suggestions else {}
+        guessed = {name: value for name, value in self.filled.items() if name not in fixed}
+        self.settings = replace(settings, **guessed)
+
+
+def _frames(series: Measurement) -> Picture | None:
+    """Return a thumbnail of each frame; the sum of any bands is the only band."""
+    if series.times is None:
+        return None
+    frames = np.stack([thumbnail(series.frame(index)) for index in range(series.frames)])
+    kind, data = (Cube, frames[:, None]) if layers.has_bands(series) else (Picture, frames)
+    return kind(data, times=series.times, time_unit=series.time_unit)
 
 
 class ImportWidget(Panel):
@@ -89,7 +164,7 @@ class ImportWidget(Panel):
         self._timer = self.timer(_PAUSE_MS, self._update)
         self.source.changed.connect(self.guard(self._reset))
         self.form.edited.connect(self._edited)
-        self.gallery.chosen.connect(self._choose)
+        self.gallery.group.idClicked.connect(self._choose)
         self._reset()
 
     @cached_property
@@ -108,9 +183,14 @@ class ImportWidget(Panel):
 
     def open(self, path: str | Path) -> None:
         """Read a file or folder into a layer, and start on it."""
-        self.side_job.start(
-            lambda: read(path), lambda content: self._opened(content, Path(path).stem)
-        )
+
+        def opened(content: Content) -> None:
+            if not isinstance(content, Trace | Readings | Measurement):
+                raise SpiError(f"{name} holds no readings; a pattern file goes under More options.")
+            self.source.layer = layers.show(self.viewer, content, name)
+
+        name = Path(path).stem
+        self.side_job.start(lambda: read(path), opened)
 
     def run(self, next_step: NextStep = "import") -> None:
         """Import, as soon as the latest edit has been worked out."""
@@ -124,11 +204,6 @@ class ImportWidget(Panel):
     def _ask_for_capture(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Open a capture")[0]:
             self.open(path)
-
-    def _opened(self, content: Any, name: str) -> None:
-        if not isinstance(content, Trace | Readings | Measurement):
-            raise SpiError(f"{name} holds no readings; a pattern file goes under More options.")
-        self.source.layer = layers.show(self.viewer, content, name)
 
     def _reset(self) -> None:
         layer, self._result, self._next_step = self.source.layer, None, None
@@ -200,7 +275,7 @@ class ImportWidget(Panel):
         same = [all(getattr(settings, n) == v for n, v in one.items()) for one in self._layouts]
         current = same.index(True) if any(same) else min(len(same), THUMBNAILS - 1)
         if state.picture is not None:
-            caption = pictures[current][0] if any(same) else _own_caption(settings)
+            caption = pictures[current][0] if any(same) else _caption(asdict(settings))
             pictures[current : current + 1] = [(caption, state.picture)]
             self._layouts = self._layouts if any(same) else self._layouts[:current]
         self.gallery.show_pictures(pictures, None if state.picture is None else current)
@@ -213,13 +288,10 @@ class ImportWidget(Panel):
             layers.remove_output(self.viewer, _PREVIEW_TAG)
             return
         source, size = self.source.layer, layers.footprint(state.measurement)
-        name, source.visible = f"{source.name} preview", False
-        data, settings, _ = shown = layers.layer_data(state.preview, name)
+        source.visible = False
+        data, settings, _ = shown = layers.layer_data(state.preview, f"{source.name} preview")
         settings |= layers.stretch(data.shape, size)
-        layer = layers.update_output(self.viewer, _PREVIEW_TAG, shown)
-        layer.name = name
-        layers.tag(layer, _PREVIEW_TAG)
-        layers.bring_to_front(self.viewer, layer)
+        layers.bring_to_front(self.viewer, layers.update_output(self.viewer, _PREVIEW_TAG, shown))
         # The view takes in hidden layers too.
         source.scale, source.translate = layers.stretch(source.data.shape, size[-2:]).values()
         self.viewer.reset_view()
@@ -256,12 +328,8 @@ class ImportWidget(Panel):
 
 def _caption(values: dict[str, Any]) -> str:
     rows, cols = values["size"], values["columns"] or values["size"]
-    return f"{values['order']}\n{rows}×{cols}\n{values['encoding']}"
-
-
-def _own_caption(settings: ImportSettings) -> str:
-    named = settings.size and settings.order and not settings.patterns
-    return _caption(asdict(settings)) if named else "as given"
+    named = rows and values["order"] and not values.get("patterns")
+    return f"{values['order']}\n{rows}×{cols}\n{values['encoding']}" if named else "as given"
 
 
 def _flipped(picture: np.ndarray, settings: ImportSettings) -> np.ndarray:
@@ -344,25 +412,21 @@ class ImportForm(SettingsForm[ImportSettings]):
 
 
 class Gallery(SideBySide):
-    """Emits `chosen` with the index of the thumbnail that was clicked."""
-
-    chosen = Signal(int)
-
     def __init__(self) -> None:
         self.buttons = [QToolButton(checkable=True, visible=False) for _ in range(THUMBNAILS)]
         super().__init__(*self.buttons)
         self.setStyleSheet(_STYLE)
         self.layout().setSpacing(2)
+        self.group = QButtonGroup(self)
         for index, button in enumerate(self.buttons):
             button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
             button.setIconSize(QSize(_SIDE, _SIDE))
             button.setFixedWidth(_SIDE + 10)
-            button.clicked.connect(lambda _=False, index=index: self._clicked(index))
+            self.group.addButton(button, index)
 
-    def show_pictures(
-        self, pictures: Sequence[tuple[str, np.ndarray]], current: int | None
-    ) -> None:
+    def show_pictures(self, pictures: list[tuple[str, np.ndarray]], current: int | None) -> None:
         """Show (caption, picture from 0 to 1) on each button, and mark the `current` one."""
+        self.group.setExclusive(False)  # or one would have to stay marked
         for index, button in enumerate(self.buttons):
             button.setVisible(index < len(pictures))
             button.setChecked(index == current)
@@ -370,20 +434,13 @@ class Gallery(SideBySide):
             button.setText(caption)
             button.setToolTip(caption)
             button.setIcon(QIcon(_pixmap(picture)))
-
-    def _clicked(self, chosen: int) -> None:
-        for index, button in enumerate(self.buttons):
-            button.setChecked(index == chosen)
-        self.chosen.emit(chosen)
+        self.group.setExclusive(True)
 
 
 def _pixmap(picture: np.ndarray) -> QPixmap:
     rows, cols = picture.shape[:2]
     rgb = np.broadcast_to(np.atleast_3d(picture * 255), (rows, cols, 3)).astype(np.uint8)
-    data = rgb.tobytes()
-    image = QImage(data, cols, rows, 3 * cols, QImage.Format.Format_RGB888)
-    modes = Qt.TransformationMode
+    data, modes = rgb.tobytes(), Qt.TransformationMode
+    pixmap = QPixmap.fromImage(QImage(data, cols, rows, 3 * cols, QImage.Format.Format_RGB888))
     mode = modes.SmoothTransformation if max(rows, cols) > 32 else modes.FastTransformation
-    return QPixmap.fromImage(
-        image.scaled(2 * _SIDE, 2 * _SIDE, Qt.AspectRatioMode.KeepAspectRatio, mode)
-    )
+    return pixmap.scaled(2 * _SIDE, 2 * _SIDE, Qt.AspectRatioMode.KeepAspectRatio, mode)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from napari_spi.calibration.cutting import Cut
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.io.base import Content
@@ -39,8 +38,12 @@ class CapturePlot(Plot):
         if self._shown is (capture or content):
             return
         self._shown, self._edges = capture or content, np.zeros(0)
-        if capture and capture.cut:
-            self._show_cut(capture.cut)
+        if cut := capture and capture.cut:
+            self._x, self._y, self._edges = cut.trace.time, cut.trace.data[cut.channel], cut.times
+            self._readings = cut.readings.data * cut.readings.polarity
+            self._name_axes(f"{len(self._readings)} exposures; time", "s", "signal", "V")
+            first = self._edges[: _FIRST_EXPOSURES + 1]
+            self._look_at(first[0] - 3 * np.diff(first).mean(), first[-1])
             return
         if isinstance(content, Trace):
             self._x, self._y = content.time, content.data[0]
@@ -51,13 +54,6 @@ class CapturePlot(Plot):
             self._name_axes("exposure", "", "reading", "")
             self._x = np.arange(len(data), dtype=float)
         self._look_at(self._x[0], self._x[-1])
-
-    def _show_cut(self, cut: Cut) -> None:
-        self._x, self._y, self._edges = cut.trace.time, cut.trace.data[cut.channel], cut.times
-        self._readings = cut.readings.data * cut.readings.polarity
-        self._name_axes(f"{len(self._readings)} exposures; time", "s", "signal", "V")
-        first = self._edges[: _FIRST_EXPOSURES + 1]
-        self._look_at(first[0] - 3 * np.diff(first).mean(), first[-1])
 
     def _name_axes(self, x: str, x_unit: str, y: str, y_unit: str) -> None:
         for side, text, unit in (("bottom", x, x_unit), ("left", y, y_unit)):

@@ -64,8 +64,7 @@ class MetricWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.report: Report | None = None
-        self._outdated = False
-        self._frame = ""  # which one the result is of
+        self._frame: str | None = None  # the note on the frame being scored; None once outdated
         self.source = self.add(LayerPicker(self, self._offers, missing=self.missing), "Picture")
         self.other: LayerPicker
         self.add_inputs()
@@ -98,12 +97,12 @@ class MetricWidget(Panel):
     def run(self) -> None:
         if self.viewer_open and not self.job.running:
             source = self.source.required()
-            self._outdated, self._frame = False, layers.frame_note(self.viewer, source)
+            self._frame = layers.frame_note(self.viewer, source)
             self.job.start(self.prepare(layers.on_show(self.viewer, source)), done=self._show)
 
     def inputs_changed(self) -> None:
         """Remove a result, finished or not, that no longer belongs to the controls."""
-        self._outdated, self.report = True, None
+        self._frame = self.report = None
         self.headline.clear()
         self.details.clear()
         if self.plot is not None:
@@ -117,10 +116,7 @@ class MetricWidget(Panel):
         header = ["picture", "against", self.title, "notes"]
         rows = [[*names, self.report.value, self.report.details]]
         if curve:
-            header += [
-                curve.x_title,
-                self._y_title(self.curve_title or f"{self.title} of the band"),
-            ]
+            header += [curve.x_title, self._y_title(f"{self.title} of the band")]
             rows += ([*names, None, None, x, y] for x, y in zip(curve.x, curve.y, strict=True))
         write_csv(path, header, (row + [None] * (len(header) - len(row)) for row in rows))
         self.say(f"Saved {path}.")
@@ -134,20 +130,21 @@ class MetricWidget(Panel):
     def _offers(self, layer: Any) -> bool:
         return self.accepts(layer) and not layers.is_by_product(layer)
 
-    def _y_title(self, title: str) -> str:
+    def _y_title(self, default: str) -> str:
         over_time = layers.is_series(self.source.layer) and not self._frame
-        return title.replace("band", "frame") if over_time else title
+        return (self.curve_title or default).replace("band", "frame" if over_time else "band")
 
     def _leaves_frame(self, _: object) -> bool:
-        source = self.source.layer
-        return bool(source) and layers.frame_note(self.viewer, source) != self._frame
+        return bool(self._frame) and self._frame != layers.frame_note(
+            self.viewer, self.source.layer
+        )
 
     def _edits_an_input(self, event: Any) -> bool:
         inputs = (self.source.layer, self.other.layer)
         return event.type in ("data", "paint") and any(one in inputs for one in event.sources)
 
     def _show(self, report: Report) -> None:
-        if self._outdated:
+        if self._frame is None:
             self.say("The inputs changed meanwhile; measure again.")
             return
         for name, picture in report.pictures.items():
@@ -156,19 +153,15 @@ class MetricWidget(Panel):
         self.headline.setText("" if np.isnan(report.value) else self.caption.format(report.value))
         self.details.setText(report.details)
         self.export_button.setEnabled(True)
-        if report.curve:
-            self._show_curve(report.curve)
-
-    def _show_curve(self, curve: Curve) -> None:
+        if (curve := report.curve) is None:
+            return
         if self.plot is None:
             from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
 
             self.plot = self.add(Plot(self), stretch=1)
             self.plot.legend.hide()
         self.plot.show_curves({self.title: (curve.x, curve.y)})
-        self.plot.setLabels(
-            bottom=curve.x_title, left=self._y_title(self.curve_title or self.title)
-        )
+        self.plot.setLabels(bottom=curve.x_title, left=self._y_title(self.title))
         self.plot.show()
 
 
@@ -182,9 +175,7 @@ class ReferenceSettings(Settings):
         unset="from the reference",
     )
     fit_units: bool = option(
-        False,
-        "First fit the picture's scale and offset to the reference, as a new layer.",
-        main=True,
+        False, "First fit the picture's scale and offset to the reference, as a layer.", main=True
     )
 
 
@@ -199,11 +190,8 @@ class ReferenceWidget(MetricWidget):
         self.form = self.add(SettingsForm(ReferenceSettings, without=without))
 
     def prepare(self, picture: Picture) -> Callable[[], Report]:
-        reference, settings = (
-            layers.on_show(self.viewer, self.other.required()),
-            self.form.settings(),
-        )
-        name = self.source.layer.name
+        reference = layers.on_show(self.viewer, self.other.required())
+        name, settings = self.source.layer.name, self.form.settings()
         if self.other.layer is self.source.layer:
             raise SpiError("The reference is the picture itself; choose another layer.")
         if layers.is_series(self.source.layer) and layers.is_series(self.other.layer):
@@ -289,11 +277,9 @@ class SpectralAngleWidget(ReferenceWidget):
         if picture.times is not None:
             raise SpiError("A spectral angle needs bands or colours; this is a grey time series.")
         angles = metrics.spectral_angle_map(picture, reference).astype(np.float32)
-        return Report(
-            metrics.mean_angle(angles),
-            curve=band_curve(picture, lambda: metrics.by_band(metrics.rmse, picture, reference)),
-            pictures={f"{name} angle": Picture(angles, geometry=picture.geometry)},
-        )
+        curve = band_curve(picture, lambda: metrics.by_band(metrics.rmse, picture, reference))
+        pictures = {f"{name} angle": Picture(angles, geometry=picture.geometry)}
+        return Report(metrics.mean_angle(angles), "", curve, pictures)
 
 
 class DifferenceWidget(RmseWidget):
@@ -328,21 +314,17 @@ class SignalFitWidget(MetricWidget):
         self.add(self.other, "Measurement")
 
     def prepare(self, picture: Picture) -> Callable[[], Report]:
-        measurement, source = self.other.content(), self.source.layer
-        frames = len(source.data) if layers.is_series(source) else 1
+        measurement, frames = self.other.content(), len(self.source.content().channels)
         if frames != measurement.frames:
-            raise SpiError(
-                f"The picture has {frames} frame(s), but the signals {measurement.frames}."
-            )
-        if layers.is_framed(source) and measurement.times is not None:
-            measurement = measurement.frame(layers.position(self.viewer, source)[0])
+            raise SpiError(f"The picture has {frames} frame(s), the signals {measurement.frames}.")
+        frame = layers.frame_on_show(self.viewer, self.source.layer)
+        if frame is not None and measurement.times is not None:
+            measurement = measurement.frame(frame)
 
         def work() -> Report:
             fit = self.fit(picture, measurement)
-            details = (
-                f"{fit.rms:.4g} rms in the signals' unit, over {len(fit.residual)} patterns. "
-                "A flat picture would score 100 %."
-            )
+            details = f"{fit.rms:.4g} rms in the signals' unit, over {len(fit.residual)} patterns."
+            details += " A flat picture would score 100 %."
             return Report(100 * fit.relative, details, band_curve(picture, lambda: fit.rms_by_band))
 
         return work

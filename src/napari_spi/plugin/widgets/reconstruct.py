@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from dataclasses import asdict
+from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
 
@@ -24,10 +25,9 @@ from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.losses import Curves, LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel, paragraph
 
-_CUBE_OPTIONS = {"joint", "rank", "wavelength_min", "wavelength_max", "binning"}
-_COLOUR_OPTIONS = {"demosaic"}
 _HINT = "A measurement's layer shows its signals. Press Reconstruct for the picture."
 _NO_SOURCE = "Open a sample (File → Open Sample), or use Import or Simulate."
+_CHANGES = ("removed", "name", "data", "visible")
 _in_use: WeakSet[Any] = WeakSet()
 _QUICK_SECONDS = 0.5  # a run this short never waits for the window
 
@@ -62,16 +62,15 @@ class ReconstructWidget(Panel):
         self._last_options: dict[tuple[Any, str], dict[str, Any]] = {}  # by source and method
         self._results: ResultLayers | None = None
         self._position: list[int] = []  # of the sliders, for the worker to read
-        self._subject: Any = None  # the layer that the findings are about
         self.job.ended.connect(self.guard(self._release))
         self.source.changed.connect(self.guard(self._show_source))
         self.listen(self.viewer.dims.events.point, self._follow_slider)
         events = self.viewer.layers.events
-        self.listen(events, self._show_source, lambda event: _replaces(event, self.source.layer))
-        self.listen(events, self._show_findings, lambda event: event.type in ("removed", "name"))
-        self.listen(self.viewer.layers.selection.events.active, self._follow_selection)
+        self.listen(events, self._show_source, when=self._is_imported_anew)
+        self.listen(events, self._show_findings, when=lambda event: event.type in _CHANGES)
+        self.listen(self.viewer.layers.selection.events.active, self._show_findings)
         self.guard(self._show_source)()
-        self._follow_selection()
+        self._show_findings()
 
     @property
     def method(self) -> str:
@@ -98,7 +97,7 @@ class ReconstructWidget(Panel):
             results.complete(result)
             self._last_options[source.unique_id, result.method] = result.options
             self.losses.show_curves(loss_curves(result.history))
-            self._follow_selection()
+            self._show_findings()
             self.say(_report(result))
 
         work = _reconstruct(self.source.content(), self.method, options, lambda: self._position)
@@ -120,31 +119,34 @@ class ReconstructWidget(Panel):
         if self.source.layer is None:
             return set()
         measurement = self.source.content()
-        unused = set() if measurement.bands > 1 else _CUBE_OPTIONS
-        unused = unused - {"joint", "rank"} if measurement.frames > 1 else unused
-        return unused if measurement.patterns.bayer else unused | _COLOUR_OPTIONS
+        applies = {
+            ("joint", "rank"): measurement.bands * measurement.frames > 1,
+            ("wavelength_min", "wavelength_max", "binning"): measurement.bands > 1,
+            ("demosaic",): measurement.patterns.bayer,
+        }
+        return {name for names, used in applies.items() if not used for name in names}
+
+    def _is_imported_anew(self, event: Any) -> bool:
+        return event.type == "data" and self.source.layer in event.sources
 
     def _show_source(self) -> None:
         """Replace all that was said about another measurement."""
-        self._subject = source = self.source.layer
+        source = self.source.layer
         if not self.job.running:
             self.losses.hide()
-            self.say("" if source is None else _HINT)
+            self.say(_HINT if source else "")
         self._about_source.setText(_describe(self.source.content()) if source else _NO_SOURCE)
-        self._show_findings()
+        self.findings.report(source and self.source.content(), source and source.name)
         self._adapt()
 
-    def _follow_selection(self) -> None:
-        active = self.viewer.layers.selection.active
-        if active is not None and layers.holds(active, Measurement, Reconstruction):
-            self._subject = active
-        self._show_findings()
-
     def _show_findings(self) -> None:
-        layer = self._subject if self._subject in list(self.viewer.layers) else self.source.layer
-        content = layer and layer.metadata[layers.KEY]
-        if not (layer and layers.is_preview(layer.metadata)):
-            self.findings.report(content, layer and layer.name)
+        """Report on the selected measurement or result, or else on the topmost visible one."""
+        stack = self.viewer.layers
+        visible = (layer for layer in reversed(stack) if layer.visible)
+        for layer in (stack.selection.active, *visible, self.source.layer):
+            if layer in list(stack) and layers.holds(layer, Measurement, Reconstruction):
+                return self.findings.report(layer.metadata[layers.KEY], layer.name)
+        return self.findings.report(None)
 
     def _adapt(self) -> None:
         """Show the chosen method's form, with the rows that apply to the chosen measurement."""
@@ -170,25 +172,18 @@ def _method_form(name: str) -> SettingsForm[Any]:
     return SettingsForm(method.options, method.presets)
 
 
-def _replaces(event: Any, layer: Any) -> bool:
-    return event.type == "data" and layer in event.sources
-
-
 def _describe(measurement: Measurement) -> str:
-    patterns = measurement.patterns
-    text = "{} patterns of {}×{} ({:.3g} %)".format(
-        len(patterns), *patterns.shape, 100 * patterns.rate
-    )
+    patterns, (rows, cols) = measurement.patterns, measurement.patterns.shape
+    text = f"{len(patterns)} patterns of {rows}×{cols} ({100 * patterns.rate:.3g} %)"
     text += f", {measurement.frames} frames" * (measurement.frames > 1)
     text += f", {measurement.bands} bands" * (measurement.bands > 1)
     return f"{text}, in colour." if patterns.bayer else f"{text}."
 
 
 def _report(result: Reconstruction) -> str:
+    text = f"Done in {result.seconds:.2f} s."
     if result.metadata.get("stopped_early"):
         text = f"Stopped after {result.seconds:.2f} s; the estimate so far is kept."
-    else:
-        text = f"Done in {result.seconds:.2f} s."
     if result.extras:
         text += f" Added as hidden layers: {', '.join(result.extras)}."
     if not result.offset_known:
@@ -277,14 +272,9 @@ def _reconstruct(
         image = run.preview(int(np.ravel_multi_index(index, sliders, "clip")) if sliders else 0)
         # One plane stands in for all, at no cost, so that the sliders are there to choose it.
         data = np.broadcast_to(image, (*sliders, *image.shape))
-        picture = (Cube if spectral else Picture)(
-            data,
-            used.wavelengths if spectral else None,
-            {layers.PREVIEW: True},
-            times=used.times,
-            time_unit=used.time_unit,
-        )
-        return picture, loss_curves(run.history)
+        known: dict[str, Any] = {"times": used.times, "time_unit": used.time_unit}
+        kind = partial(Cube, wavelengths=used.wavelengths) if spectral else Picture
+        return kind(data, metadata={layers.PREVIEW: True}, **known), loss_curves(run.history)
 
     with closing(run.steps()) as steps, suppress(Cancelled):
         solver = run.method.solver
@@ -319,16 +309,10 @@ def python_call(source: Any, method: Method, options: dict[str, Any]) -> str:
     return f"import napari_spi as spi\n\nmeasurement = {load}\n{line}\n"
 
 
-def _method_widget(method: str) -> type:
-    return type(f"{method.title()}Widget", (ReconstructWidget,), {"fixed_method": method})
-
-
-DgiWidget = _method_widget("dgi")
-PinvWidget = _method_widget("pinv")
-GdWidget = _method_widget("gd")
-TvWidget = _method_widget("tv")
-GidcWidget = _method_widget("gidc")
-GanWidget = _method_widget("gan")
-PidlWidget = _method_widget("pidl")
-ApdWidget = _method_widget("apd")
-LearnedWidget = _method_widget("learned")
+@cache
+def __getattr__(name: str) -> type:
+    """Provide a widget for each method, such as `TvWidget`, for the manifest to name."""
+    method = name.removesuffix("Widget").lower()
+    if not name.endswith("Widget") or method not in method_names():
+        raise AttributeError(name)
+    return type(name, (ReconstructWidget,), {"fixed_method": method})

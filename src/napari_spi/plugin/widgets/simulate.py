@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from magicgui.widgets import ComboBox
@@ -40,9 +41,8 @@ class SimulateWidget(Panel):
         self.add(self.findings.corrections)
         self._truth: Any = None  # the layer of the run under way
         self.job = Job(self, "Simulate", self.run)
-        self.next_button = self.button(
-            "Reconstruct…", lambda: open_widget(self.viewer, "Reconstruct")
-        )
+        go_on = partial(open_widget, self.viewer, "Reconstruct")
+        self.next_button = self.button("Reconstruct…", go_on)
         self.next_button.setEnabled(False)
         self.add(SideBySide(self.job, self.next_button), fixed=True)
         self.source.changed.connect(self._adapt_to_scene)

@@ -78,7 +78,7 @@ class SpectraWidget(Panel):
         self.listen(self.viewer.layers.events, self._timer.start, when=_changes_spectra)
         self.listen(self.viewer.cursor.events.position, self._hover)
         point = self.viewer.dims.events.point
-        self.listen(point, self._move_marker)
+        self.listen(point, self._read_out)
         self.listen(point, self._timer.start, when=lambda _: self._frame_notes() != self._frames)
         self._timer.start()
 
@@ -146,7 +146,6 @@ class SpectraWidget(Panel):
         self.chart.rebuild([f"{layer.name}: cursor" for layer in cubes], marked)
         self._fit_axes()
         self._show_live()
-        self._move_marker()
         if not cubes:
             self.say("Waiting for a finished, ticked cube." if self.cubes.boxes else NO_CUBE)
         elif len(marked) > MOST_MARKED:
@@ -180,23 +179,26 @@ class SpectraWidget(Panel):
 
     def _show_live(self) -> None:
         self.live = []
-        for layer, cube in self._plotted.items():
+        for (layer, cube), curve in zip(self._plotted.items(), self.chart.live, strict=True):
             pixel = self._pixel(layer)
-            name = f"{layer.name}: pixel {pixel}"
-            self.live.append(pixel_spectrum(cube, pixel, name) if pixel else None)
-        for curve, spectrum in zip(self.chart.live, self.live, strict=True):
+            spectrum = pixel and pixel_spectrum(cube, pixel, f"{layer.name}: pixel {pixel}")
             curve.setData(*(_points(spectrum) if spectrum else ([], [])))
+            self.live.append(spectrum)
         self._read_out()
 
     def _read_out(self) -> None:
-        """Give the value at the cursor and the marker."""
-        layer = self._marker_cube()
-        if not (pixel := layer is not None and self._pixel(layer)):
-            self.readout.setText(_HINT)
-            return
-        cube, band = self._plotted[layer], self._band(layer)
-        value, where = cube.data[band, *pixel], stack_axis(cube).caption(band)
-        self.readout.setText(f"Row {pixel[0]}, column {pixel[1]}: {value:.4g} at {where}")
+        """Put the marker on the band on show, and give the value there under the cursor."""
+        layer, marker, text = self._marker_cube(), self.chart.marker, _HINT
+        marker.setVisible(layer is not None)
+        if layer is not None:
+            cube, axis = self._plotted[layer], stack_axis(self._plotted[layer])
+            band = min(layers.position(self.viewer, layer)[-1], len(cube.data) - 1)
+            if not marker.moving:
+                marker.setValue(axis.positions[band])
+            if pixel := self._pixel(layer):
+                value = cube.data[band, *pixel]
+                text = f"Row {pixel[0]}, column {pixel[1]}: {value:.4g} at {axis.caption(band)}"
+        self.readout.setText(text)
 
     def _pixel(self, layer: Any) -> tuple[int, int] | None:
         """Return the pixel last pointed at, unless the plot has yet to catch up with the layer."""
@@ -204,22 +206,10 @@ class SpectraWidget(Panel):
             return None
         return pixel_at(layer, self._position)
 
-    def _band(self, layer: Any) -> int:
-        return min(layers.position(self.viewer, layer)[-1], len(self._plotted[layer].data) - 1)
-
     def _marker_cube(self) -> Any:
         shown = layers.top_stack(self.viewer)
         present = [layer for layer in self._plotted if layer in self.viewer.layers]
         return shown if shown in present else next(iter(present), None)
-
-    def _move_marker(self) -> None:
-        layer = self._marker_cube()
-        self.chart.marker.setVisible(layer is not None)
-        if layer is not None and not self.chart.marker.moving:
-            self.chart.marker.setValue(
-                stack_axis(self._plotted[layer]).positions[self._band(layer)]
-            )
-        self._read_out()
 
     def _go_to_band(self, position: float) -> None:
         if (layer := self._marker_cube()) is not None:
@@ -246,7 +236,8 @@ class SpectrumChart(Plot):
     band_chosen = Signal(float)
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(panel, WAVELENGTH, height=_PLOT_HEIGHT, legend_below=True)
+        super().__init__(panel, height=_PLOT_HEIGHT, legend_below=True)
+        self.setLabel("bottom", WAVELENGTH)
         self.live: list[Any] = []
         self._drawn: list[Any] = []
         self.marker = pg.InfiniteLine(movable=True, pen="#888888", hoverPen=COLOURS[1])
@@ -289,11 +280,11 @@ class SpectrumChart(Plot):
         pen = pg.mkPen(COLOURS[index % len(COLOURS)], style=style)
         curve = pg.PlotCurveItem(pen=pen, connect="finite")
         curve.setZValue(-index / 1000)  # the topmost layer's curve is on top too
-        self.addItem(curve)
-        self._drawn.append(curve)
         half = _LONGEST_NAME // 2
         short = name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
         self.legend.addItem(curve, escape(short))
+        self.addItem(curve)
+        self._drawn.append(curve)
         return curve
 
     def _shade(self, spectrum: Spectrum, colour: Any) -> None:

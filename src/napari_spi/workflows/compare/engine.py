@@ -85,7 +85,11 @@ def run_cases(
         alike[case.key].append(case)
     waiting = []
     for key, group in alike.items():
-        if store and reuse and (stored := _load(store / f"{key}.spi")):
+        stored = None
+        if store and reuse:
+            with suppress(SpiError):  # a missing or damaged row is run again
+                stored = read(store / f"{key}.spi")
+        if isinstance(stored, Picture):
             yield from (Row(case, stored.metadata, stored.data) for case in group)
         else:
             waiting.append(group[0])
@@ -105,13 +109,6 @@ def in_order(rows: Sequence[Row], cases: Sequence[Case]) -> list[Row]:
     """Return the finished `rows` in the order of `cases`."""
     finished = {row.case: row for row in rows}
     return [finished[case] for case in cases if case in finished]
-
-
-def _load(path: Path) -> Picture | None:
-    with suppress(SpiError):  # a missing or damaged row is run again
-        if path.exists() and isinstance(stored := read(path), Picture):
-            return stored
-    return None
 
 
 def score_case(case: Case, cancel: Event | None = None) -> Picture:
@@ -164,9 +161,8 @@ def _in_bands_of(result: Reconstruction, truth: Picture) -> Picture:
         return truth
     # Selecting from one unit signal per band gives each band's weight in every bin.
     bands = truth.data.shape[-3]
-    unit = Measurement(
-        Patterns.from_array(np.ones((bands, 1, 1))), np.eye(bands), truth.wavelengths
-    )
+    patterns = Patterns.from_array(np.ones((bands, 1, 1)))
+    unit = Measurement(patterns, np.eye(bands), truth.wavelengths)
     weights = Selection.of(result.options)._replace(percent=100).apply(unit).signals
     binned = np.einsum("bk,...brc->...krc", weights, truth.data, optimize=True)
     return replace(truth, data=binned, wavelengths=result.wavelengths)

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
-from napari_spi.errors import SpiError
+from napari_spi.errors import check_known
 from napari_spi.metrics.reference import natural_range
 from napari_spi.options import option
 from napari_spi.scenes.catalogue import SCENES, make_scene
@@ -34,12 +34,6 @@ def built_in_names() -> tuple[str, ...]:
     return (*SCENES, *SIX_PICTURES, *HELD_OUT)
 
 
-def check_built_in(name: str) -> None:
-    if name not in built_in_names():
-        listed = ", ".join(built_in_names())
-        raise SpiError(f"There is no scene or file {name!r}; the built-in scenes are {listed}.")
-
-
 def names_a_file(name: str) -> bool:
     """Whether a scene as typed means a file, rather than a built-in one or a slip of its name."""
     return name not in built_in_names() and bool(Path(name).suffix or Path(name).exists())
@@ -63,7 +57,7 @@ def measure(scene: str | Picture, settings: SceneSettings) -> tuple[Picture, Mea
 
 @lru_cache(maxsize=8)  # a study goes through its scenes once for each swept value
 def built_in(name: str, size: int, colour: bool) -> Picture:
-    check_built_in(name)
+    check_known("scene or file", name, built_in_names())
     if name in SCENES:
         return make_scene(name, size, colour)
     return Picture(photograph(name, size, colour=colour))

@@ -14,11 +14,11 @@ import numpy as np
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, check_known
 from napari_spi.methods.base import Method, Options
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, options_of
 from napari_spi.options import Option, describe, find_option, parse_assignments
-from napari_spi.workflows.compare.scenes import SceneSettings, check_built_in
+from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names
 from napari_spi.workflows.digests import code_files, digest, file_digest, named_files
 
 Source = Picture | Measurement
@@ -91,20 +91,23 @@ class Study:
 
         A variant is named by its label or, if no label matches, by its method.
         """
-        _check_known("grid", grids, [grid.name for grid in self.grids])
+        for name in grids:
+            check_known("grid", name, [grid.name for grid in self.grids])
         chosen = [grid for grid in self.grids if not grids or grid.name in grids]
         offered = [variant for grid in chosen for variant in grid.variants]
         labels = [variant.label for variant in offered]
-        _check_known("variant", variants, labels + [variant.method for variant in offered])
-        methods = set(variants).difference(labels)
-
-        def wanted(variant: Variant) -> bool:
-            return not variants or variant.label in variants or variant.method in methods
-
-        narrowed = (
-            _narrow(grid, scenes or grid.scenes, [*filter(wanted, grid.variants)])
-            for grid in chosen
-        )
+        for name in variants:
+            check_known("variant", name, dict.fromkeys(labels + [one.method for one in offered]))
+        methods, narrowed = set(variants).difference(labels), []
+        for grid in chosen:
+            kept = [
+                v for v in grid.variants if v.label in (variants or labels) or v.method in methods
+            ]
+            # Values that were meant only for the other variants go with them.
+            idle = heeded_options(grid.variants).keys() - heeded_options(kept)
+            sweep = {name: values for name, values in grid.sweep.items() if name not in idle}
+            fixed = {name: value for name, value in grid.fixed.items() if name not in idle}
+            narrowed.append(Grid(grid.name, scenes or grid.scenes, kept, sweep, fixed))
         return replace(self, grids=[grid for grid in narrowed if grid.variants])
 
     def with_values(self, fixed: Mapping[str, Any], sweep: Mapping[str, Sequence[Any]]) -> Self:
@@ -122,21 +125,6 @@ def heeded_options(variants: Iterable[Variant]) -> dict[str, Option]:
     for entry in chain(describe(SceneSettings), *(options_of(one.method) for one in variants)):
         found.setdefault(entry.name, entry)
     return found
-
-
-def _narrow(grid: Grid, scenes: Scenes, variants: list[Variant]) -> Grid:
-    """Return `grid` without the values that were meant only for its other variants."""
-    idle = heeded_options(grid.variants).keys() - heeded_options(variants)
-    sweep = {name: values for name, values in grid.sweep.items() if name not in idle}
-    fixed = {name: value for name, value in grid.fixed.items() if name not in idle}
-    return Grid(grid.name, scenes, variants, sweep, fixed)
-
-
-def _check_known(what: str, names: Collection[str], known: list[str]) -> None:
-    for name in names:
-        if name not in known:
-            listed = "; ".join(dict.fromkeys(known))
-            raise SpiError(f"The study has no {what} {name!r}; choose from: {listed}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,14 +229,14 @@ def _real_options(measurement: Measurement, settings: dict[str, Any]) -> dict[st
 def _fingerprint(name: str, source: Source | None) -> str:
     whole = hashlib.sha256(version("napari-spi").encode())
     if source is None:
-        check_built_in(name)
+        check_known("scene or file", name, built_in_names())
         parts: list[Any] = [name]
     elif isinstance(source, Measurement):
         patterns = source.patterns
         parts = [source.signals, source.wavelengths, source.white, patterns.table, repr(patterns)]
         parts += [known for known in (source.times, source.noise) if known is not None]
     else:
-        parts = [source.data, source.wavelengths, source.kind]  # with the shape, that tells series
+        parts = [source.data, source.wavelengths, source.kind]
     for part in parts:
         if isinstance(part, np.ndarray):
             whole.update(np.ascontiguousarray(part).data)

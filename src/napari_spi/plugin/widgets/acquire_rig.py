@@ -1,0 +1,309 @@
+"""The part of the Acquire widget that chooses, connects and aligns the rig."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import ComboBox
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QFileDialog, QStackedWidget
+
+from napari_spi.errors import SpiError
+from napari_spi.hardware import calibration
+from napari_spi.hardware.connection import Connection
+from napari_spi.hardware.frames import TEST_PATTERNS, Placement, alignment_frame
+from napari_spi.hardware.registry import SIMULATED, Role, device_class, devices
+from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.settings import RigSettings, Timing
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
+from napari_spi.plugin.parts.job import Job
+from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph, set_text
+from napari_spi.scenes.catalogue import SCENES
+from napari_spi.workflows.acquire import rig_file
+from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
+
+_FILE_TYPES = "Rig settings (*.json)"
+_INTRODUCTION = (
+    "Records a measurement while you watch the picture form. Press Start to try the simulated "
+    "rig, or choose your devices and press Connect to see their signal here."
+)
+_HEIGHT, _AXIS_WIDTH = 130, 48
+_HISTORY = 100  # readings of a photodiode
+_WARNING_S = 1.0
+_WARNING_STYLE = "color: #e5534b; font-weight: bold;"
+
+
+class RigPanel(Panel):
+    """The live signal, the Rig and Align pages, and one connection."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.job, self.plan, self.duration = Job(self), SettingsForm(Plan), paragraph("")
+        self.connection = Connection(self.job.cancelled)
+        self.references: dict[str, Any] = {}  # "dark" and "white", for the next run
+        self.outdated = False  # whether the controls describe other devices than those connected
+        self._job_uses_rig = False
+        self.live = self.add(LiveSignal(self))
+        self.connect_button = self.button("Connect", self._toggle_connection)
+        self.add(SideBySide(self.live.level, self.connect_button, stretch=(1, 0)))
+        self.rig_page, self.align_page = self._rig_page(), self._align_page()
+        for control in (self.modulator, self.detector, self.source, self.scene):
+            control.changed.connect(self._outdate)
+        for control in (self.placement, self.timing, self.plan, self.pattern):
+            control.changed.connect(self.guard(self._adjust))
+        self.detector.name.changed.connect(self._forget_references)
+        self.job.ended.connect(self.guard(self._remember_rig))
+        self.closed.connect(self.connection.end)
+        self.destroyed.connect(self.connection.end)
+        self._forget_references()
+        self._describe()
+
+    def _rig_page(self) -> Column:
+        self.modulator = DeviceChooser(self, "modulator")
+        self.detector = DeviceChooser(self, "detector")
+        page = Column(self.modulator, self.detector, top=True)
+        tooltip = "What the simulated detector looks at. A cube makes it a spectrometer."
+        self.source = LayerPicker(
+            self, layers.is_still, follow=False, none="a built-in scene", tooltip=tooltip
+        )
+        page.add(self.source, "Look at")
+        self.scene = page.add(ComboBox(choices=SCENES, tooltip=tooltip), "Scene")
+        self.save_rig_button = self.save_button(
+            "Save rig…", "rig.json", self._save_rig, "Also for acquire --rig.", _FILE_TYPES
+        )
+        self.load_rig_button = self.button("Load rig…", self._load_rig)
+        page.add(SideBySide(self.load_rig_button, self.save_rig_button))
+        return page
+
+    def _align_page(self) -> Column:
+        page, tooltip = Column(top=True), "Shown while the rig is idle, where the patterns will be."
+        self.pattern = page.add(ComboBox(choices=TEST_PATTERNS, tooltip=tooltip), "Test pattern")
+        self.placement = page.add(SettingsForm(Placement))
+        self.timing = page.add(SettingsForm(Timing))
+        tooltip = "Fill 80 % of the range with the all-on pattern."
+        self.exposure_button = self.button("Find exposure", self._find_exposure, tooltip)
+        tooltip = "Find how long a new frame takes to arrive."
+        self.settling_button = self.button("Find settling", self._find_settling, tooltip)
+        self.dark_button = self.button(
+            "Take dark", lambda: self._take("dark"), "Read black frames."
+        )
+        tooltip = "Put a white target in place of the sample first."
+        self.white_button = self.button("Take white", lambda: self._take("white"), tooltip)
+        self.forget_button = self.button("Forget", self._forget_references, "Drop both references.")
+        page.add(SideBySide(self.exposure_button, self.settling_button))
+        page.add(SideBySide(self.dark_button, self.white_button, self.forget_button))
+        self.reference_list = page.add(paragraph(""))
+        return page
+
+    @property
+    def connected(self) -> bool:
+        """Whether the rig that the Rig page describes is the connected one."""
+        return self.connection.rig is not None and not self.outdated
+
+    def settings(self) -> RigSettings:
+        return RigSettings(
+            modulator=self.modulator.name.value,
+            modulator_options=asdict(self.modulator.form.settings()),
+            detector=self.detector.name.value,
+            detector_options=asdict(self.detector.form.settings()),
+            scene=self.scene.value,
+            timing=self.timing.settings(),
+            placement=self.placement.settings(),
+        )
+
+    def show_settings(self, settings: RigSettings) -> None:
+        self.modulator.choose(settings.modulator, settings.modulator_options)
+        self.detector.choose(settings.detector, settings.detector_options)
+        if settings.scene in SCENES:
+            self.scene.value = settings.scene
+        self._show_adjustments(settings)
+
+    def connector(self) -> Callable[[], Rig]:
+        """Read the controls, and return what gives a job's thread a rig with those settings."""
+        settings = self.settings()
+        scene = self.source.layer and settings.detector == SIMULATED and self.source.content()
+        self.pattern.value = TEST_PATTERNS[0]
+        self._job_uses_rig, self.outdated = True, False
+        return partial(self.connection.ready, settings, scene or None)
+
+    def _toggle_connection(self) -> None:
+        if self.connected:
+            self.job.start(self.connection.close)
+            return
+        pattern = self.pattern.value
+
+        def greet(rig: Rig) -> None:
+            self.pattern.value = pattern
+            modulator = "{} ({}×{})".format(rig.modulator.title, *rig.modulator.shape[::-1])
+            self.say(f"Connected to the {modulator} and the {rig.detector.title}.")
+
+        self.job.start(self.connector(), greet)
+
+    def _outdate(self) -> None:
+        self.outdated = True
+        self._describe()
+
+    def _describe(self) -> None:
+        simulated = self.detector.name.value == SIMULATED
+        self.source.parent().setVisible(simulated)
+        self.scene.native.parent().setVisible(simulated and self.source.layer is None)
+        try:
+            plan = self.plan.settings()
+            seconds = duration_text(expected_seconds(plan, self.settings()))
+            self.duration.setText(f"{plan.count} patterns take {seconds} or more.")
+        except SpiError as error:
+            self.duration.setText(str(error))
+
+    def _adjust(self) -> None:
+        self._describe()
+        if self.connection.rig and not self.job.running:
+            frame = alignment_frame(self.pattern.value, self.plan.settings().shape)
+            self.connection.show_soon(self.settings(), frame)
+        elif self.pattern.value != TEST_PATTERNS[0]:
+            self.say("Press Connect to show the test pattern.")
+
+    def _show_adjustments(self, settings: RigSettings) -> None:
+        self.timing.set_values(asdict(settings.timing))
+        self.placement.set_values(asdict(settings.placement))
+        self._describe()
+
+    def _remember_rig(self) -> None:
+        used, self._job_uses_rig = self._job_uses_rig, False
+        if used and (rig := self.connection.rig):
+            self._show_adjustments(rig.settings)
+            with suppress(OSError):
+                rig_file.save_rig(rig_file.remembered_path(), rig.settings)
+
+    def _save_rig(self, path: str) -> None:
+        rig_file.save_rig(Path(path), self.settings())
+        self.say(f"Saved {path}.")
+
+    def _load_rig(self) -> None:
+        if name := QFileDialog.getOpenFileName(self, "Load rig", "", _FILE_TYPES)[0]:
+            self.show_settings(rig_file.load_rig(Path(name)))
+
+    def _find_exposure(self) -> None:
+        self._find("exposure", lambda rig, plan: calibration.find_exposure(rig, plan.shape))
+
+    def _find_settling(self) -> None:
+        self._find(
+            "settling time", lambda rig, plan: calibration.find_settling(rig, plan.patterns())
+        )
+
+    def _find(self, what: str, find: Callable[[Rig, Plan], float]) -> None:
+        plan, ready = self.plan.settings(), self.connector()
+        self.job.start(
+            lambda: find(ready(), plan), lambda ms: self.say(f"Set the {what} to {ms:g} ms.")
+        )
+
+    def _take(self, name: str) -> None:
+        plan, ready = self.plan.settings(), self.connector()
+        white = partial(calibration.take_white, colour=bool(plan.bayer))
+        take = calibration.take_dark if name == "dark" else white
+
+        def keep(reference: calibration.Reference) -> None:
+            self._keep_references(self.references | {name: reference})
+            self.say(f"Took the {name} reference, for the runs that you start from now on.")
+
+        self.job.start(lambda: take(ready(), plan.shape), keep)
+
+    def _forget_references(self) -> None:
+        self._keep_references({})
+
+    def _keep_references(self, references: dict[str, Any]) -> None:
+        self.references = references
+        taken = [f"{name} at {one.exposure_ms:g} ms" for name, one in sorted(references.items())]
+        self.reference_list.setText(f"References: {', '.join(taken) or 'none'}.")
+
+
+class DeviceChooser(Column):
+    """A list of devices above the options of the chosen one. Either may have `changed`."""
+
+    changed = Signal()
+
+    def __init__(self, panel: Panel, role: Role) -> None:
+        super().__init__()
+        self._role = role
+        self.name = self.add(ComboBox(choices=list(devices(role))), role.title())
+        self._forms = self.add(Forms(self._make_form))
+        self.name.native.currentIndexChanged.connect(panel.guard(self._show_form))
+        self._show_form()
+
+    @property
+    def form(self) -> SettingsForm:
+        return self._forms.choose(self.name.value)
+
+    def choose(self, name: str, values: dict[str, Any]) -> None:
+        """Choose a device. Options that `values` leaves out stay as they are."""
+        options = device_class(self._role, name).Options.from_values(values)
+        self.name.value = name
+        self.form.set_values({key: getattr(options, key) for key in values})
+
+    def _make_form(self, name: str) -> SettingsForm:
+        options = device_class(self._role, name).Options
+        form: SettingsForm = SettingsForm(options, fold=f"More {self._role} options")
+        form.changed.connect(self.changed)
+        return form
+
+    def _show_form(self) -> None:
+        self._forms.choose(self.name.value)
+        self.changed.emit()
+
+
+class LiveSignal(QStackedWidget):
+    """A `plot` of the newest spectrum or of the last readings. Their `level` is placed apart."""
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__()
+        self.setFixedHeight(_HEIGHT)
+        self._panel, self.level = panel, paragraph("")
+        self.addWidget(introduction := paragraph(_INTRODUCTION))
+        introduction.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self._history: deque[float] = deque(maxlen=_HISTORY)
+        self._reading: np.ndarray | None = None
+        self._warn_until = 0.0
+        self.clear()
+
+    @cached_property
+    def plot(self) -> Any:
+        from napari_spi.plugin.parts.plot import Plot  # slow to import
+
+        plot = Plot(self._panel, height=_HEIGHT)
+        plot.legend.setVisible(False)
+        plot.getAxis("left").setWidth(_AXIS_WIDTH)  # which would not grow with the signal
+        self.addWidget(plot)
+        return plot
+
+    def clear(self) -> None:
+        self._history.clear()
+        self._reading = None
+        self.setCurrentIndex(0)
+        set_text(self.level, "Not connected.")
+
+    def show_latest(self, rig: Rig) -> None:
+        reading, detector = rig.latest, rig.detector
+        if reading is None or reading is self._reading:
+            return
+        self._reading = reading
+        if len(reading) == 1:
+            self._history.append(reading[0])
+        y = np.array(self._history) if len(reading) == 1 else reading
+        unknown = detector.wavelengths is None or len(reading) == 1
+        x = np.arange(len(y)) if unknown else np.asarray(detector.wavelengths)
+        self.plot.show_curves({"signal": (x, y)})
+        self.setCurrentWidget(self.plot)
+        if saturated := np.count_nonzero(reading >= detector.full_scale):
+            where = f" in {saturated} of {len(reading)} bands" if len(reading) > 1 else ""
+            set_text(self.level, f"Saturated{where}: lower the exposure.", _WARNING_STYLE)
+            self._warn_until = time.monotonic() + _WARNING_S
+        elif time.monotonic() > self._warn_until:
+            limit = f" of {detector.full_scale:.5g}" if np.isfinite(detector.full_scale) else ""
+            word = "Peak" if len(reading) > 1 else "Signal"
+            set_text(self.level, f"{word}: {reading.max():.5g}{limit}")
