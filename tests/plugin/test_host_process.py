@@ -43,8 +43,8 @@ from napari_spi.workflows.acquire import rig_file
 rig_file.remembered_path = lambda: folder / "rig.json"
 seen.add(wait_for(state, "Reading"))
 acquire = AcquireWidget(viewer)
-acquire.run_page.form.set_values({"size": 16, "rate": 0.5})
-acquire.run_page.file.setText(str(folder / "run"))
+acquire.plan.set_values({"size": 16, "rate": 0.5})
+acquire.file.setText(str(folder / "run"))
 run(acquire, acquire.start_button)
 acquire.closed.emit()
 gan = GanWidget(viewer)

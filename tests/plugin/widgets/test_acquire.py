@@ -192,14 +192,14 @@ def test_settings_are_remembered_saved_and_loaded(
     widget.placement.set_values({"scale": 7})
     press(widget.connect_button)
     second = open_widget(AcquireWidget)
-    assert second.settings() == widget.session.settings()
+    assert second.settings() == widget.settings()
     name = str(tmp_path / "bench.json")
     monkeypatch.setattr(widget, "ask_save_path", lambda *_: name)
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (name, ""))
     widget.detector.choose("scope", {"channel": 3})
     widget.save_rig_button.click()
     second.load_rig_button.click()
-    assert second.settings() == widget.session.settings()
+    assert second.settings() == widget.settings()
     assert second.settings().detector_options["channel"] == 3
 
 
