@@ -11,16 +11,9 @@ from typing import Any, TypeVar
 
 from napari.utils.transforms import Affine
 from qtpy.QtCore import QEventLoop, Qt, QTimer, Signal
-from qtpy.QtWidgets import (
-    QApplication,
-    QHBoxLayout,
-    QMainWindow,
-    QProgressBar,
-    QProgressDialog,
-    QWidget,
-)
+from qtpy.QtWidgets import QApplication, QMainWindow, QProgressBar, QProgressDialog
 
-from napari_spi.plugin.parts.panel import Panel
+from napari_spi.plugin.parts.panel import Panel, SideBySide
 
 _POLL_MS = 15
 _DIALOG_AFTER_MS = 400
@@ -46,18 +39,9 @@ class Cancelled(BaseException):
 class Progress:
     """What a job's generator may yield instead of a bare fraction.
 
-    Attributes
-    ----------
-    fraction
-        From 0 to 1, or None while it is unknown.
-    text
-        A status sentence.
-    preview
-        Called in the worker, while the generator waits, and only when the window is ready for
-        another picture. Its value goes to the job's `preview`, so it must be a copy.
-    wait
-        Whether to go on only once the preview is on the screen. For work that fills every core,
-        taking turns with the window is quicker for both.
+    `preview` is called in the worker, and only when the window is ready for another picture; it
+    must return a copy. With `wait` the work goes on only once that is on the screen, since for
+    work that fills every core, taking turns with the window is quicker for both.
     """
 
     fraction: float | None = None
@@ -66,45 +50,27 @@ class Progress:
     wait: bool = False
 
 
-class Job(QWidget):
+class Job(SideBySide):
     """A start button, a progress bar and Cancel, for one piece of work at a time.
 
     The button calls `action`, which reads the controls and calls `start`. With no `text` there
-    is no start button, and the row shows only while it runs. A generator never touches Qt::
-
-        def work(run):
-            with closing(run.steps()) as steps, suppress(Cancelled):
-                for fraction in steps:
-                    yield Progress(fraction, preview=run.preview)
-            return run.result()
-
-        job.start(work(run), done=show_result, preview=show_estimate)
-
-    Attributes
-    ----------
-    cancelled
-        A `threading.Event`, cleared by `start`, for work that waits or has no `yield`.
-    started, ended
-        Emitted once a run is under way, and after it, however it went.
+    is no start button, and the row shows only while it runs. The work must never touch Qt.
+    Work that waits, or has no `yield`, can watch the event `cancelled`.
     """
 
     started = Signal()
-    ended = Signal()
+    ended = Signal()  # however it went
 
     def __init__(
         self, panel: Panel, text: str = "", action: Callable[[], object] | None = None
     ) -> None:
-        super().__init__()
         self.cancelled = cancelled = threading.Event()
         self._panel = panel
         self._worker: _Worker | None = None
         self.button = panel.button(text, action or (lambda: None))
         self.bar = QProgressBar()
         self.cancel_button = panel.button("Cancel", self.cancel)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        for widget, stretch in ((self.button, 1), (self.bar, 1), (self.cancel_button, 0)):
-            row.addWidget(widget, stretch)
+        super().__init__(self.button, self.bar, self.cancel_button, stretch=(1, 1, 0))
         self.button.setVisible(bool(text))
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(panel.guard(self._poll))
@@ -156,16 +122,19 @@ class Job(QWidget):
             if worker.previews or time.perf_counter() >= self._next_repaint:
                 self._show_progress(worker)
             if worker.previews and self._preview:
-                self._show_preview(worker, self._preview)
+                try:
+                    with worker.pacing():
+                        self._preview(worker.previews[0])
+                finally:
+                    worker.previews.clear()
             else:
                 worker.drawn.set()
 
     def _show_progress(self, worker: "_Worker") -> None:
-        now, fraction = time.perf_counter(), worker.fraction
+        now, fraction, text = time.perf_counter(), worker.latest.fraction, worker.latest.text
         # A little later than the next preview, if there is one, so that it sets the pace.
-        self._next_repaint = now + 1.2 * (
-            _LONGEST_REST_SECONDS if worker.previews else _REPAINT_SECONDS
-        )
+        rest = _LONGEST_REST_SECONDS if worker.previews else _REPAINT_SECONDS
+        self._next_repaint = now + 1.2 * rest
         label = f"{now - self._start_time:.0f} s" if fraction is None else "%p %"
         percent = round(100 * (fraction or 0))
         if (label, percent) != (self.bar.format(), self.bar.value()):
@@ -174,15 +143,8 @@ class Job(QWidget):
             self.bar.setFormat(label)
             self.bar.setValue(percent)
             self.bar.setUpdatesEnabled(True)
-        if worker.text and not self.cancelled.is_set():
-            self._panel.say(worker.text)
-
-    def _show_preview(self, worker: "_Worker", show: Callable[[Any], object]) -> None:
-        try:
-            with worker.pacing():
-                show(worker.previews[0])
-        finally:
-            worker.previews.clear()
+        if text and not self.cancelled.is_set():
+            self._panel.say(text)
 
     def _finish(self, outcome: Future[Any]) -> None:
         self._timer.stop()
@@ -254,8 +216,7 @@ class _Worker(threading.Thread):
         super().__init__(name="napari-spi job")
         self._work, self._cancelled, self._imports = work, cancelled, imports
         self.outcome: Future[Any] = Future()
-        self.fraction: float | None = None
-        self.text = ""
+        self.latest = Progress()
         self.previews: list[Any] = []  # at most one, until it has been shown
         self._next_preview = 0.0
         self.drawn = threading.Event()  # set whenever the GUI has found no preview to show
@@ -264,8 +225,7 @@ class _Worker(threading.Thread):
         try:
             _import(self._imports)
             work = self._work
-            value = self._follow(work) if isinstance(work, Generator) else work()
-            self.outcome.set_result(value)
+            self.outcome.set_result(self._follow(work) if isinstance(work, Generator) else work())
         except Cancelled:
             self.outcome.cancel()
         except Exception as error:
@@ -291,9 +251,7 @@ class _Worker(threading.Thread):
                 return stop.value
 
     def _note(self, step: Progress | float | None) -> None:
-        if not isinstance(step, Progress):
-            step = Progress(step)
-        self.fraction, self.text = step.fraction, step.text
+        step = self.latest = step if isinstance(step, Progress) else Progress(step)
         if step.preview and not self.previews and time.perf_counter() >= self._next_preview:
             with self.pacing():
                 preview = step.preview()

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -31,44 +31,27 @@ from napari_spi.options import Option, parse_values
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm, narrow, refill
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
-from napari_spi.plugin.parts.panel import Column, Panel, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
 from napari_spi.plugin.widgets.reconstruct import python_call, reconstruct_line
 from napari_spi.scenes.photographs import SIX_PICTURES
-from napari_spi.workflows.compare import figures
+from napari_spi.workflows.compare import figures, tables
 from napari_spi.workflows.compare.advice import Advice, Outlook, advise
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
-from napari_spi.workflows.compare.figures import axis_for
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names
 from napari_spi.workflows.compare.study import (
     DEFAULT_METHODS,
     SETTING_NAMES,
     Case,
     Grid,
-    Scenes,
     Study,
     Variant,
     heeded_options,
     list_cases,
 )
-from napari_spi.workflows.compare.tables import (
-    SCORE_TITLES,
-    Table,
-    cell_text,
-    charts,
-    curves,
-    means_table,
-    results_table,
-    score_names,
-    x_name,
-)
+from napari_spi.workflows.compare.tables import SCORE_TITLES, Table
 
-_SHORT_TITLES = {
-    "psnr": "PSNR",
-    "expected": "Expected",
-    "withheld": "Withheld",
-    "fit": "Misfit",
-    "snr_db": "SNR",
-}
+_SHORT_TITLES = {"psnr": "PSNR", "snr_db": "SNR", "fit": "Misfit"}
+_SHORT_TITLES |= {name: name.title() for name in ("expected", "withheld")}
 _OUTLOOK = "Would more patterns help?"
 _SCORES = {title: name for name, title in SCORE_TITLES.items()}
 _SIX = "the six pictures"
@@ -88,12 +71,7 @@ _SUGGESTED = {
 }
 
 
-@dataclass
-class StudyResult:
-    total: int
-    rows: list[Row] = field(default_factory=list)
-    advice: Advice | None = None
-    pictures: Picture | None = None
+StudyResult = tuple[list[Row], Advice | None, Picture | None, str]  # the last is a summary
 
 
 class CompareWidget(Panel):
@@ -104,7 +82,6 @@ class CompareWidget(Panel):
         self.rows: list[Row] = []
         self._advice: Advice | None = None
         self._source: Any = None
-        self._grid_layer: Any = None
         self.choices, self.table, self.curves = StudyForm(self), RowTable(), ScoreCurves(self)
         self.means = QCheckBox("Means over the scenes", checked=True, visible=False)
         self.means.toggled.connect(self.guard(self._show_table))
@@ -118,7 +95,7 @@ class CompareWidget(Panel):
         self.copy_button = self.button("Copy as Python", self.copy, "Repeats the selected row.")
         figure = partial(self.save_button, types="Figures (*.pdf *.svg *.png)")
         export_pictures = partial(self.export_figure, pictures=True)
-        exports = side_by_side(
+        exports = SideBySide(
             self.save_button("CSV…", "comparison.csv", self.export_table, "Save the table."),
             figure("Curves…", "curves.pdf", self.export_figure, "Save the curves as a figure."),
             figure(
@@ -153,7 +130,7 @@ class CompareWidget(Panel):
         return self.means.isChecked() and not self.means.isHidden()
 
     def _table(self) -> Table:
-        return (means_table if self._averaged else results_table)(self.rows)
+        return (tables.means_table if self._averaged else tables.results_table)(self.rows)
 
     def _show_table(self) -> None:
         best = self._advice.best if self._advice else None
@@ -169,41 +146,39 @@ class CompareWidget(Panel):
             row.setVisible(bool(rows))
 
     def _show_result(self, result: StudyResult) -> None:
-        self._show_rows(result.rows, result.advice)
-        if result.pictures:
-            layer = layers.show(self.viewer, result.pictures, "comparison", self._grid_layer)
-            self._grid_layer, layer.interpolation2d = layer, "linear"
+        rows, advice, pictures, summary = result
+        self._show_rows(rows, advice)
+        if pictures:
+            shown = layers.layer_data(pictures, "comparison")
+            layer = layers.update_output(self.viewer, "comparison", shown)
+            layer.interpolation2d = "linear"
             layers.bring_to_front(self.viewer, layer)
             self.viewer.reset_view()
-        self.say(_summary(result))
+        self.say(summary)
 
 
 def _work(study: Study, cancel: Event) -> Generator[Progress, None, StudyResult]:
-    cases = list_cases(study)
-    result, rows = StudyResult(len(cases)), []
+    cases, rows, advice, pictures = list_cases(study), [], None, None
     with closing(run_cases(cases, cancel=cancel)) as run, suppress(Cancelled):
         for row in run:
             rows.append(row)
             text = f"{len(rows)} of {len(cases)} rows finished."
             yield Progress(len(rows) / len(cases), text, lambda: in_order(rows, cases))
         yield Progress(1, "Drawing the pictures…", lambda: in_order(rows, cases))
-    result.rows = in_order(rows, cases)
+    rows = in_order(rows, cases)
     if len(rows) == len(cases):
         with suppress(SpiError):  # cancelled after all
-            result.advice = next(iter(advise(result.rows, cancel)), None)
+            advice = next(iter(advise(rows, cancel)), None)
     if any(row.scores for row in rows):
-        result.pictures = Picture(
-            figures.render_pictures(result.rows), None, {layers.BY_PRODUCT: "Compare"}
-        )
-    return result
+        pictures = Picture(figures.render_pictures(rows), None, {layers.BY_PRODUCT: "Compare"})
+    return rows, advice, pictures, _summary(rows, advice, len(cases))
 
 
-def _summary(result: StudyResult) -> str:
-    count = len(result.rows)
-    sentences = [result.advice.sentences] if result.advice else []
-    if count < result.total:
-        sentences.append(f"Cancelled; {count} of {result.total} rows are kept.")
-    if failed := [row for row in result.rows if row.error]:
+def _summary(rows: list[Row], advice: Advice | None, total: int) -> str:
+    sentences = [advice.sentences] if advice else []
+    if (count := len(rows)) < total:
+        sentences.append(f"Cancelled; {count} of {total} rows are kept.")
+    if failed := [row for row in rows if row.error]:
         sentences.append(f"{len(failed)} of {count} rows failed, such as {failed[0].case.label}:")
         sentences.append(failed[0].error)
     return " ".join(sentences) or f"{count} rows finished."
@@ -216,10 +191,8 @@ def _python_for(case: Case, layer: Any) -> str:
         return python_call(layer, method, options)
     changed = asdict(case.settings).items() - asdict(SceneSettings()).items()
     settings = ", ".join(f"{name}={value!r}" for name, value in sorted(changed))
-    imports, scene = (
-        f"from {SceneSettings.__module__} import SceneSettings, measure",
-        repr(case.scene),
-    )
+    imports = f"from {SceneSettings.__module__} import SceneSettings, measure"
+    scene = repr(case.scene)
     if layer is not None:
         imports += "\nfrom napari_spi.plugin.layers import content_of"
         scene = f"content_of(viewer.layers[{layer.name!r}])"
@@ -246,7 +219,7 @@ class _Model(QAbstractTableModel):
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         row, cells = self.lines[index.row()]
         if role == Qt.ItemDataRole.DisplayRole:
-            return cell_text(self.header[index.column()], cells[index.column()])
+            return tables.cell_text(self.header[index.column()], cells[index.column()])
         if role == Qt.ItemDataRole.FontRole and row and row is self.best:
             font = QFont()
             font.setBold(True)
@@ -307,10 +280,8 @@ class RowTable(QTableView):
             self.setColumnHidden(column, column not in telling)
             # Qt's own fit leaves room for a sort arrow in every heading.
             title = model.headerData(column, Qt.Orientation.Horizontal)
-            needed = max(
-                self.sizeHintForColumn(column), self.fontMetrics().horizontalAdvance(title) + 14
-            )
-            self.setColumnWidth(column, needed)
+            least = self.fontMetrics().horizontalAdvance(title) + 14
+            self.setColumnWidth(column, max(self.sizeHintForColumn(column), least))
         for place, (row, _) in enumerate(model.lines):
             if chosen and row is chosen:
                 self.selectRow(place)
@@ -333,8 +304,8 @@ class ScoreCurves(Column):
             self.add(box)
 
     def show_rows(self, rows: Sequence[Row], outlook: Outlook | None = None) -> None:
-        self._charts, self._outlook = charts(rows), outlook
-        titles = [SCORE_TITLES[name] for name in score_names(rows) if name != "data_range"]
+        self._charts, self._outlook = tables.charts(rows), outlook
+        titles = [SCORE_TITLES[name] for name in tables.score_names(rows) if name != "data_range"]
         refill(self.chart, list(self._charts))
         refill(self.score, [*titles, _OUTLOOK] if outlook else titles)
         self.chart.setVisible(len(self._charts) > 1)
@@ -354,7 +325,7 @@ class ScoreCurves(Column):
             self._plot(lines, "patterns", SCORE_TITLES["withheld"])
         elif self.score.count():
             rows, title = self._charts[self.chart.currentText()], self.score.currentText()
-            self._plot(curves(rows, _SCORES[title]), x_name(rows), title)
+            self._plot(tables.curves(rows, _SCORES[title]), tables.x_name(rows), title)
         elif self.plot is not None:
             self.plot.show_curves({})
 
@@ -363,7 +334,7 @@ class ScoreCurves(Column):
             from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
 
             self.plot = self.add(Plot(self._panel, legend_below=True), stretch=1)
-        axis = axis_for(x for points in lines.values() for x in points)
+        axis = figures.axis_for(x for points in lines.values() for x in points)
         self.plot.show_curves({name: axis.place(points) for name, points in lines.items()})
         for curve in self.plot.curves.values():
             dots = {"symbolSize": 6, "symbolBrush": curve.opts["pen"], "symbolPen": None}
@@ -413,16 +384,14 @@ class StudyForm(Column):
         self._offer_sweeps()
         swept = {name: values for one in self.sweeps for name, values in one.swept().items()}
         fixed = {} if self._is_real else asdict(self.form.settings())
-        return Study("", [Grid("compare", self._scenes(), variants, swept, fixed)])
+        layer, name = self.source.layer, self.scene.currentText()
+        built_in = SIX_PICTURES if name == _SIX else [name]
+        scenes = built_in if layer is None else {layer.name: self.source.content()}
+        return Study("", [Grid("compare", scenes, variants, swept, fixed)])
 
     @property
     def _is_real(self) -> bool:
         return self.source.layer is not None and layers.is_measurement(self.source.layer)
-
-    def _scenes(self) -> Scenes:
-        if self.source.layer is not None:
-            return {self.source.layer.name: self.source.content()}
-        return SIX_PICTURES if self.scene.currentText() == _SIX else [self.scene.currentText()]
 
     def _variants(self) -> list[Variant]:
         ticked = [name for name, box in self.methods.items() if box.isChecked()]
@@ -491,4 +460,3 @@ class Sweep(Column):
             self.values.setText(_SUGGESTED.get(option.name, listed))
             self.values.setCursorPosition(0)
             self.values.setToolTip(f"{option.help} Separate the values by spaces.")
-        self.values.parent().setVisible(option is not None)

@@ -1,7 +1,7 @@
 """The Import widget: turns a raw capture into a measurement, with a preview at every step."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Generator, Mapping
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -10,35 +10,41 @@ import numpy as np
 from napari.layers import Image
 from qtpy.QtCore import QSignalBlocker, QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QToolButton, QWidget
+from qtpy.QtWidgets import QButtonGroup, QFileDialog, QToolButton, QWidget
 
 from napari_spi.calibration.traces.period import NoClock
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
-from napari_spi.options import describe
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.findings import WARNING_STYLE, Findings
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Panel, labelled, paragraph, side_by_side
+from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
 from napari_spi.plugin.regions import is_drawing, white_mask
-from napari_spi.plugin.widgets.importing_state import THUMBNAILS, ImportState
-from napari_spi.workflows.importing import ImportSettings
-from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, column_names
+from napari_spi.workflows.importing import ImportSettings, import_capture
+from napari_spi.workflows.importing.capture import (
+    CAPTURE_SETTINGS,
+    Capture,
+    column_names,
+    to_capture,
+)
 from napari_spi.workflows.importing.references import gains_from_region
+from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
 
 NextStep = Literal["import", "reconstruct"] | None  # what to do after the next update
 
 _PAUSE_MS = 40  # after an edit, so that a burst of them is worked out once
-_MOST_NOTES = 8
 _NO_CAPTURE = "Drop a capture file on napari, or press Open."
 IMPORTED = "imported"  # set in the metadata of a layer that needs no further import
 _PREVIEW_TAG = "import preview"
-_DEFAULTS = {option.name: option.default for option in describe(ImportSettings)}
+THUMBNAILS = 3  # of the likeliest layouts
+_DEFAULTS = asdict(ImportSettings())
+_GUESSED = ("size", "columns", "order", "encoding", "bayer", "runs", "repeats")
 _FLIPS = {"flip_vertical": "Flip ↕", "flip_horizontal": "Flip ↔", "transpose": "Transpose"}
 _FILES = ("patterns", "dark", "white", "white_dark")
 _LAYOUT = ("size", "order", "encoding", "columns", "patterns", "runs", "repeats")
@@ -51,6 +57,74 @@ QToolButton:checked { border-color: #3d9be9; }
 """
 
 
+class ImportState:
+    """An import in the making. `update`, in a worker, repeats only what an edit has affected."""
+
+    def __init__(self, content: Content) -> None:
+        self.content = content
+        self.fixed: set[str] = set()  # the settings that the user chose, which no guess overwrites
+        self.filled: dict[str, Any] = {}  # guesses of the others, until the form has taken them
+        self.capture: Capture | None = None
+        self.suggestions: list[Suggestion] = []
+        self.doubts: tuple[str, ...] = ()
+        self.measurement: Measurement | None = None
+        self.picture: np.ndarray | None = None
+        self.preview: Picture | None = None
+        self.problem: SpiError | None = None
+        self.settings = ImportSettings()
+        self._cut_with: list[Any] = []
+        self._guessed_with: list[Any] = []
+
+    def update(self, settings: ImportSettings, fixed: frozenset[str]) -> Generator[None]:
+        self.measurement = self.picture = self.preview = self.problem = None
+        self.settings = settings
+        try:
+            if not isinstance(self.content, Measurement):
+                capture = self._cut(settings)
+                yield
+                self._guess(capture, settings, fixed)
+                yield
+            self.measurement = import_capture(self.capture or self.content, self.settings)
+            yield
+            self.picture = thumbnail(self.measurement)
+            self.preview = _frames(self.measurement) or Picture(self.picture)
+        except SpiError as error:
+            self.problem = error
+
+    def _cut(self, settings: ImportSettings) -> Capture:
+        wanted = [getattr(settings, name) for name in CAPTURE_SETTINGS]
+        if self.capture is None or wanted != self._cut_with:
+            self.capture, self.suggestions, self.doubts, self._guessed_with = None, [], (), []
+            self.capture, self._cut_with = to_capture(self.content, settings), wanted
+        return self.capture
+
+    def _guess(self, capture: Capture, settings: ImportSettings, fixed: frozenset[str]) -> None:
+        if settings.patterns:  # a guessed order must not pass for the one that a list counts in
+            self.suggestions, self.doubts, self._guessed_with = [], (), []
+            self.filled = {"order": None, "bayer": None}
+        else:
+            kept = fixed | {"size"} if "columns" in fixed else fixed
+            hints = replace(settings, **{n: _DEFAULTS[n] for n in _GUESSED if n not in kept})
+            if [hints.shape, hints.mosaic] != self._guessed_with:
+                self._guessed_with = [hints.shape, hints.mosaic]
+                try:
+                    self.suggestions, self.doubts = suggest(capture, hints, THUMBNAILS)
+                except SpiError as error:
+                    self.suggestions, self.doubts = [], (str(error),)
+                self.filled = dict(self.suggestions[0].values) if self.suggestions else {}
+        guessed = {name: value for name, value in self.filled.items() if name not in fixed}
+        self.settings = replace(settings, **guessed)
+
+
+def _frames(series: Measurement) -> Picture | None:
+    """Return a thumbnail of each frame; the sum of any bands is the only band."""
+    if series.times is None:
+        return None
+    frames = np.stack([thumbnail(series.frame(index)) for index in range(series.frames)])
+    kind, data = (Cube, frames[:, None]) if layers.has_bands(series) else (Picture, frames)
+    return kind(data, times=series.times, time_unit=series.time_unit)
+
+
 class ImportWidget(Panel):
     """Guesses how a capture was made, lets the user correct that, and adds a measurement layer."""
 
@@ -59,37 +133,38 @@ class ImportWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._state: ImportState | None = None
-        self._layers = ImportLayers(self.viewer)
+        self._result: Any = None  # the layer of the present capture's measurement, once imported
         self._stale = False  # whether there was an edit after the latest update began
         self._next_step: NextStep = None
         self._layouts: list[dict[str, Any]] = []  # the settings behind each thumbnail
         self.source = LayerPicker(
             self, self._is_capture, missing=_NO_CAPTURE, tooltip="A trace or a table of readings."
         )
-        row = self.add(side_by_side(self.source, self.button("Open…", self._ask_for_capture)))
-        row.layout().setStretch(0, 3)
-        self._plot_row = self.add(side_by_side())
+        self.add(
+            SideBySide(self.source, self.button("Open…", self._ask_for_capture), stretch=(3, 1))
+        )
+        self._plot_row = self.add(SideBySide())
         self.gallery = self.add(Gallery())
         self.verdict = self.add(paragraph(""))
-        self.form = self.add(ImportForm())
-        self.notes = self.form.notes
+        self.findings = self.add(Findings(), fixed=True)
         self.region = LayerPicker(self, is_drawing, missing="Draw a shape on a white area first.")
         self.balance_button = self.button(
             "Balance", self._balance, "Make the region drawn in this layer white."
         )
-        self.form.add_region_row(side_by_side(self.region, self.balance_button))
+        region = SideBySide(self.region, self.balance_button)
+        self.form = self.add(ImportForm(self.findings.corrections, region))
         self.job = self.add(Job(self), fixed=True)
         self.side_job = self.add(Job(self), fixed=True)  # opening a file, or balancing the white
         self.reconstruct_button = self.button(
             "Reconstruct", lambda: self.run("reconstruct"), "Import, and make the final picture."
         )
         self.import_button = self.button("Import only", self.run, "Add the measurement as a layer.")
-        self.add(side_by_side(self.reconstruct_button, self.import_button), fixed=True)
+        self.add(SideBySide(self.reconstruct_button, self.import_button), fixed=True)
 
         self._timer = self.timer(_PAUSE_MS, self._update)
         self.source.changed.connect(self.guard(self._reset))
         self.form.edited.connect(self._edited)
-        self.gallery.chosen.connect(self._choose)
+        self.gallery.group.idClicked.connect(self._choose)
         self._reset()
 
     @cached_property
@@ -108,9 +183,14 @@ class ImportWidget(Panel):
 
     def open(self, path: str | Path) -> None:
         """Read a file or folder into a layer, and start on it."""
-        self.side_job.start(
-            lambda: read(path), lambda content: self._opened(content, Path(path).stem)
-        )
+
+        def opened(content: Content) -> None:
+            if not isinstance(content, Trace | Readings | Measurement):
+                raise SpiError(f"{name} holds no readings; a pattern file goes under More options.")
+            self.source.layer = layers.show(self.viewer, content, name)
+
+        name = Path(path).stem
+        self.side_job.start(lambda: read(path), opened)
 
     def run(self, next_step: NextStep = "import") -> None:
         """Import, as soon as the latest edit has been worked out."""
@@ -125,28 +205,23 @@ class ImportWidget(Panel):
         if path := QFileDialog.getOpenFileName(self, "Open a capture")[0]:
             self.open(path)
 
-    def _opened(self, content: Any, name: str) -> None:
-        if not isinstance(content, Trace | Readings | Measurement):
-            raise SpiError(f"{name} holds no readings; a pattern file goes under More options.")
-        self.source.layer = layers.show(self.viewer, content, name)
-
     def _reset(self) -> None:
-        layer, self._layers.result, self._next_step = self.source.layer, None, None
-        self._state = None if layer is None else ImportState(layers.content_of(layer), layer.name)
+        layer, self._result, self._next_step = self.source.layer, None, None
+        self._state = None if layer is None else ImportState(layers.content_of(layer))
         self.form.reset(None if self._state is None else self._state.content)
         self.gallery.show_pictures([], None)
         self.reconstruct_button.setEnabled(layer is not None)
         self.import_button.setEnabled(layer is not None)
-        self.verdict.setText("" if layer else _NO_CAPTURE)
+        set_text(self.verdict, "" if layer else _NO_CAPTURE)
+        self.findings.report(None)
         self._plot_row.setVisible(False)
         self.say("")
-        if layer is not None:
-            self._edited(set())
+        self._edited(set())
 
     def _edited(self, names: set[str]) -> None:
         if self._state:
-            self._state.fixed |= names
-            self._state.fixed -= self.form.emptied(names)
+            emptied = {name for name in names if self.form.fields[name].value in (None, "")}
+            self._state.fixed = (self._state.fixed | names) - emptied
             self._stale = True
             self._timer.start()
 
@@ -166,10 +241,10 @@ class ImportWidget(Panel):
         if isinstance(state.content, Measurement):  # a run in progress keeps replacing it
             state.content = self.source.content()
         settings, self._stale = self.form.settings(), False
-        steps = state.update(settings, frozenset(state.fixed), importing=bool(next_step))
-        self.job.start(steps, lambda made: self._updated(state, made, next_step))
+        steps = state.update(settings, frozenset(state.fixed))
+        self.job.start(steps, lambda _: self._updated(state, next_step))
 
-    def _updated(self, state: ImportState, made: list[Measurement], next_step: NextStep) -> None:
+    def _updated(self, state: ImportState, next_step: NextStep) -> None:
         if state is not self._state:
             return
         self.form.fill({n: value for n, value in state.filled.items() if n not in state.fixed})
@@ -180,17 +255,17 @@ class ImportWidget(Panel):
         self.plot.show_capture(state.content, state.capture)
         self._plot_row.setVisible(True)
         self._show_pictures(state)
-        if next_step != "reconstruct":
+        self.findings.report(state.measurement)
+        if next_step == "reconstruct" and state.measurement:
+            layers.remove_output(self.viewer, _PREVIEW_TAG)
+        elif not self.visibleRegion().isEmpty():  # or the user's mind is on another tab
             self._show_preview(state)
-        notes = state.measurement.corrections if state.measurement else ()
-        more = [f"… and {len(notes) - _MOST_NOTES} more."] * (len(notes) > _MOST_NOTES)
-        self.notes.setText("\n".join([*notes[:_MOST_NOTES], *more]))
         if state.problem:
             if isinstance(state.problem, NoClock):  # what the trace needs lies under the fold
                 self.form.fold.toggle.setChecked(True)
             raise state.problem
-        if made:
-            self._import(state.name, made, next_step)
+        if next_step and state.measurement:
+            self._import(state.measurement, next_step)
 
     def _show_pictures(self, state: ImportState) -> None:
         """Show the guesses; the picture of the present settings takes one's place."""
@@ -200,35 +275,42 @@ class ImportWidget(Panel):
         same = [all(getattr(settings, n) == v for n, v in one.items()) for one in self._layouts]
         current = same.index(True) if any(same) else min(len(same), THUMBNAILS - 1)
         if state.picture is not None:
-            caption = pictures[current][0] if any(same) else _own_caption(settings)
+            caption = pictures[current][0] if any(same) else _caption(asdict(settings))
             pictures[current : current + 1] = [(caption, state.picture)]
             self._layouts = self._layouts if any(same) else self._layouts[:current]
         self.gallery.show_pictures(pictures, None if state.picture is None else current)
         sure = "The likeliest layout is first. If it looks right, press Reconstruct." * bool(same)
-        self.verdict.setText(" ".join(state.doubts) or sure)
+        set_text(self.verdict, " ".join(state.doubts) or sure, WARNING_STYLE * bool(state.doubts))
 
     def _show_preview(self, state: ImportState) -> None:
-        if self.visibleRegion().isEmpty():  # another tab is in front, and the user's mind on that
+        """Show a thumbnail at the picture's full size, in place of the raw capture."""
+        if not (state.capture and state.measurement and state.preview):
+            layers.remove_output(self.viewer, _PREVIEW_TAG)
             return
-        if state.capture and state.measurement and state.picture is not None:
-            shape = state.measurement.patterns.shape
-            self._layers.show_preview(state.picture, shape, self.source.layer)
-        else:
-            self._layers.remove_preview()
+        source, size = self.source.layer, layers.footprint(state.measurement)
+        source.visible = False
+        data, settings, _ = shown = layers.layer_data(state.preview, f"{source.name} preview")
+        settings |= layers.stretch(data.shape, size)
+        layers.bring_to_front(self.viewer, layers.update_output(self.viewer, _PREVIEW_TAG, shown))
+        # The view takes in hidden layers too.
+        source.scale, source.translate = layers.stretch(source.data.shape, size[-2:]).values()
+        self.viewer.reset_view()
 
-    def _import(self, name: str, made: list[Measurement], next_step: NextStep) -> None:
-        if next_step == "reconstruct":
-            self._layers.remove_preview()
-        self._layers.show_measurements(name, made)
-        patterns = made[0].patterns
-        self.say(f"Imported {len(patterns)} patterns ({100 * patterns.rate:.3g} %).")
+    def _import(self, measurement: Measurement, next_step: NextStep) -> None:
+        shown = layers.layer_data(measurement, f"{self.source.layer.name} measurement")
+        shown[1]["metadata"][IMPORTED] = True
+        self._result = layers.place(self.viewer, shown, self._result)
+        for preview in layers.tagged(self.viewer, _PREVIEW_TAG):
+            layers.bring_to_front(self.viewer, preview)
+        self.viewer.layers.selection.active = self._result
+        self.say(f"Imported {len(measurement)} patterns ({100 * measurement.patterns.rate:.3g} %).")
         if next_step == "reconstruct":
             QTimer.singleShot(0, self.guard(self._hand_over))  # the window may draw in between
 
     def _hand_over(self) -> None:
-        if self.viewer_open and self._layers.result in self.viewer.layers:
+        if self.viewer_open and self._result in self.viewer.layers:
             widget = open_widget(self.viewer, "Reconstruct")
-            widget.source.layer = self._layers.result
+            widget.source.layer = self._result
             widget.job.button.click()
 
     def _balance(self) -> None:
@@ -241,17 +323,13 @@ class ImportWidget(Panel):
     def _balanced(self, gains: np.ndarray) -> None:
         self.form.fill({"colour_gains": ":".join(f"{gain:.4g}" for gain in gains), "white": None})
         self._edited(set())
-        self._next_step = None if self._layers.result is None else "import"
+        self._next_step = None if self._result is None else "import"
 
 
 def _caption(values: dict[str, Any]) -> str:
     rows, cols = values["size"], values["columns"] or values["size"]
-    return f"{values['order']}\n{rows}×{cols}\n{values['encoding']}"
-
-
-def _own_caption(settings: ImportSettings) -> str:
-    named = settings.size and settings.order and not settings.patterns
-    return _caption(asdict(settings)) if named else "as given"
+    named = rows and values["order"] and not values.get("patterns")
+    return f"{values['order']}\n{rows}×{cols}\n{values['encoding']}" if named else "as given"
 
 
 def _flipped(picture: np.ndarray, settings: ImportSettings) -> np.ndarray:
@@ -259,75 +337,19 @@ def _flipped(picture: np.ndarray, settings: ImportSettings) -> np.ndarray:
     return picture[:: 1 - 2 * settings.flip_vertical, :: 1 - 2 * settings.flip_horizontal]
 
 
-class ImportLayers:
-    """Updates its layers in place, unless the user has deleted them or renamed the preview.
-
-    Attributes
-    ----------
-    result
-        The layer of the present capture's latest measurement, if it has been imported.
-    """
-
-    def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
-        self.result: Image | None = None
-        self._one_of_several = False  # runs, whose layers no later import replaces
-
-    @property
-    def _preview(self) -> Image | None:
-        return next(iter(layers.tagged(self._viewer, _PREVIEW_TAG)), None)
-
-    def show_preview(self, picture: np.ndarray, shape: tuple[int, int], source: Image) -> None:
-        """Show a thumbnail at the picture's full `shape`, in place of its raw `source`."""
-        data, settings, _ = layers.layer_data(Picture(picture), f"{source.name} preview")
-        if self._preview is not None and self._preview.rgb != settings["rgb"]:
-            self.remove_preview()
-        settings |= layers.stretch(picture.shape[:2], shape)
-        layer = layers.place(self._viewer, data, settings, self._preview)
-        layer.name, source.visible = settings["name"], False
-        layers.tag(layer, _PREVIEW_TAG)
-        layers.bring_to_front(self._viewer, layer)
-        # The view takes in hidden layers too.
-        source.scale, source.translate = layers.stretch(source.data.shape, shape).values()
-        self._viewer.reset_view()
-
-    def remove_preview(self) -> None:
-        if self._preview is not None:
-            self._viewer.layers.remove(self._preview)
-
-    def show_measurements(self, name: str, made: list[Measurement]) -> None:
-        for number, measurement in enumerate(made, 1):
-            title = f"{name} measurement" if len(made) == 1 else f"{name} run {number}"
-            data, settings, _ = layers.layer_data(measurement, title)
-            settings["metadata"][IMPORTED] = True
-            earlier = self.result if len(made) == 1 and not self._one_of_several else None
-            self.result = layers.place(self._viewer, data, settings, earlier)
-        self._one_of_several = len(made) > 1
-        if self._preview is not None:
-            layers.bring_to_front(self._viewer, self._preview)
-        self._viewer.layers.selection.active = self.result
-
-
 class ImportForm(SettingsForm[ImportSettings]):
-    """Emits `edited` with the names of the rows that the user, and not `fill`, has changed.
-
-    Attributes
-    ----------
-    notes
-        A label above the fold, for the corrections.
-    """
+    """Emits `edited` with the names of the rows that the user, and not `fill`, has changed."""
 
     edited = Signal(object)
 
-    def __init__(self) -> None:
+    def __init__(self, corrections: QWidget, white_region: QWidget) -> None:
         super().__init__(ImportSettings)
         self._decoded = False
-        self._region_row = QWidget()
-        self.notes = paragraph("")
+        self._region_row = self.fold.content.add(labelled("White region", white_region))
         for name, text in _FLIPS.items():
             self.show_row(name, False)
             self.fields[name].text = text
-        for row in (side_by_side(*map(self.fields.get, _FLIPS)), self.notes):
+        for row in (SideBySide(*map(self.fields.get, _FLIPS)), corrections):
             self.rows.insertWidget(self.rows.indexOf(self.fold), row)
         for index, name in enumerate(_FIRST):
             self.fold.content.rows.insertWidget(index, self._rows[name])
@@ -338,23 +360,18 @@ class ImportForm(SettingsForm[ImportSettings]):
         self._known = self._typed()
         self.changed.connect(self._compare)
 
-    def add_region_row(self, controls: QWidget) -> None:
-        self._region_row = self.fold.content.add(labelled("White region", controls))
-
     def reset(self, content: Content | None) -> None:
         """Go back to the defaults for a new capture."""
         self._decoded = isinstance(content, Measurement)
         self.fill(_DEFAULTS)
-        self.notes.setText("")
         self.setEnabled(content is not None)
         names = content.channels if isinstance(content, Trace) else ()
         if isinstance(content, Readings) and content.wavelengths is None:
             names = column_names(content)
         for name in (*_LAYOUT, *CAPTURE_SETTINGS):
             self.show_row(name, not self._decoded and (name not in _CHANNELS or len(names) > 1))
-        listed = ", ".join(names[:8])
         for name in _CHANNELS:
-            self.fields[name].native.setPlaceholderText(f"one of {listed}")
+            self.fields[name].native.setPlaceholderText(f"one of {', '.join(names[:8])}")
 
     def fill(self, values: Mapping[str, Any]) -> None:
         """Set some rows without counting that as an edit."""
@@ -362,10 +379,6 @@ class ImportForm(SettingsForm[ImportSettings]):
             self.set_values(values)
         self._known |= {name: self.fields[name].value for name in values}
         self._adapt()
-
-    def emptied(self, names: set[str]) -> set[str]:
-        """Return those of `names` whose rows are unset."""
-        return {name for name in names if self.fields[name].value in (None, "")}
 
     def _typed(self) -> dict[str, Any]:
         return {name: field.value for name, field in self.fields.items()}
@@ -398,28 +411,22 @@ class ImportForm(SettingsForm[ImportSettings]):
             self._compare()
 
 
-class Gallery(QWidget):
-    """Emits `chosen` with the index of the thumbnail that was clicked."""
-
-    chosen = Signal(int)
-
+class Gallery(SideBySide):
     def __init__(self) -> None:
-        super().__init__(styleSheet=_STYLE)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.setSpacing(2)
         self.buttons = [QToolButton(checkable=True, visible=False) for _ in range(THUMBNAILS)]
+        super().__init__(*self.buttons)
+        self.setStyleSheet(_STYLE)
+        self.layout().setSpacing(2)
+        self.group = QButtonGroup(self)
         for index, button in enumerate(self.buttons):
             button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
             button.setIconSize(QSize(_SIDE, _SIDE))
             button.setFixedWidth(_SIDE + 10)
-            button.clicked.connect(lambda _=False, index=index: self._clicked(index))
-            row.addWidget(button)
+            self.group.addButton(button, index)
 
-    def show_pictures(
-        self, pictures: Sequence[tuple[str, np.ndarray]], current: int | None
-    ) -> None:
+    def show_pictures(self, pictures: list[tuple[str, np.ndarray]], current: int | None) -> None:
         """Show (caption, picture from 0 to 1) on each button, and mark the `current` one."""
+        self.group.setExclusive(False)  # or one would have to stay marked
         for index, button in enumerate(self.buttons):
             button.setVisible(index < len(pictures))
             button.setChecked(index == current)
@@ -427,20 +434,13 @@ class Gallery(QWidget):
             button.setText(caption)
             button.setToolTip(caption)
             button.setIcon(QIcon(_pixmap(picture)))
-
-    def _clicked(self, chosen: int) -> None:
-        for index, button in enumerate(self.buttons):
-            button.setChecked(index == chosen)
-        self.chosen.emit(chosen)
+        self.group.setExclusive(True)
 
 
 def _pixmap(picture: np.ndarray) -> QPixmap:
     rows, cols = picture.shape[:2]
     rgb = np.broadcast_to(np.atleast_3d(picture * 255), (rows, cols, 3)).astype(np.uint8)
-    data = rgb.tobytes()
-    image = QImage(data, cols, rows, 3 * cols, QImage.Format.Format_RGB888)
-    modes = Qt.TransformationMode
+    data, modes = rgb.tobytes(), Qt.TransformationMode
+    pixmap = QPixmap.fromImage(QImage(data, cols, rows, 3 * cols, QImage.Format.Format_RGB888))
     mode = modes.SmoothTransformation if max(rows, cols) > 32 else modes.FastTransformation
-    return QPixmap.fromImage(
-        image.scaled(2 * _SIDE, 2 * _SIDE, Qt.AspectRatioMode.KeepAspectRatio, mode)
-    )
+    return pixmap.scaled(2 * _SIDE, 2 * _SIDE, Qt.AspectRatioMode.KeepAspectRatio, mode)
