@@ -201,7 +201,10 @@ def slipped(count: int, place: int, shift: int) -> np.ndarray:
 def _parity_leads(levels: np.ndarray) -> np.ndarray:
     """Return, pair by pair, the evidence that pairs start at even places and not at odd ones."""
     sums = (levels[1:] + levels[:-1])[: max(len(levels) - 1, 0) // 2 * 2]
-    return _leads(sums[::2], sums[1::2], np.ptp(levels))
+    sizes = np.abs(np.diff(levels)[: len(sums) : 2])
+    # Sums that vary far more than the signals do so for another reason.
+    telling = np.abs(np.diff(sums[::2])) < 4 * (sizes[1:] + sizes[:-1]) + 1e-6 * np.ptp(levels)
+    return _leads(sums[::2], sums[1::2], np.ptp(levels)) * telling
 
 
 def _leads(sums: np.ndarray, rivals: np.ndarray, span: float) -> np.ndarray:

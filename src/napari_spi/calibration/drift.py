@@ -7,6 +7,7 @@ one Bayesian linear model, and a term enters only if it raises the marginal like
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -58,7 +59,7 @@ class _Fit:
 
     terms: tuple[_Term, ...]
     slow: int
-    level: float
+    level: Any  # one per band, if it was fitted to bands
     coefficients: list[np.ndarray]
     residual: np.ndarray
     cost: float
@@ -194,16 +195,23 @@ class _Model:
         self, fit: _Fit, gains: set[str], raw: np.ndarray
     ) -> tuple[np.ndarray, list[Correction]]:
         """Return `raw` (exposures, bands) as it would be without the terms, and their records."""
-        spectra = [values[:, None] for values in fit.coefficients]
-        if raw.shape[1] > 1:  # a baseline has a spectrum of its own
-            spectra = self._solve(fit.terms[:-1], fit.slow, raw[self.exposures]).coefficients
+        # A baseline has a spectrum of its own, and one may hide beneath a gain.
+        bands = (
+            self._solve(fit.terms[:-1], fit.slow, raw[self.exposures]) if raw.shape[1] > 1 else fit
+        )
         light, gain, every, changes = raw.copy(), 1.0, np.arange(len(raw)), {}
-        for term, values, spectrum in zip(fit.terms, fit.coefficients, spectra, strict=True):
+        for term, values, spectrum in zip(
+            fit.terms, fit.coefficients, bands.coefficients, strict=True
+        ):
             if not values.any():
                 continue
             change, kind = self._evaluate(term, values, every), term.name
             if term.name in gains:
                 gain = gain + change[:, None] / fit.level
+                if bands is not fit and not self.layout.adjacent:
+                    light -= self._evaluate(
+                        term, spectrum - np.outer(values, bands.level / fit.level), every
+                    )
             elif term.name == "coupling":
                 light -= values[0] * _charge(raw) / len(raw)
             elif term.name == "nonlinearity":
@@ -211,7 +219,7 @@ class _Model:
                     values[0] * raw**2 * (self.unit**-2 if raw is self.light else self.curvature)
                 )
             else:
-                light -= self._evaluate(term, spectrum, every)
+                light -= self._evaluate(term, spectrum, every).reshape(len(raw), -1)
             if kind in ("drift", "step") or (kind == "pattern" and fit.slow):
                 kind = "gain" if term.name in gains else "baseline"
             changes[kind] = changes.get(kind, 0) + change
@@ -292,7 +300,7 @@ class _Model:
         cost = costs[best] + _SLOW_ENTRY * (choices[best] > 0)
         cost += sum(_ENTRY + 2 * np.log(term.tries) for term in terms)
         level, *parts = np.split(values, np.cumsum([1, *(len(term.prior) for term in terms)]))
-        level = self.level + level.sum()
+        level = level[0] + (self.level if bands is None else 0)
         return _Fit((*terms, self.slow), int(choices[best]), level, parts, residual, cost)
 
     def _reweighted(self, fit: _Fit) -> _Fit:

@@ -28,7 +28,6 @@ from napari_spi.patterns.patterns import Patterns
 
 FEWEST_SIGNALS = 48  # fewer say nothing either way
 COHERENT = 3.0  # standard deviations
-_HEAVY_TAILS = 1.5  # the rms of the signals over what their upper quartile suggests; 1 for noise
 _MOSTLY_NEGATIVE = 0.35  # of a picture's absolute values
 
 
@@ -133,7 +132,7 @@ def _looks_scrambled(patterns: Patterns, signals: np.ndarray) -> bool:
     if np.mean((picture - picture.mean()) ** 4) < 1.5 * picture.var() ** 2:
         return False  # two levels, as in a code; scrambling makes the values Gaussian
     # A checkerboard or a fringe is a few patterns and nothing else.
-    if np.sqrt(np.mean(sizes[:-4] ** 2)) > _HEAVY_TAILS * noise:
+    if np.sqrt(np.mean(sizes[:-4] ** 2)) > (1.1 + 3 / np.sqrt(len(sizes))) * noise:
         # In any order from coarse to fine the sizes fall; in the right one, they fit each pattern.
         rng, places = np.random.default_rng(0), np.arange(len(signals))
         mixed = np.argsort(
