@@ -64,13 +64,15 @@ REPAIRED = {
 
 @pytest.mark.parametrize("scene", [CAMERA, CUBE], ids=["grey", "cube"])
 @pytest.mark.parametrize(
-    ("encoding", "flaw"), [(one, flaw) for one in REPAIRED for flaw in sorted(REPAIRED[one])]
+    ("encoding", "flaw"),
+    [(one, flaw) for one in REPAIRED for flaw in sorted(REPAIRED[one] - {"rounding"})],
 )
 def test_each_flaw_is_repaired_by_default(scene, encoding, flaw):
-    ideal = spi.simulate(scene, PATTERNS, snr_db=30)
-    measurement = from_readings(simulate_readings(ideal, encoding, [flaw]), PATTERNS, encoding)
+    patterns = spi.Patterns.hadamard(64, 0.25)
+    ideal = spi.simulate(scene, patterns, snr_db=25)
+    measurement = from_readings(simulate_readings(ideal, encoding, [flaw]), patterns, encoding)
     flawless, repaired = (psnr(spi.reconstruct(m, "tv").data, scene) for m in (ideal, measurement))
-    assert repaired > flawless - (6 if flaw == "rounding" else 3)
+    assert repaired > flawless - 3
 
 
 @pytest.mark.parametrize("flaw", ["gain-drift", "hum", "spike", "dark-offset"])
@@ -102,11 +104,29 @@ def test_readings_out_of_step_raise_a_doubt(encoding, flaw):
         assert mended > flawless - 3
 
 
+@pytest.mark.parametrize("encoding", ["pairs", "blocks", "single"])
+def test_coarse_rounding_is_smoothed_away(encoding):
+    patterns = spi.Patterns.hadamard(64)
+    readings = simulate_readings(spi.simulate(CAMERA, patterns), encoding, ["rounding"])
+    measurement = from_readings(readings, patterns, encoding)
+    default, plain = (psnr(spi.reconstruct(measurement, m).data, CAMERA) for m in (None, "pinv"))
+    assert default > plain + 1
+
+
 def test_a_wander_without_complements_raises_a_doubt():
     readings = exposed(CAMERA, PATTERNS, "single")
     readings *= 1 + 0.003 * np.cumsum(np.random.default_rng(0).normal(size=410))
     with pytest.warns(spi.SpiWarning, match="irregularly"):
         from_readings(readings, PATTERNS, "single")
+
+
+def test_without_black_in_the_scene_a_dark_level_cannot_be_told_from_clipping():
+    readings = exposed(1 + CAMERA, PATTERNS, "single", snr_db=30)
+    readings = np.minimum(readings, 0.85 * readings[0])
+    with pytest.warns(spi.SpiWarning, match="give a dark reading"):
+        from_readings(readings, PATTERNS, "single")
+    mended = spi.reconstruct(from_readings(readings, PATTERNS, "single", dark=0))
+    assert mended.data.mean() == pytest.approx(1 + CAMERA.mean(), rel=0.01)
 
 
 def test_a_baseline_is_not_divided_out_like_a_gain():

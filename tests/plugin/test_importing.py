@@ -224,7 +224,7 @@ def test_the_real_resolution_target(widget, real_data, settle, press_import):
     folder = real_data / "real" / "zigzag_hadamard"
     widget.open(folder / "usaf1_271125.txt")
     settle()
-    assert "8170 to 8179" in widget.findings.notes.text()
+    assert "8172 to 8179" in widget.findings.notes.text()
     assert "pair sums" in widget.findings.noise.text()
     assert widget.findings.doubts.isHidden()
     measurement, reference = press_import(), iio.imread(folder / "usaf1_271125_reference.png")

@@ -209,5 +209,8 @@ def _parity_leads(levels: np.ndarray) -> np.ndarray:
 
 def _leads(sums: np.ndarray, rivals: np.ndarray, span: float) -> np.ndarray:
     """Return how much steadier each of `sums` is than its rival, with a spread of about 1."""
-    own, other = (np.log(np.abs(np.diff(one)) + 1e-6 * span + 1e-100) for one in (sums, rivals))
+    moves = np.abs(np.diff([sums, rivals]))
+    # Rounded sums often do not move at all, which says no more than their smallest step does.
+    least = moves.min(initial=span, where=moves > 1e-6 * span) + 1e-100
+    own, other = np.log(moves + least)
     return np.clip((other - own) / 1.5, -2, 2)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -120,11 +121,13 @@ class _Rig:
         if drift:
             # No change of gain may scale the dark level, which the all-off pattern shows.
             off = layout.all_off(light) if self.dark is None else None
-            off = 0 if off is None else off * ((off > 0) & (off < np.median(sample(light), axis=0)))
-            steady, records = remove_drift(layout, light - off if np.any(off) else light, faulty)
-            light = steady + off if records else light
-        if records or signals is None:
-            signals = self._signals(light, raw, bad)
+            off = np.zeros(1, raw.dtype) if off is None else off.clip(0, None)
+            off = off * (off < np.median(sample(light), axis=0))
+            dark = float(np.sum(off if self.dark is None else self.dark))
+            steady, records = remove_drift(layout, above := light - off, faulty, dark)
+            if steady is not above:
+                light, signals = steady + off, None
+        signals = signals or self._signals(light, raw, bad)
         if self.faults and layout.encoding == "blocks":
             signals.corrections += unpaired_blocks(over_bands(light))
         if self.faults and not layout.adjacent:
@@ -185,7 +188,7 @@ def _mend_slip(layout: Layout, signals: Signals) -> None:
 
 def _summary(runs: list[Signals], exposures: int) -> list[Correction]:
     """Return one correction of each kind, however many runs it was made in."""
-    sizes, places = defaultdict(list), defaultdict(list)
+    sizes, places = defaultdict[Any, list](list), defaultdict[Any, list](list)
     for number, signals in enumerate(runs):
         for one in signals.corrections:
             sizes[one.kind, one.detail].append(one.size)

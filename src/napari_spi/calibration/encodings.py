@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_spi.calibration.robust import local_level, running_median, scatter
+from napari_spi.calibration.robust import local_level, scatter
 from napari_spi.data.layout import Encoding
 
 _MOST_REPEATS = 1024
@@ -41,11 +41,10 @@ def find_repeats(values: np.ndarray) -> int:
 
 def find_runs(values: np.ndarray) -> int:
     """Return how many times the whole sequence was shown."""
-    values = values - running_median(values) + np.median(values)  # each run would share a drift
     for runs in _divisors(len(values), _MOST_REPEATS):
         each = values.reshape(runs, -1)
         each = each / (np.abs(each).mean(axis=1, keepdims=True) + 1e-100)
-        each -= np.median(each, axis=1, keepdims=True)
+        each = np.diff(each, axis=1)  # or the parts of one run would share its drift
         sizes = np.linalg.norm(each, axis=1)
         alike = (np.sum(each[1:] * each[:-1], axis=1) > 0.8 * sizes[1:] * sizes[:-1]).all()
         if alike and sizes.min() > 0.75 * sizes.max():

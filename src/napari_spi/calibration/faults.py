@@ -52,7 +52,7 @@ def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.n
     readings known to be wrong. Neither reading may be at fault, or either, or both; the size that
     the scene is likely to give the signal decides.
     """
-    patterns, (on, off) = layout.patterns, layout.pair_slices or ()
+    patterns, (on, off) = layout.patterns, layout.pair_slices or (slice(0),) * 2
     signals, excess, known = light[on] - light[off], light[on] + light[off], bad[on] | bad[off]
     result = Signals(signals, np.zeros(signals.shape, bool))
     some = sample(
@@ -222,7 +222,7 @@ def settle_offset(
     ):
         return
     first = np.abs(values[all_on][0] if all_on.any() else values.max(axis=0)) + 1e-100
-    signals.values, share = rest, offset / first
+    signals.values, share, kind = rest, offset / first, "dark"
     if single:
         # Was the dark level off, or the all-on reading? The wrong answer needs negative light.
         wrong |= (
@@ -231,16 +231,18 @@ def settle_offset(
         open_ = np.flatnonzero(~wrong & (share > 0.02))
         if len(open_):
             both = rest[:, open_].T + np.multiply.outer([0, 2], np.outer(offset[open_], all_on))
-            if_dark, if_clipped = negative_light(
-                _block_sums(patterns, back_projection(patterns, both))
-            )
+            blocks = _block_sums(patterns, back_projection(patterns, both))
+            if_dark, if_clipped = negative_light(blocks)
             wrong[open_] = if_dark > 2 * if_clipped + 0.005 * first[open_]
+            whole = blocks[0].sum(axis=0)
+            if share.mean() > 0.05 and whole.min() > whole.mean() / 4:
+                kind = "ambiguous"
         rest[all_on] += 2 * offset * wrong
         signals.corrections += [Correction("all-on")] * bool((wrong & (np.abs(share) > 0.02)).any())
         at_ceiling = (raw >= 0.999 * raw[all_on][0]) & ~all_on[:, None]
         signals.set_aside("saturated", at_ceiling & wrong & (share > 0.02))
     size = abs(offset @ ~(wrong & single & (np.abs(share) > 0.02))) / first.sum()
-    signals.corrections += [Correction("dark", size)] * bool(size > 0.02 * drifted)
+    signals.corrections += [Correction(kind, size)] * bool(size > 0.02 * drifted)
 
 
 def _block_sums(patterns: Patterns, pictures: np.ndarray) -> np.ndarray:

@@ -46,23 +46,21 @@ def measured_noise(
         operator, columns = patterns.operator, signals.T.astype(np.float64)
         residual = columns - operator.forward(operator.pinv(columns))
         found = np.sqrt(np.sum(residual**2, axis=1) / spare), "repeats"
-    # These two are only the least noise, so they count where the finest signals hold little more.
-    floors = [(factor * rounding_step(repeats[:, 0]) / np.sqrt(12 * count), "rounding")]
-    if dark_frames is not None and dark_frames.ndim == 2 and len(dark_frames) >= FEWEST_VALUES // 2:
-        floors.append((factor * dark_frames.std(axis=0, ddof=1) / np.sqrt(count), "dark frames"))
-    for floor, source in floors:
-        floor = np.broadcast_to(floor, most.shape)
-        if found and found[0].sum() < 0.5 * floor.sum() and source == "rounding":
-            floor = floor * 2**0.5  # constant sums: one reading is rounded up as the other is down
-        elif found:
-            continue
-        if 0 < most.sum() <= (4 if found else 2) * floor.sum():
-            return np.minimum(np.minimum(floor, most), noise_ceiling(patterns, signals.T)), source
-    if (
-        not found
-        and signals.shape[1] == 1
-        and (stuck := quantisation_noise(patterns, signals.T)).all()
-    ):
+    # The next two are the least noise, so they count only if the finest signals hold little more.
+    if step := rounding_step(repeats[:, 0]):
+        floor = np.full(len(most), factor * step / np.sqrt(12 * count))
+        # Constant sums: one reading is rounded up as the other is down.
+        mirrored = found is not None and found[0].sum() < floor.sum() / 2
+        floor *= 2**0.5 if mirrored else 1
+        if (mirrored or not found) and most.sum() <= (4 if found else 2) * floor.sum():
+            # With no noise to dither them, the finest signals all round to the same value.
+            swallowed = np.sum(np.abs(signals - np.median(signals, axis=0)).max(axis=1) > step / 2)
+            most = np.maximum(most, floor / 2 * (swallowed > max(patterns.shape)))
+            return np.min([floor, most, noise_ceiling(patterns, signals.T)], axis=0), "rounding"
+    if not found and dark_frames is not None and len(np.atleast_2d(dark_frames)) >= 8:
+        floor = factor * dark_frames.std(axis=0, ddof=1) / np.sqrt(count)
+        found = (np.minimum(floor, most), "dark frames") if most.sum() <= 2 * floor.sum() else None
+    if not found and len(most) == 1 and (stuck := quantisation_noise(patterns, signals.T)).all():
         return stuck, "rounding"
     return found
 
@@ -121,7 +119,7 @@ def quantisation_noise(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
 def joined(
     patterns: Patterns, runs: list[tuple[Signals, Noise | None]], series: bool
 ) -> tuple[np.ndarray, np.ndarray | None, str]:
-    """Return the signals ([runs,] M, bands) as a series or averaged, their noise, and its source."""
+    """Return the signals ([runs,] M, bands) apart or averaged, their noise, and its source."""
     signals = np.stack([one.values for one, _ in runs])
     count = ~np.stack([one.untrusted for one, _ in runs])
     known, noise, source = [noise for _, noise in runs if noise], None, "picture"

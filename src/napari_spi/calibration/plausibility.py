@@ -109,6 +109,7 @@ def phase_coherence(patterns: Patterns, signals: np.ndarray, power: float = 0.5)
         rough /= pictures.std(axis=(-2, -1)) + 1e-30
     energy = evened**2 * edges
     count = energy.sum(axis=-1) ** 2 / (np.sum(energy**2, axis=-1) + 1e-300)
+    count = np.mean(count)  # rivals must differ only in their coherence
     return np.log(rough[..., 1:].mean(axis=-1) / rough[..., 0]) * np.sqrt(count) / _COHERENCE_SPREAD
 
 

@@ -61,6 +61,11 @@ def doubts_about_import(
             f"The readings are out of step from about exposure {slip.exposures[0][0]} on, since "
             "one is missing or extra; the picture may be wrong, even where they were put back.",
         )
+    if "ambiguous" in found and not doubts:
+        doubts += (
+            "The picture's mean level may be too low: no part of it is black, so a clipped all-on "
+            "reading would look just like this dark level; give a dark reading.",
+        )
     if "wander" in found and not doubts:
         doubts += (
             "The light changed irregularly during the run, and without adjacent complements part "
@@ -131,8 +136,8 @@ def _looks_scrambled(patterns: Patterns, signals: np.ndarray) -> bool:
     picture = back_projection(patterns, signals).astype(np.float64)
     if np.mean((picture - picture.mean()) ** 4) < 1.5 * picture.var() ** 2:
         return False  # two levels, as in a code; scrambling makes the values Gaussian
-    # A checkerboard or a fringe is a few patterns and nothing else.
-    if np.sqrt(np.mean(sizes[:-4] ** 2)) > (1.1 + 3 / np.sqrt(len(sizes))) * noise:
+    # A checkerboard, a fringe or a ramp is a few patterns and nothing else.
+    if np.sqrt(np.mean(sizes[:-12] ** 2)) > (1.1 + 3 / np.sqrt(len(sizes))) * noise:
         # In any order from coarse to fine the sizes fall; in the right one, they fit each pattern.
         rng, places = np.random.default_rng(0), np.arange(len(signals))
         mixed = np.argsort(

@@ -44,6 +44,8 @@ _SENTENCES = {
     "coupling": "Undid an AC coupling with a time constant of {size:.0f} exposures.",
     "nonlinearity": "Corrected a nonlinearity of {percent} % at the all-on reading.",
     "dark": "Removed an offset of {percent} % of the all-on reading, such as a dark level.",
+    "ambiguous": "Took an offset of {percent} % of the all-on reading for a dark level.",
+    "offset": "Removed a dark level, which the differing sums of the patterns reveal.",
     "all-on": "Recovered the clipped or faulty all-on reading from the other readings.",
     "level": "Set aside the all-on reading, which clipped, so the picture's mean level is unknown.",
     "clipped": "Recovered the clipped {where} from the pair sums.",

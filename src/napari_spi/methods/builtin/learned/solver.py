@@ -77,7 +77,7 @@ def _refined(problem: Problem, rough: np.ndarray, weights: Weights, view: int = 
 
 
 def _is_sparse(rough: np.ndarray, problem: Problem) -> np.ndarray:
-    """Which scenes have few edges, signals or spots, unlike the photographs that the network knows."""
+    """Which scenes have few edges, signals or spots, unlike the photographs of its training."""
     patterns = problem.patterns
     steps = np.hstack([np.diff(rough, axis=axis).reshape(len(rough), -1) for axis in (-2, -1)])
     edges = np.abs(steps).sum(axis=1) ** 2 / (np.sum(steps**2, axis=1) + 1e-30)  # effectively
