@@ -28,7 +28,7 @@ def times():
     for case, measurement, method, options in [
         ("64×64", image, "tv", {}),
         ("64×64", image, "gan", {}),
-        ("64×64", image, "gidc", {}),
+        ("64×64", image, "gidc", {"consistent": False}),
         ("64×64", image, "gan", {"preset": "published"}),
         ("512 bands of 64×64", cube, "gan", {}),
         ("256×256", measure(photograph("camera", 256)), "gan", {}),

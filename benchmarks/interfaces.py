@@ -118,8 +118,8 @@ def metric_calls(large):
         "Contrast": partial(regions.contrast_to_noise, result, *masks),
         "LineProfile": partial(regions.line_profile, result.data[0], *corners[0]),
     }
-    for class_name in metrics.__all__:
-        name, widget = class_name.removesuffix("Widget"), getattr(metrics, class_name)(viewer)
+    for name in in_python:
+        widget = getattr(metrics, f"{name}Widget")(viewer)
         widget.source.layer = viewer.layers["result"]
         if name in ("Contrast", "LineProfile"):
             button(widget, "Draw").click()

@@ -22,9 +22,11 @@ def tv_psnr(measurement, truth, **options):
     return psnr(spi.reconstruct(measurement, "tv", **options).data, truth)
 
 
-def shortfall(scene, patterns, snr_db, seed):
+def shortfall(scene, patterns, snr_db, seed, bare):
     """Return how many dB untuned `tv` is below the converged minimiser, or the best weight."""
     measurement = spi.simulate(scene, patterns, snr_db=snr_db, seed=seed)
+    if bare:
+        measurement = spi.Measurement(patterns, measurement.signals)
     if snr_db is None:
         best = tv_psnr(measurement, scene, weight=0, tolerance=0, iterations=1000)
     else:
@@ -38,12 +40,13 @@ def image():
         for order, rate in product(("circular", "cake-cutting"), (0.05, 0.1, 0.2))
     ]
     print("pictures, SNR: mean shortfall, worst pattern set, worst single case, in dB")
-    for (label, names), snr_db in product(
-        (("six", SIX_PICTURES), ("other", HELD_OUT)), (None, 30, 20, 10)
+    for bare, (label, names), snr_db in product(
+        (True, False), (("six", SIX_PICTURES), ("other", HELD_OUT)), (None, 30, 20, 10)
     ):
+        label += ", bare signals" if bare else ", noise known"
         scenes = [photograph(name, 64) for name in names]
         loss = np.array(
-            [[shortfall(x, p, snr_db, 100 + n) for n, x in enumerate(scenes)] for p in sets]
+            [[shortfall(x, p, snr_db, 100 + n, bare) for n, x in enumerate(scenes)] for p in sets]
         )
         print(f"{label}, {snr_db}: {loss.mean():.2f}, {loss.mean(1).max():.2f}, {loss.max():.2f}")
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from napari_spi.calibration import plausibility as scene
-from napari_spi.calibration.robust import clipped_rms, jitter, sample
+from napari_spi.calibration.robust import clipped_rms, jitter, rounding_step, sample
 from napari_spi.data.layout import Layout
 from napari_spi.data.records import Correction
 from napari_spi.errors import SpiError
@@ -69,7 +69,9 @@ def remove_drift(layout: Layout, light: np.ndarray, faulty: np.ndarray, dark: fl
     model = _Model(layout, light, faulty, dark)
     if not (fit := model.best_fit()):
         return light, []
-    light, records = model.corrected(fit, model.gains(fit), light)
+    raw, (light, records) = light, model.corrected(fit, model.gains(fit), light)
+    if np.ptp(sample(light) - sample(raw), axis=0).max() <= rounding_step(raw):
+        return raw, []  # with no noise to dither them, rounding errors follow the scene
     steady = model.without_walk(light) if layout.encoding == "single" else light
     return steady, records + [Correction("wander")] * (steady is not light or model.wanders(fit))
 

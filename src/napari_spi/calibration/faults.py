@@ -120,8 +120,8 @@ def unpaired_signals(layout: Layout, light: np.ndarray, bad: np.ndarray) -> Sign
         swing = np.abs(values[all_on]).max(axis=0, initial=0)
         values[all_on] = np.maximum(swing, 2 * usual) if factor == 2 else values[all_on]
     values = np.where(result.untrusted, 0, values) if bad.any() else values
-    wrong = np.zeros(values.shape, bool)
-    wrong[_printed(patterns, values.sum(axis=1, dtype=np.float64), swing.sum())] = True
+    wrong, step = np.zeros(values.shape, bool), rounding_step(light)
+    wrong[_printed(patterns, values.sum(axis=1, dtype=np.float64), swing.sum(), step)] = True
     if values.shape[1] > 1:  # a cosmic ray hits one band
         sizes = np.abs(patterns.without_level(values.T).T)
         sizes /= np.median(sample(sizes), axis=0) + 1e-30
@@ -129,18 +129,17 @@ def unpaired_signals(layout: Layout, light: np.ndarray, bad: np.ndarray) -> Sign
         alone = sizes > 2 * _LONE * np.maximum(usual, 1.5)
         wrong &= alone | (usual > _LONE)
         for band in np.flatnonzero((alone & ~wrong).any(axis=0)):
-            wrong[
-                _printed(patterns, np.where(wrong[:, band], 0.0, values[:, band]), swing[band]),
-                band,
-            ] = True
+            rest = np.where(wrong[:, band], 0.0, values[:, band])
+            wrong[_printed(patterns, rest, swing[band], step), band] = True
     result.set_aside("outlier", wrong)
     return result
 
 
-def _printed(patterns: Patterns, signals: np.ndarray, total: float) -> np.ndarray:
+def _printed(patterns: Patterns, signals: np.ndarray, total: float, step: float) -> np.ndarray:
     """Return the places of signals (M,) that are one pattern, printed over the picture.
 
-    `total` is the most that the light can give a signal, or 0 if that is unknown.
+    `total` is the most that the light can give a signal, or 0 if that is unknown; the readings
+    are rounded to `step`.
     """
     bounded = (
         signals.clip(*np.quantile(signals, [0.02, 0.98])) if patterns.indices is None else signals
@@ -148,7 +147,7 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float) -> np.ndarra
     uniform, total = patterns.sums * patterns.mean_level(bounded), total or np.inf
     detail = signals - uniform
     sizes, typical = np.abs(detail), float(clipped_rms(sample(detail)))
-    noise = min(typical, 1.5 * np.median(sizes))
+    noise = max(min(typical, 1.5 * np.median(sizes)), step)
     suspects = np.flatnonzero(sizes > _OUT_OF_LINE * noise)
     usual = np.maximum(_largest_neighbour(patterns, sizes, suspects), typical)
     if patterns.sequencies is not None:  # even without neighbours, few pieces give a large signal

@@ -6,8 +6,10 @@ from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES
 from napari_spi.workflows.compare.study import Grid, Study, Variant
 
 _APD, _TV = Variant("apd", "apd"), Variant("tv", "tv")
-_CLASSICAL = [Variant(f"{name}, Malvar", name, {"demosaic": "malvar"}) for name in ("gd", "tv")]
-_PIDL = [Variant("pidl", "pidl"), Variant("pidl, fine-tuned", "pidl", {"finetune": True})]
+_AS_PUBLISHED: dict[str, Any] = {"consistent": False}
+_MALVAR, _TUNED = _AS_PUBLISHED | {"demosaic": "malvar"}, _AS_PUBLISHED | {"finetune": True}
+_CLASSICAL = [Variant(f"{name}, Malvar", name, _MALVAR) for name in ("gd", "tv")]
+_PIDL = [Variant("pidl", "pidl", _AS_PUBLISHED), Variant("pidl, fine-tuned", "pidl", _TUNED)]
 _GREY = {"size": 64, "rate": 0.1, "order": "cake-cutting"}
 _COLOUR = {"size": 128, "order": "cake-cutting"}
 _COLOUR_ORDER = _COLOUR | {"order": "colour", "bayer": 1}
@@ -42,7 +44,7 @@ _APD_STUDY = Study(
     ],
 )
 
-_GIDC = Variant("gidc", "gidc")
+_GIDC = Variant("gidc", "gidc", _AS_PUBLISHED)
 _PUBLISHED = Variant("gan, published", "gan", {"preset": "published"})
 _DEFAULT = Variant("gan", "gan")
 _PLAIN = Variant("gan, no adversary", "gan", {"adversarial_weight": 0.0})

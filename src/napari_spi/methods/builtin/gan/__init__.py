@@ -57,6 +57,7 @@ PUBLISHED = {
     "kernel": 5,
     "discriminator_width": 4090,
     "joint": False,
+    "consistent": False,
 }
 
 METHOD = Method(
