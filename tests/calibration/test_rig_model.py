@@ -104,6 +104,37 @@ def test_readings_out_of_step_raise_a_doubt(encoding, flaw):
         assert mended > flawless - 3
 
 
+@pytest.mark.parametrize("first", [1809, 2182, 2587])
+def test_all_of_a_dropout_is_found_in_the_natural_order(first):
+    patterns = spi.Patterns.hadamard(64, order="natural")
+    readings = exposed(CAMERA, patterns, "single", snr_db=30)
+    readings[first : first + 7] = 0
+    lost = np.flatnonzero(~from_readings(readings, patterns, "single").trusted)
+    assert lost.tolist() == list(range(first, first + 7))
+
+
+def test_a_hum_does_not_hide_a_stall():
+    readings = simulate_readings(spi.simulate(CAMERA, PATTERNS), "pairs", ["stall", "hum"])
+    with pytest.warns(spi.SpiWarning, match="out of step"):
+        from_readings(readings, PATTERNS, "pairs")
+
+
+def test_a_lead_in_does_not_stand_in_for_lost_readings():
+    readings = np.r_[np.zeros(20), np.delete(exposed(CAMERA, PATTERNS), [100, 101])]
+    with pytest.raises(spi.SpiError, match="too few for 820 exposures"):
+        from_readings(readings, PATTERNS, "pairs")
+
+
+@pytest.mark.parametrize("encoding", ["pairs", "blocks"])
+@pytest.mark.parametrize("first", range(5000, 5008))
+def test_a_step_in_a_long_run_is_placed_exactly(encoding, first):
+    patterns = spi.Patterns.hadamard(64, order="random")
+    readings = exposed(CAMERA, patterns, encoding, snr_db=40)
+    stepped = readings + 0.1 * readings[0] * (np.arange(len(readings)) >= first)
+    true, found = (from_readings(one, patterns, encoding).signals for one in (readings, stepped))
+    assert np.abs(found - true).max() < 0.005 * readings[0]
+
+
 @pytest.mark.parametrize("encoding", ["pairs", "blocks", "single"])
 def test_coarse_rounding_is_smoothed_away(encoding):
     patterns = spi.Patterns.hadamard(64)

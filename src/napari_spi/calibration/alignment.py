@@ -16,6 +16,7 @@ from napari_spi.calibration.robust import jitter, running_median, without_overlo
 from napari_spi.calibration.verdict import FEWEST_SIGNALS
 from napari_spi.data.layout import Layout
 from napari_spi.data.records import Correction
+from napari_spi.errors import SpiError
 from napari_spi.patterns.patterns import Patterns
 
 _LARGE = 0.2  # of the range of the levels
@@ -35,6 +36,9 @@ def align(levels: np.ndarray, layout: Layout, mend: bool) -> tuple[np.ndarray, l
     if start is None or len(levels) < count or count < FEWEST_SIGNALS:
         layout.split(levels)  # raises unless the numbers agree
     start = start or 0
+    first = levels[start + (layout.encoding == "pairs-reversed")]
+    if start and max(first, levels[start - 1]) < np.median(levels) - _LARGE * np.ptp(levels):
+        raise SpiError(f"After their dark lead-in, the readings are too few for {count} exposures.")
     sources, records = np.arange(start, start + count), list[Correction]()
     means = levels[sources].reshape(-1, layout.repeats).mean(axis=1)
     if mend and layout.adjacent and (at := _change(_parity_leads(means))) is not None:
@@ -151,11 +155,13 @@ def _change(leads: np.ndarray) -> int | None:
     return first if clear else None
 
 
-def unpaired_blocks(levels: np.ndarray) -> list[Correction]:
-    """Say where complements, shown in a block, are out of step with their patterns, if they are."""
+def unpaired(levels: np.ndarray, adjacent: bool) -> list[Correction]:
+    """Say where the complements are out of step with their patterns, if they are."""
     shown, complement = np.split(levels, 2)
     rivals = (shown + np.roll(complement, lag) for lag in (1, -1, 2, -2))
-    found = (_change(_leads(shown + complement, sums, np.ptp(levels))) for sums in rivals)
+    leads = (_leads(shown + complement, sums, np.ptp(levels)) for sums in rivals)
+    places = map(_change, [_parity_leads(levels)] if adjacent else leads)
+    found = (at and at * (1 + adjacent) for at in places)
     return [Correction("unpaired", exposures=((at, at + 1),)) for at in found if at is not None][:1]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_spi.calibration.alignment import align, find_slip, slipped, unpaired_blocks
+from napari_spi.calibration.alignment import align, find_slip, slipped, unpaired
 from napari_spi.calibration.drift import reference_gain, remove_drift, remove_flicker
 from napari_spi.calibration.faults import Signals, paired_signals, settle_offset, unpaired_signals
 from napari_spi.calibration.noise import FEWEST_VALUES, Noise, joined, measured_noise
@@ -128,8 +128,8 @@ class _Rig:
             if steady is not above:
                 light, signals = steady + off, None
         signals = signals or self._signals(light, raw, bad)
-        if self.faults and layout.encoding == "blocks":
-            signals.corrections += unpaired_blocks(over_bands(light))
+        if self.faults and layout.pair_slices and (records or not layout.adjacent):
+            signals.corrections += unpaired(over_bands(light), layout.adjacent)  # drift can hide it
         if self.faults and not layout.adjacent:
             settle_offset(layout, signals, raw, bad, self.dark is not None, bool(records))
         if signals.untrusted.all():

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from napari_spi.calibration import plausibility as scene
-from napari_spi.calibration.robust import clipped_rms, jitter, rounding_step, sample
+from napari_spi.calibration.robust import clipped_rms, jitter, rounding_step, running_median, sample
 from napari_spi.data.layout import Layout
 from napari_spi.data.records import Correction
 from napari_spi.errors import SpiError
@@ -114,8 +114,12 @@ class _Model:
         self.values, self.paired = light.sum(axis=1, dtype=np.float64), len(parts) == 2
         # Coupling, an unknown dark level and clipping all set the all-on reading apart.
         chosen = np.flatnonzero(~(faulty | patterns.all_on))
+        # A step must be placed exactly, so heed all the patterns around the level's largest jump.
+        level = running_median(np.sum([self.values[one] for one in parts], axis=0), 9)
+        self.jump = 1 + int(np.abs(np.diff(level)).argmax())
         if len(chosen) > (most := _MOST_READINGS // len(parts)):
-            chosen = np.sort(np.random.default_rng(0).choice(chosen, most, False))
+            near = chosen[np.abs(chosen - self.jump) < 8]
+            chosen = np.union1d(np.random.default_rng(0).choice(chosen, most, False), near)
         self.chosen, self.part, self.count = chosen, patterns[chosen], len(chosen)
         self.exposures = np.concatenate([np.arange(len(light))[one][chosen] for one in parts])
         # What a uniform scene gives at each exposure, relative to a pattern that is half open.
@@ -312,6 +316,8 @@ class _Model:
         means = sums / (weights := weights + 1e-9 * self.weights.max())
         jumps = (means[width:] - means[:-width]) ** 2 / (1 / weights[width:] + 1 / weights[:-width])
         if jumps[at := int(jumps.argmax())] > _ENTRY:
+            exact = self.jump * (1 + layout.adjacent)
+            at = exact if abs(exact - at % (len(patterns) * (1 + layout.adjacent))) < width else at
             twin = [(at + count // 2) % count] * (layout.encoding == "blocks")
             for first in (at - 1, at, at + 1, *twin):
                 yield _Term("step", partial(_step, first), (0.2,), count)

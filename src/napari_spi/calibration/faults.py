@@ -169,13 +169,17 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float, step: float)
         return suspects[:0]
     if len(suspects) > _MOST_TRIED:
         return suspects
-    prints = (suspects[:, None] == np.arange(len(signals))) * detail
+    # Equal signals in a row are one dropout, and are tried together.
+    apart = (np.diff(suspects) > 1) | (np.abs(np.diff(detail[suspects])) > 0.1 * sizes.max())
+    groups = np.r_[0, np.cumsum(apart)]
+    prints = np.zeros((groups[-1] + 1, len(signals)))
+    prints[groups, suspects] = detail[suspects]
     # A true signal cancels edges of the others; a wrong one just adds its own.
     whole, *each = roughness(
         patterns, back_projection(patterns, np.vstack([signals, signals - prints])), 2
     )
     own = roughness(patterns, back_projection(patterns, prints), 2)
-    return suspects[whole - np.array(each) > own / 2]
+    return suspects[(whole - np.array(each) > own / 2)[groups]]
 
 
 def _largest_neighbour(patterns: Patterns, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
