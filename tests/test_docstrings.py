@@ -20,21 +20,45 @@ WITH_EXAMPLES = sorted(
     if re.search(rb"^ *>>> ", path.read_bytes(), re.MULTILINE)
 )
 IN_THE_MANUAL = {
+    "analysis.reflectance": ["absorbance", "reflectance"],
+    "calibration.cutting": ["cut_trace"],
+    "calibration.detection": ["detect_layouts"],
+    "data.layout": ["Layout"],
+    "data.measurement": ["Measurement", "Measurement.from_readings"],
+    "data.pictures": ["Cube", "Reconstruction"],
+    "data.raw": ["Readings", "Trace"],
     "hardware.base": ["Detector", "Modulator", "Recorder"],
     "hardware.registry": ["register"],
     "hardware.rig": ["Rig"],
     "hardware.settings": ["RigSettings", "Timing"],
     "io.dispatch": ["read", "save"],
+    "methods.base": ["Method", "Options", "Problem", "Step"],
+    "methods.run": ["Run", "reconstruct"],
     "metrics.reference": ["difference", "psnr", "rmse", "spectral_angle", "ssim"],
     "metrics.regions": ["contrast_to_noise", "line_profile", "modulation"],
+    "metrics.signals": ["signal_fit"],
     "options": ["Settings", "option"],
+    "patterns.bayer": ["Bayer"],
+    "patterns.patterns": [
+        "Patterns",
+        "Patterns.fourier",
+        "Patterns.from_array",
+        "Patterns.hadamard",
+        "Patterns.random",
+        "Patterns.to_array",
+    ],
     "scenes.catalogue": ["make_scene"],
+    "scenes.flaws": ["simulate_readings"],
     "scenes.photographs": ["photograph"],
+    "scenes.simulation": ["simulate"],
     "workflows.acquire.plan": ["Plan"],
     "workflows.batch.plan": ["plan"],
     "workflows.compare.engine": ["compare"],
+    "workflows.compare.withheld": ["try_withheld"],
     "workflows.composites": ["composite"],
     "workflows.cubes": ["montage", "similarity_map", "split_bands", "stack_bands"],
+    "workflows.importing.measure": ["to_measurement"],
+    "workflows.importing.settings": ["ImportSettings"],
     "workflows.parallel": ["Cluster"],
     "workflows.spectra": ["pixel_spectrum", "region_spectrum", "write_spectra"],
 }
@@ -55,7 +79,8 @@ def test_what_the_manual_shows_is_documented(name):
     documented = resolve_name(f"napari_spi.{name}")
     text = inspect.cleandoc(documented.__doc__)
     sections = set(re.findall(r"^(\w+)\n-+$", text, re.MULTILINE))
-    assert {"Parameters", "Examples"} <= sections and ">>> " in text
+    assert "Examples" in sections and ">>> " in text
+    assert "Parameters" in sections or list(inspect.signature(documented).parameters) == ["self"]
     if not inspect.isclass(documented):
         returns_nothing = inspect.signature(documented).return_annotation is None
         assert returns_nothing or "Returns" in sections

@@ -17,7 +17,18 @@ from napari_spi.patterns.patterns import Patterns
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    """The options that every method has. A method's own options extend this class."""
+    """The options that every method has. A method's own options extend this class.
+
+    Parameters
+    ----------
+    **values
+        Any of the fields, by keyword. Each states its meaning, unit and limits in its `option`.
+
+    Examples
+    --------
+    >>> Options(percent=50, nonnegative=True).percent
+    50.0
+    """
 
     percent: float = option(
         100.0, "Use only the first part of the patterns, in %.", low=0.001, high=100, main=True
@@ -53,16 +64,23 @@ class Problem:
 
     They are one picture, the bands of a cube, or its signed spectral components, strongest first.
 
-    Attributes
+    Parameters
     ----------
-    signals
-        (batch, M), float32.
-    start
-        A first image that fits the signals, (batch, channels, rows, cols), float32.
+    patterns, signals, start
+        M patterns; float32 signals (batch, M); images (batch, channels, rows, cols) that fit them.
     scale
         (batch,): how much an error of 1 in each image weighs in the result, relative to the others.
     zero
         (batch,): the value that stands for no light, or None for signed components.
+    find_noise
+        Given the problem, returns its `noise`.
+
+    Examples
+    --------
+    >>> patterns, flat = spi.Patterns.hadamard(2), np.full((1, 1, 2, 2), 0.25)
+    >>> problem = Problem(patterns, np.eye(1, 4), flat, np.ones(1), None, lambda _: np.zeros(1))
+    >>> problem.operator.forward(problem.start)
+    array([[1., 0., 0., 0.]])
     """
 
     patterns: Patterns
@@ -86,18 +104,21 @@ class Problem:
 class Step:
     """A method's state after one step. The last one yielded is its result.
 
-    Attributes
+    Parameters
     ----------
     estimate
         A NumPy array shaped like `Problem.start`. It is read only until the method resumes.
-    progress
-        From 0 to 1.
-    losses
-        Numbers to plot over the steps.
+    progress, losses
+        The part done, from 0 to 1, and numbers to plot over the steps, by name.
     spread
         The standard deviation of each value in `estimate`, if the method knows it.
     note
         What the method is busy with, if that is not reconstructing: a download, say.
+
+    Examples
+    --------
+    >>> Step(np.zeros((1, 1, 8, 8)), progress=0.5, losses={"misfit": 0.1}).progress
+    0.5
     """
 
     estimate: np.ndarray
@@ -114,20 +135,26 @@ Solver = Callable[[Problem, Any], Iterator[Step]]
 class Method:
     """A registry entry. The module that defines one must not import torch.
 
-    Attributes
+    Parameters
     ----------
     name, title, summary
         The name in code, a short title, and a sentence on when to use it.
     solver
         A generator function (problem, options), or its "module:name" to import on first use.
-    presets
-        Option values by name, chosen through an option called `preset`. Explicit options win.
+    options, presets
+        Its class of options, and named sets of their values, chosen through an option called
+        `preset`. Explicit options win.
     raw
         True for linear estimates, which get each band as it is: no components, no mapping to 0–1.
     loses_scale
         True if the estimate is right only up to scale and offset, which are then refitted.
     batch_pixels
         Given the options, the most pixels to hand to the solver at once, or else one image.
+
+    Examples
+    --------
+    >>> Method("mine", "My method", "For my samples.", "my_package:solve").configure().binning
+    1
     """
 
     name: str

@@ -15,7 +15,18 @@ PHASES: tuple[str, ...] = get_args(Phase)
 
 @dataclass(frozen=True)
 class Bayer:
-    """A mosaic of `cell`×`cell` pixel cells; `phase` names its top-left four, row by row."""
+    """A mosaic of red, green and blue cells.
+
+    Parameters
+    ----------
+    cell, phase
+        The side of a cell, 1, 2, 4 or 8 pixels, and the colours of the top-left four, row by row.
+
+    Examples
+    --------
+    >>> spi.Patterns.hadamard(8, bayer=Bayer(2, "GRBG")).to_array().shape
+    (64, 8, 8, 3)
+    """
 
     cell: int = 1
     phase: str = "RGGB"

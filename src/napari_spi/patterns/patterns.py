@@ -33,19 +33,20 @@ Family = Literal["hadamard", "fourier", "dense"]
 class Patterns:
     """What was shown, in the order shown. Build one with a class method; slice it like a list.
 
-    Attributes
+    Parameters
     ----------
-    family
-        "hadamard", "fourier" or "dense".
-    shape
-        (rows, cols) of one pattern.
+    family, shape
+        "hadamard", "fourier" or "dense", and the (rows, cols) of one pattern.
     table
         One entry per pattern: a Walsh index (u, v); a frequency and phase (u, v, 0 for cosine or
         1 for sine); or, for a dense set, the pattern itself.
-    bayer
-        The colour mosaic over the patterns, if any.
-    order
-        A name for display. `table` alone defines the patterns.
+    bayer, order
+        The colour mosaic over the patterns, if any, and a name that serves only for display.
+
+    Examples
+    --------
+    >>> spi.Patterns.hadamard(8)[:3]
+    <3 hadamard patterns of 8×8, star order>
     """
 
     family: Family
@@ -87,16 +88,25 @@ class Patterns:
 
         Parameters
         ----------
-        size
-            The side, or (rows, cols); powers of two.
-        order
+        size, rate
+            The side or (rows, cols), powers of two; and patterns per pixel, above 0 and up to 1.
+        order, seed
             One of `orders.KNOWN_ORDERS`; by default "star", or "colour" with Bayer cells of 1.
+            Only "random" uses the seed.
         indices
             Walsh indices (M, 2) as shown, instead of `rate` and `order`.
         bayer
             The cell size of an RGGB mosaic, or any `Bayer`.
-        seed
-            For the "random" order.
+
+        Returns
+        -------
+        Patterns
+            Index (u, v) is W[u, r]·W[v, c], where row u of the Walsh matrix W changes sign u times.
+
+        Examples
+        --------
+        >>> spi.Patterns.hadamard(4, rate=0.25, order="zigzag").indices.tolist()
+        [[0, 0], [0, 1], [1, 0], [2, 0]]
         """
         shape, mosaic = _checked_shape(size, "hadamard"), _mosaic(bayer)
         if indices is not None:
@@ -116,7 +126,20 @@ class Patterns:
     ) -> Self:
         """Return cosines and sines of 2π(u·r / rows + v·c / cols), lowest frequencies first.
 
-        `indices` (M, 3) lists them explicitly as (u, v, 0 for cosine or 1 for sine).
+        Parameters
+        ----------
+        size, rate, indices, bayer
+            As for `hadamard`, but any side will do, and `indices` are (M, 3).
+
+        Returns
+        -------
+        Patterns
+            From −1 to 1, each with the index (u, v, 0 for cosine or 1 for sine).
+
+        Examples
+        --------
+        >>> spi.Patterns.fourier(10, rate=0.03).indices.tolist()
+        [[0, 0, 0], [0, 1, 0], [0, 1, 1]]
         """
         shape = _checked_shape(size, "fourier")
         if indices is not None:
@@ -128,7 +151,23 @@ class Patterns:
     def random(
         cls, size: Size, rate: float = 1.0, *, seed: int = 0, bayer: int | Bayer | None = None
     ) -> Self:
-        """Return patterns whose pixels are +1 or −1 at random."""
+        """Return patterns whose pixels are +1 or −1 at random.
+
+        Parameters
+        ----------
+        size, rate, seed, bayer
+            As for `hadamard`, but any side will do, up to 2²⁸ values in all.
+
+        Returns
+        -------
+        Patterns
+            A dense set; the same seed gives the same one on every machine.
+
+        Examples
+        --------
+        >>> spi.Patterns.random((10, 20), rate=0.1, seed=3)
+        <20 dense patterns of 10×20, random order>
+        """
         shape = _checked_shape(size, "dense")
         count = pattern_count(rate, shape)
         _check_stack_size(count, shape)
@@ -139,7 +178,23 @@ class Patterns:
 
     @classmethod
     def from_array(cls, stack: ArrayLike, *, bayer: int | Bayer | None = None) -> Self:
-        """Return a user's own patterns, (M, rows, cols) with any values."""
+        """Return a user's own patterns.
+
+        Parameters
+        ----------
+        stack, bayer
+            (M, rows, cols) with any real values, up to 2²⁸ in all; a mosaic as for `hadamard`.
+
+        Returns
+        -------
+        Patterns
+            A dense set that holds a read-only copy of `stack`.
+
+        Examples
+        --------
+        >>> spi.Patterns.from_array(np.eye(16).reshape(16, 4, 4)).rate
+        1.0
+        """
         table = finite_array(stack, "patterns")
         if table.ndim != 3:
             raise SpiError(f"Patterns must have the shape (count, rows, cols), not {table.shape}.")
@@ -285,7 +340,18 @@ class Patterns:
         return digest.hexdigest()
 
     def to_array(self) -> np.ndarray:
-        """Return the patterns as (M, rows, cols), or (M, rows, cols, 3) when Bayer-coded."""
+        """Return the value of every pixel of every pattern.
+
+        Returns
+        -------
+        numpy.ndarray
+            (M, rows, cols), or (M, rows, cols, 3) when Bayer-coded.
+
+        Examples
+        --------
+        >>> spi.Patterns.hadamard(2, indices=[(0, 1)]).to_array().tolist()
+        [[[1, -1], [1, -1]]]
+        """
         _check_stack_size(len(self), self.shape)
         (rows, cols), stack = self.shape, self.table
         if self.family == "hadamard":
