@@ -11,7 +11,7 @@ from spyrit.core import inverse, meas, nnet
 
 import napari_spi as spi
 from benchmarks.tuning import tune
-from napari_spi.patterns.walsh import sylvester_row
+from napari_spi.patterns.orders import sylvester_row
 
 # The quickest of the settings that we tried, and far quicker than deepinv's defaults.
 DENOISER = {"n_it_max": 2, "tau": 0.5}

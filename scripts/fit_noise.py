@@ -1,7 +1,7 @@
 """Fits the noise estimate to simulated measurements:  python scripts/fit_noise.py PHOTOGRAPHS
 
 training_pictures.py gathers the photographs. The fit takes about seven minutes of one core, and
-replaces src/napari_spi/methods/noise/weights.safetensors.
+replaces src/napari_spi/methods/noise.safetensors.
 """
 
 import sys
@@ -12,8 +12,7 @@ from safetensors.torch import save_file
 from scipy.ndimage import gaussian_filter
 from torch import nn
 
-from napari_spi.methods.noise import FEWEST_SIGNALS, WEIGHTS
-from napari_spi.methods.noise.clues import clues
+from napari_spi.methods.noise import FEWEST_SIGNALS, WEIGHTS, clues
 from napari_spi.methods.units import normalise
 from napari_spi.methods.variation import scattered, typical_signal
 from napari_spi.patterns.patterns import Patterns

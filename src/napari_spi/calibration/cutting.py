@@ -10,9 +10,8 @@ import numpy as np
 
 from napari_spi.calibration.alignment import active_part, find_start, is_inverted
 from napari_spi.calibration.encodings import find_repeats
-from napari_spi.calibration.traces.clock import covering, edges_from_steps
+from napari_spi.calibration.traces.clock import FEWEST_SAMPLES, NoClock, covering, edges_from_steps
 from napari_spi.calibration.traces.levels import Channel, settled_levels
-from napari_spi.calibration.traces.period import FEWEST_SAMPLES, NoClock
 from napari_spi.calibration.traces.sync import edges_from_gaps, edges_from_sync, is_pulse_train
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.data.records import Correction

@@ -17,9 +17,8 @@ from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError, check_memory, finite_array
 from napari_spi.io.base import Content
 from napari_spi.io.text.columns import as_readings
-from napari_spi.patterns.orders import ORDERS, ordered_indices
+from napari_spi.patterns.orders import ORDERS, ordered_indices, walsh_matrix
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.patterns.walsh import walsh_matrix
 
 _LARGEST_NATIVE_SIDE = 256  # Larger images are taken to be enlarged for a modulator.
 

@@ -5,8 +5,7 @@ import numpy as np
 from napari_spi.data.measurement import Measurement, unbroadcast
 from napari_spi.methods.base import Method, Options, Problem, Step
 from napari_spi.methods.noise import estimate_noise, pooled_noise
-from napari_spi.methods.spectral.components import Components
-from napari_spi.methods.spectral.decompose import decompose
+from napari_spi.methods.spectral.decompose import Components, decompose
 from napari_spi.methods.units import Units, normalise, refit
 from napari_spi.methods.weighting import equalised, keep_to_data
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from napari_spi.calibration.plausibility import expected_sizes
-from napari_spi.methods.conditioning import weak_modes
-from napari_spi.methods.units import normalise
+from napari_spi.methods.units import normalise, weak_modes
 from napari_spi.methods.variation import (
     TotalVariation,
     scattered,

@@ -1,13 +1,15 @@
-"""Named orders of the Hadamard patterns. Labs load them into rigs, so none may ever change."""
+"""Walsh functions, and their named orders. Labs load those into rigs, so none may ever change.
+
+Walsh functions are the rows of the Hadamard matrix, sorted by their number of sign changes.
+"""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal, get_args
 
 import numpy as np
 
 from napari_spi.errors import check_known, frozen_copy
-from napari_spi.patterns.walsh import natural_number, sequencies
 
 Order = Literal[
     "star", "circular", "cake-cutting", "zigzag", "haar", "walsh", "natural", "colour", "random"
@@ -21,6 +23,37 @@ DEFAULT_COLOUR_ORDER = "colour"
 _RIGHT_CARRIER, _BOTTOM_CARRIER, _CORNER_CARRIER = 7, 200, 24
 
 Key = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
+
+
+def sylvester_row(sequency: np.ndarray, size: int) -> np.ndarray:
+    """Return which row of the Sylvester matrix of order `size` has `sequency` sign changes."""
+    gray = sequency ^ (sequency >> 1)
+    row = np.zeros_like(gray)
+    for bit in range(size.bit_length() - 1):
+        row = (row << 1) | ((gray >> bit) & 1)
+    return row
+
+
+def natural_number(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    """Return which row of the Sylvester matrix of order rows·cols is the pattern (u, v)."""
+    return sylvester_row(u, rows) * cols + sylvester_row(v, cols)
+
+
+def sequencies(size: int) -> np.ndarray:
+    """Return the number of sign changes in each row of the Sylvester matrix of order `size`."""
+    return np.argsort(sylvester_row(np.arange(size), size))
+
+
+def sylvester_matrix(size: int) -> np.ndarray:
+    """Return the Hadamard matrix in its natural order, (size, size) of ±1 as int8."""
+    numbers = np.arange(size)
+    return 1 - 2 * (np.bitwise_count(numbers[:, None] & numbers) & 1).astype(np.int8)
+
+
+@cache
+def walsh_matrix(size: int) -> np.ndarray:
+    """Return W, (size, size) of ±1 as int8, whose row u changes sign u times."""
+    return frozen_copy(sylvester_matrix(size)[sylvester_row(np.arange(size), size)])
 
 
 def _walsh(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:

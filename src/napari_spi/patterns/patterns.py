@@ -11,16 +11,19 @@ from numpy.typing import ArrayLike
 
 from napari_spi.errors import SpiError, finite_array, frozen_copy
 from napari_spi.patterns.bayer import Bayer
-from napari_spi.patterns.dense import DenseOperator
-from napari_spi.patterns.operators import BayerOperator, Operator
-from napari_spi.patterns.orders import DEFAULT_COLOUR_ORDER, DEFAULT_ORDER, ordered_indices
+from napari_spi.patterns.operators import BayerOperator, DenseOperator, Operator
+from napari_spi.patterns.orders import (
+    DEFAULT_COLOUR_ORDER,
+    DEFAULT_ORDER,
+    ordered_indices,
+    walsh_matrix,
+)
 from napari_spi.patterns.transforms import (
     FourierOperator,
     HadamardOperator,
     fourier_indices,
     fourier_stack,
 )
-from napari_spi.patterns.walsh import walsh_matrix
 
 MAX_SIDE = 1024
 MAX_STACK_VALUES = 2**28  # a full set of 128×128 patterns; 1 GiB as float32

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.patterns.operators import Array, Operator, library_of
-from napari_spi.patterns.walsh import natural_number, sylvester_matrix
+from napari_spi.patterns.orders import natural_number, sylvester_matrix
 
 _BITS_PER_FACTOR = 4
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from napari_spi.calibration.traces.clock import clear_steps, step_energies, step_phase
 from napari_spi.calibration.traces.levels import Channel
-from napari_spi.calibration.traces.steps import clear_steps, step_energies, step_phase
 from napari_spi.errors import SpiError
 
 

@@ -15,8 +15,8 @@ from napari_spi.errors import SpiError
 from napari_spi.io.base import Format, parsing
 from napari_spi.io.formats.arrays import load_npy, load_npz
 from napari_spi.io.text.lines import decode, load_text
+from napari_spi.patterns.orders import sequencies
 from napari_spi.patterns.patterns import MAX_SIDE, Patterns
-from napari_spi.patterns.walsh import sequencies
 
 _ONEPIX_PARTS = ("spectra_", "wavelengths_", "patterns_order_", "raw_acquisition_parameters_")
 _ONEPIX_CYCLES = {

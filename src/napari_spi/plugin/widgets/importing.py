@@ -12,7 +12,7 @@ from qtpy.QtCore import QSignalBlocker, QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QButtonGroup, QFileDialog, QToolButton, QWidget
 
-from napari_spi.calibration.traces.period import NoClock
+from napari_spi.calibration.traces.clock import NoClock
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Cube, Picture
 from napari_spi.data.raw import Readings, Trace

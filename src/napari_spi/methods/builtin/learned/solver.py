@@ -11,8 +11,8 @@ from napari_spi.methods.builtin import tv
 from napari_spi.methods.builtin.learned import LearnedOptions
 from napari_spi.methods.builtin.learned.evidence import Evidence, edges_per_signal, mirror
 from napari_spi.methods.builtin.learned.network import BUILT_IN, Weights, load_weights, refine
-from napari_spi.methods.conditioning import ill_conditioned
 from napari_spi.methods.networks import tv_image
+from napari_spi.methods.units import ill_conditioned
 from napari_spi.methods.variation import scattered
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
