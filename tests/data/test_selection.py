@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.data.selection import select_bands
+from napari_spi.data.selection import Selection
 
 
 def reconstructed(wavelengths, **options):
@@ -28,7 +28,7 @@ def test_binning_averages_neighbours_in_wavelength():
 
 def test_binning_lowers_the_noise():
     measurement = spi.Measurement(spi.Patterns.hadamard(2), np.ones((4, 3)), noise=[3, 4, 1])
-    np.testing.assert_allclose(select_bands(measurement, binning=2).noise, [[2.5, 1]] * 4)
+    np.testing.assert_allclose(Selection(binning=2).apply(measurement).noise, [[2.5, 1]] * 4)
 
 
 def test_an_empty_range_says_what_there_is():

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_spi.calibration.robust import scatter
-from napari_spi.data.pictures import Picture, Reconstruction
-from napari_spi.data.raw import same_wavelengths
+from napari_spi.data import Picture, Reconstruction, same_wavelengths
 from napari_spi.errors import SpiError, finite_array
 
 AnyPicture = TypeVar("AnyPicture", bound=Picture)

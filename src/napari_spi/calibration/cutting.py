@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +12,7 @@ from napari_spi.calibration.encodings import find_repeats
 from napari_spi.calibration.traces.clock import FEWEST_SAMPLES, NoClock, covering, edges_from_steps
 from napari_spi.calibration.traces.levels import Channel, settled_levels
 from napari_spi.calibration.traces.sync import edges_from_gaps, edges_from_sync, is_pulse_train
-from napari_spi.data.raw import Readings, Trace
-from napari_spi.data.records import Correction
+from napari_spi.data import Correction, Readings, Trace
 from napari_spi.errors import SpiError
 
 
@@ -80,11 +78,7 @@ class Cut:
         return Channel(samples).cores(self.edges)
 
 
-class _Run(NamedTuple):
-    edges: np.ndarray
-    levels: np.ndarray
-    inverted: bool
-    notes: list[Correction]
+_Run = tuple[np.ndarray, np.ndarray, bool, list[Correction]]  # edges, levels, inverted, notes
 
 
 def find_cut(
@@ -104,7 +98,9 @@ def find_cut(
         )
     sync = None if sync_channel is None else channel_index(trace.channels, sync_channel)
     others = [number for number in range(len(trace.data)) if number != sync] or [0]
-    index = _detector(trace, others) if channel is None else channel_index(trace.channels, channel)
+    index = others[0] if channel is None else channel_index(trace.channels, channel)
+    if channel is None and len(others) > 1:
+        index = next((one for one in others if not is_pulse_train(trace.data[one])), index)
     skipped = channel is None and index != others[0]
     notes = [Correction("channel", detail=trace.channels[index])] if skipped else []
     if sync is None and (count := _ready_cut(trace, trace.data[index], exposures)):
@@ -136,12 +132,6 @@ def channel_index(names: Sequence[str], channel: int | str) -> int:
     return int(found)
 
 
-def _detector(trace: Trace, candidates: list[int]) -> int:
-    """Return the first channel that holds no sync pulses; failing that, the first."""
-    plain = (one for one in candidates if not is_pulse_train(trace.data[one]))
-    return next(plain, candidates[0]) if len(candidates) > 1 else candidates[0]
-
-
 def _ready_cut(trace: Trace, samples: np.ndarray, exposures: int | None) -> int | None:
     """Return the number of exposures if each is one sample, or one segment of the record."""
     segments = trace.metadata.get("segments", 1)
@@ -156,9 +146,7 @@ def _evenly_timed(trace: Trace) -> Trace:
     """Resample a trace whose times are uneven by more than a file's rounding explains."""
     time = trace.time
     even = np.linspace(time[0], time[-1], len(time))
-    if len(time) < 3 or np.abs(time - even).max() <= even[1] - even[0]:
-        return trace
-    if np.diff(time).min() <= 0:
+    if len(time) < 3 or np.abs(time - even).max() <= even[1] - even[0] or np.diff(time).min() <= 0:
         return trace
     data = np.stack([np.interp(even, time, samples) for samples in trace.data])
     return Trace(data, even, trace.channels, trace.metadata)
@@ -175,9 +163,9 @@ def _cut_somehow(
         for number, pulses in enumerate(trace.data):
             if sync is None and number != index and is_pulse_train(pulses):
                 with suppress(SpiError):
-                    run = _cut(signal, pulses, exposures, markers)
-                    run.notes.append(Correction("timing", detail=trace.channels[number]))
-                    return run
+                    edges, levels, flip, notes = _cut(signal, pulses, exposures, markers)
+                    notes.append(Correction("timing", detail=trace.channels[number]))
+                    return edges, levels, flip, notes
         raise
 
 
@@ -209,7 +197,7 @@ def _cut(signal: Channel, sync: np.ndarray | None, exposures: int | None, marker
     before = min(run.start, 1)
     levels, flaws = settled_levels(signal, edges[run.start - before : run.stop + 1], lit)
     edges = edges[run.start : run.stop + 1]
-    return _Run(edges, levels[before:], is_inverted(rough, run), notes + flaws)
+    return edges, levels[before:], is_inverted(rough, run), notes + flaws
 
 
 def _find_run(

@@ -62,10 +62,9 @@ class Layout:
     def pair_slices(self) -> tuple[slice, slice] | None:
         """Where the patterns and their complements lie within one run, if they are paired."""
         even, odd, half = slice(0, None, 2), slice(1, None, 2), len(self.patterns)
-        blocks = (slice(0, half), slice(half, None))
-        return {"pairs": (even, odd), "pairs-reversed": (odd, even), "blocks": blocks}.get(
-            self.encoding
-        )
+        if self.encoding == "blocks":
+            return slice(0, half), slice(half, None)
+        return {"pairs": (even, odd), "pairs-reversed": (odd, even)}.get(self.encoding)
 
     def split(self, readings: np.ndarray) -> np.ndarray:
         """Return `readings` (exposures, ...) as (runs, exposures of one run, repeats, ...)."""
@@ -87,11 +86,9 @@ class Layout:
 
     def per_exposure(self, which: np.ndarray) -> np.ndarray:
         """Turn a value for each pattern into one for each exposure of a run."""
-        return (
-            np.concatenate([which, which])
-            if self.encoding == "blocks"
-            else which.repeat(exposures_per_pattern(self.encoding), axis=0)
-        )
+        if self.encoding == "blocks":
+            return np.concatenate([which, which])
+        return which.repeat(exposures_per_pattern(self.encoding), axis=0)
 
     def decode(self, light: np.ndarray) -> np.ndarray:
         """Return the signals (M, ...) in one run's readings above dark, (exposures, ...)."""

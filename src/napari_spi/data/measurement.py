@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_spi.data.layout import Encoding, Layout
-from napari_spi.data.raw import Readings, checked_times, checked_wavelengths, per_band
+from napari_spi.data.raw import Readings, one_each, per_band
 from napari_spi.data.records import NOISE_SOURCES, Correction, Geometry, TimeUnit, as_corrections
 from napari_spi.errors import SpiError, check_known, finite_array, frozen_copy, warn_of
 from napari_spi.patterns.patterns import Patterns
@@ -88,11 +88,11 @@ class Measurement:
             raise SpiError(f"Bayer-coded patterns need one band, but there are {self.bands}.")
         check_known("source of noise", self.noise_source, NOISE_SOURCES)
         vars(self).update(
-            wavelengths=checked_wavelengths(self.wavelengths, self.bands),
+            wavelengths=one_each(self.wavelengths, "wavelengths", self.bands, "band(s)"),
             dark=per_band(self.dark, self.bands, "dark reading"),
             white=per_band(self.white, 3 if self.patterns.bayer else self.bands, "white reference"),
             noise=_checked_noise(self.noise, signals.shape),
-            times=checked_times(self.times, len(signals), "frames"),
+            times=one_each(self.times, "times", len(signals), "frames"),
             calibration=as_corrections(self.calibration),
             doubts=tuple(self.doubts),
         )
@@ -220,12 +220,9 @@ class Measurement:
         result = replace(self, patterns=transposed(self.patterns)) if transpose else self
         axis = int(self.times is not None)
         for side in np.flatnonzero([flip_vertical, flip_horizontal]).tolist():
-            patterns, signals, kept = flipped(
-                result.patterns, np.moveaxis(result.signals, axis, -1), side
-            )
-            result = replace(
-                result[kept], patterns=patterns, signals=np.moveaxis(signals, -1, axis)
-            )
+            along_last = np.moveaxis(result.signals, axis, -1)
+            shown, signals, kept = flipped(result.patterns, along_last, side)
+            result = replace(result[kept], patterns=shown, signals=np.moveaxis(signals, -1, axis))
         geometry = self.geometry.oriented(transpose, flip_vertical, flip_horizontal)
         return self if result is self else replace(result, geometry=geometry)
 

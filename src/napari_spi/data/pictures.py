@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from napari_spi.data.raw import checked_times, checked_wavelengths
+from napari_spi.data.raw import one_each
 from napari_spi.data.records import Correction, Geometry, TimeUnit, as_corrections
 from napari_spi.errors import SpiError
 
@@ -54,8 +54,8 @@ class Picture:
         data = vars(self)["data"] = np.asanyarray(self.data)
         bands = data.shape[-3] if self.kind == "cube" else 1
         vars(self).update(
-            wavelengths=checked_wavelengths(self.wavelengths, bands),
-            times=checked_times(self.times, len(data), "frames"),
+            wavelengths=one_each(self.wavelengths, "wavelengths", bands, "band(s)"),
+            times=one_each(self.times, "times", len(data), "frames"),
         )
 
     def __repr__(self) -> str:

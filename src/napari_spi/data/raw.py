@@ -10,23 +10,14 @@ from napari_spi.data.records import Correction, as_corrections
 from napari_spi.errors import SpiError, finite_array, frozen_copy
 
 
-def checked_wavelengths(wavelengths: ArrayLike | None, bands: int) -> np.ndarray | None:
-    """Return one wavelength per band, in the order given: uneven and unsorted ones are real."""
-    if wavelengths is None:
+def one_each(values: ArrayLike | None, what: str, count: int, items: str) -> np.ndarray | None:
+    """Return a number for each of `count` items, as given: uneven and unsorted ones are real."""
+    if values is None:
         return None
-    values = finite_array(wavelengths, "wavelengths")
-    if values.shape != (bands,):
-        raise SpiError(f"There are {values.size} wavelengths for {bands} band(s).")
-    return frozen_copy(values, np.float64)
-
-
-def checked_times(times: ArrayLike | None, count: int, what: str) -> np.ndarray | None:
-    if times is None:
-        return None
-    values = finite_array(times, "times")
-    if values.shape != (count,):
-        raise SpiError(f"There are {values.size} times for {count} {what}.")
-    return frozen_copy(values, np.float64)
+    array = finite_array(values, what)
+    if array.shape != (count,):
+        raise SpiError(f"There are {array.size} {what} for {count} {items}.")
+    return frozen_copy(array, np.float64)
 
 
 def per_band(values: ArrayLike | None, bands: int, what: str) -> np.ndarray | None:
@@ -96,9 +87,7 @@ class Trace:
         channels = tuple(self.channels) or tuple(f"CH{n + 1}" for n in range(len(data)))
         if len(channels) != len(data):
             raise SpiError(f"There are {len(channels)} names for {len(data)} channel(s).")
-        object.__setattr__(self, "data", data)
-        object.__setattr__(self, "time", time)
-        object.__setattr__(self, "channels", channels)
+        vars(self).update(data=data, time=time, channels=channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,8 +126,8 @@ class Readings:
         data = checked_table(self.data, "readings")
         vars(self).update(
             data=data,
-            wavelengths=checked_wavelengths(self.wavelengths, band_count(data)),
-            times=checked_times(self.times, len(data), "readings"),
+            wavelengths=one_each(self.wavelengths, "wavelengths", band_count(data), "band(s)"),
+            times=one_each(self.times, "times", len(data), "readings"),
             calibration=as_corrections(self.calibration),
         )
 

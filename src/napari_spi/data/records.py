@@ -64,23 +64,13 @@ _MOST_NAMED = 4  # stretches of exposures in one sentence
 
 @dataclass(frozen=True)
 class Correction:
-    """One thing done to the readings on their way to signals; `str` gives its sentence.
-
-    Attributes
-    ----------
-    size
-        A share of the light, a count or a voltage, as `kind` implies; the largest over the runs.
-    exposures
-        The stretches concerned, each (first, one past the last), counted from 0.
-    runs
-        In how many runs it was made.
-    """
+    """One thing done to the readings on their way to signals; `str` gives its sentence."""
 
     kind: str
-    size: float = 0.0
+    size: float = 0.0  # a share of the light, a count or a voltage; the largest over the runs
     detail: str = ""
-    exposures: tuple[tuple[int, int], ...] = ()
-    runs: int = 1
+    exposures: tuple[tuple[int, int], ...] = ()  # stretches (first, one past the last), from 0
+    runs: int = 1  # in how many runs it was made
 
     def __post_init__(self) -> None:
         check_known("correction", self.kind, _SENTENCES)
@@ -117,20 +107,12 @@ def as_corrections(records: Iterable[Correction | dict[str, Any]]) -> tuple[Corr
 
 @dataclass(frozen=True)
 class Geometry:
-    """How the picture relates to the sample and to the patterns as they were shown.
+    """How the picture relates to the sample and to the patterns as they were shown."""
 
-    Attributes
-    ----------
-    pixel_size_mm
-        The side of a pixel on the sample, or None if it is unknown.
-    area
-        The modulator's first row and column that the patterns covered, and the first beyond them.
-    transposed, flipped_vertical, flipped_horizontal
-        What has been done, in this order, to the picture that the patterns as shown would give.
-    """
-
-    pixel_size_mm: float | None = None
+    pixel_size_mm: float | None = None  # the side of a pixel on the sample, if it is known
+    # The modulator's first row and column that the patterns covered, and the first beyond them.
     area: tuple[int, ...] | None = None
+    # What has been done, in this order, to the picture that the patterns as shown would give.
     transposed: bool = False
     flipped_vertical: bool = False
     flipped_horizontal: bool = False

@@ -169,9 +169,8 @@ class Method:
 
     def configure(self, **values: Any) -> Options:
         """Return validated options, with defaults and any preset filled in."""
-        return self.options.from_values(
-            {**self.presets.get(values.get("preset", ""), {}), **values}
-        )
+        preset = self.presets.get(values.get("preset", ""), {})
+        return self.options.from_values({**preset, **values})
 
     def solve(self, problem: Problem, options: Options) -> Generator[Step]:
         """Yield the solver's steps, refusing any that would pass for a result by accident."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement, unbroadcast
+from napari_spi.data import Measurement, unbroadcast
 from napari_spi.methods.base import Method, Options, Problem, Step
 from napari_spi.methods.noise import estimate_noise, pooled_noise
 from napari_spi.methods.spectral.decompose import Components, decompose
@@ -16,6 +16,7 @@ class Estimate:
     def __init__(self, measurement: Measurement, method: Method, options: Options) -> None:
         patterns = self._patterns = measurement.patterns
         self._method, self._options = method, options
+        self._keeps_to_data = options.keeps_to_data and not method.raw
         signals, noise, self.noise_source = measurement.columns(), None, measurement.noise_source
         if measurement.noise is not None:
             each = unbroadcast(measurement.columns(measurement.noise))
@@ -28,14 +29,9 @@ class Estimate:
             if measurement.frames > 1 and not method.raw:  # one detector, so one noise
                 noise = np.full(signals.shape[1], pooled_noise(patterns, signals.T))
         self._signals, self._noise = signals, noise
-        self._parts = decompose(
-            patterns,
-            signals,
-            joint=options.joint and not method.raw,
-            rank=options.rank,
-            noise=noise,
-            independent=self.noise_source in ("given", "simulated", "rounding", "picture"),
-        )
+        joint, rank = options.joint and not method.raw, options.rank
+        independent = self.noise_source in ("given", "simulated", "rounding", "picture")
+        self._parts = decompose(patterns, signals, joint, rank, noise, independent)
         if noise is None and self._parts.band_noise is not None:
             self._noise, self.noise_source = self._parts.band_noise, "bands"
         self._images = np.empty((len(self), *patterns.operator.image_shape), np.float32)
@@ -107,10 +103,6 @@ class Estimate:
         """Return the standard deviation of each value in `images`, if the method gave any."""
         self._settle()
         return None if self._spread is None else self._parts.recombine_spread(self._spread)
-
-    @property
-    def _keeps_to_data(self) -> bool:
-        return self._options.keeps_to_data and not self._method.raw
 
     def _settle(self) -> None:
         step, self._pending = self._pending, None

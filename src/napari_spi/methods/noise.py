@@ -12,15 +12,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from napari_spi.calibration.noise import noise_ceiling, quantisation_noise
+from napari_spi.methods import variation
 from napari_spi.methods.units import ill_conditioned, normalise, weak_modes
-from napari_spi.methods.variation import (
-    TotalVariation,
-    divergence,
-    gradient,
-    scattered,
-    step_size_for,
-    typical_signal,
-)
 from napari_spi.patterns.patterns import Patterns
 
 WEIGHTS = Path(__file__).with_suffix(".safetensors")
@@ -42,7 +35,7 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
 
     `signals` and `start` are those of a `Problem`.
     """
-    typical, per_pixel = typical_signal(patterns, signals), patterns.operator.gain**-0.5
+    typical, per_pixel = variation.typical_signal(patterns, signals), patterns.operator.gain**-0.5
     least = quantisation_noise(patterns, signals) * per_pixel
     if len(patterns) < FEWEST_SIGNALS or not typical.any():
         return least
@@ -82,8 +75,8 @@ def clues(
 ) -> np.ndarray:
     """Describe how detail is spread, as (batch, clues): mostly log energies over `typical`²."""
     operator, batch, rate = patterns.operator, len(signals), min(patterns.rate, 1)
-    solver = TotalVariation(operator, signals, start, step_size_for(patterns))
-    for _ in range(_SCATTERED_STEPS if scattered(patterns) else _ORDERED_STEPS):
+    solver = variation.TotalVariation(patterns, signals, start)
+    for _ in range(_SCATTERED_STEPS if variation.scattered(patterns) else _ORDERED_STEPS):
         sharpened = solver.step(np.zeros(batch, np.float32))
     # What noise of 1 per pixel looks like through these patterns.
     probe = np.random.default_rng(0).integers(0, 2, (1, len(patterns))).astype(np.float32) * 2 - 1
@@ -100,7 +93,7 @@ def clues(
     spread = np.sort(energies, axis=1)[:, picks] / (operator.gain * power)
     sizes = [rate, min(len(patterns) / _MOST_SIGNALS, 1), rate * side**2]
     sizes += [energy / rate for energy in response]
-    kinds = [patterns.coarse_share, scattered(patterns), patterns.bayer is not None]
+    kinds = [patterns.coarse_share, variation.scattered(patterns), patterns.bayer is not None]
     facts = np.tile([*_log(np.array(sizes)), *kinds], (batch, 1))
     return np.hstack([_by_rank(cells), _by_rank(_cell_means(cells, 2)), _log(spread), facts])
 
@@ -111,9 +104,9 @@ def _roughness(images: np.ndarray) -> np.ndarray:
     The twist, a difference down and then across, is blind to ramps and to upright edges.
     """
     maps = np.empty((5, *images.shape), np.float32)
-    gradient(images, maps[:2])
-    gradient(maps[0], maps[3:])
-    divergence(maps[:2], maps[2])
+    variation.gradient(images, maps[:2])
+    variation.gradient(maps[0], maps[3:])
+    variation.divergence(maps[:2], maps[2])
     maps[3] = maps[4]
     return np.square(maps[:4], out=maps[:4])
 

@@ -4,7 +4,6 @@ Some patterns hardly see some images: speckle, or a full set of random ones. The
 amplifies noise without bound. But those weak modes hold little else, so they show its strength.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,17 +19,14 @@ _HARMFUL = 0.05  # of the image's energy
 _WEAKEST = 12
 
 
-@dataclass(frozen=True, eq=False)
-class Units:
+class Units(NamedTuple):
     """scene = offset + scale·image, with one offset and scale per image of a batch."""
 
     offset: np.ndarray
     scale: np.ndarray
 
     def restore(self, images: np.ndarray) -> np.ndarray:
-        offset, scale = (
-            part.astype(np.float32).reshape(-1, 1, 1, 1) for part in vars(self).values()
-        )
+        offset, scale = (part.astype(np.float32).reshape(-1, 1, 1, 1) for part in self)
         return offset + scale * images
 
 
@@ -72,19 +68,11 @@ def refit(patterns: Patterns, images: np.ndarray, signals: np.ndarray) -> np.nda
 
 
 class WeakModes(NamedTuple):
-    """What the weak modes of a batch of signals show.
+    """What the weak modes of a batch of signals show."""
 
-    Attributes
-    ----------
-    least_noise, most_noise
-        (batch,): bounds on the noise per pixel.
-    ridge
-        (batch, 1): for a pseudo-inverse that leaves out the modes that are only noise.
-    """
-
-    least_noise: np.ndarray
+    least_noise: np.ndarray  # (batch,): bounds on the noise per pixel
     most_noise: np.ndarray
-    ridge: np.ndarray
+    ridge: np.ndarray  # (batch, 1): for a pseudo-inverse without the modes that are only noise
 
 
 def ill_conditioned(patterns: Patterns) -> bool:

@@ -6,7 +6,6 @@ The data step is the operator's exact projection, so each step is cheap and none
 
 import numpy as np
 
-from napari_spi.patterns.operators import Operator
 from napari_spi.patterns.patterns import Patterns
 
 _RELAXATION = np.float32(1.8)
@@ -40,13 +39,6 @@ def scattered(patterns: Patterns) -> bool:
     return patterns.coarse_share < 0.7
 
 
-def step_size_for(patterns: Patterns) -> float:
-    """Return a primal step. Missing coarse structure has to diffuse in, which needs a long one."""
-    if patterns.sequencies is None:
-        return 0.07
-    return 0.05 / max(patterns.coarse_share**2, 0.12)
-
-
 class TotalVariation:
     """The solver's state for a batch of images in about 0–1. `weight` may change between steps.
 
@@ -55,16 +47,18 @@ class TotalVariation:
 
     def __init__(
         self,
-        operator: Operator,
+        patterns: Patterns,
         signals: np.ndarray,
         start: np.ndarray,
-        step_size: float,
+        step_factor: float = 1,
         isotropic: bool = True,
         coupled: bool = False,
     ) -> None:
-        self._operator, self._signals, self._isotropic = operator, signals, isotropic
-        self._coupled = coupled
-        self._step_size = np.float32(step_size)
+        self._operator, self._signals = patterns.operator, signals
+        self._isotropic, self._coupled = isotropic, coupled
+        # Missing coarse structure has to diffuse in, which needs a long primal step.
+        step = 0.07 if patterns.sequencies is None else 0.05 / max(patterns.coarse_share**2, 0.12)
+        self._step_size = np.float32(step * step_factor)
         self._image = start.copy()
         # The dual variable, times the step size; then work space, since allocation is not free.
         self._dual, self._edges, self._norm = np.zeros((3, 2, *start.shape), np.float32)

@@ -4,13 +4,7 @@ import numpy as np
 
 from napari_spi.calibration.plausibility import expected_sizes
 from napari_spi.methods.units import normalise, weak_modes
-from napari_spi.methods.variation import (
-    TotalVariation,
-    scattered,
-    step_size_for,
-    typical_signal,
-    weight_for,
-)
+from napari_spi.methods.variation import TotalVariation, scattered, typical_signal, weight_for
 from napari_spi.patterns.patterns import Patterns
 
 _UNEVEN = 2  # signals whose noise differs by less are weighed alike
@@ -35,15 +29,13 @@ def equalised(
     sigma = np.sqrt(np.mean(noise**2, axis=0, where=even))
     uneven = np.flatnonzero(~even.all(axis=0))
     signals = signals.copy() if len(uneven) else signals
-    for chosen in np.array_split(uneven, len(uneven) * patterns.pixels // _VALUES_AT_ONCE + 1):
-        if not len(chosen):
-            continue
+    batches = np.array_split(uneven, len(uneven) * patterns.pixels // _VALUES_AT_ONCE + 1)
+    for chosen in filter(len, batches):
         own, spread, sound = (part[:, chosen].T for part in (signals, noise, even))
         usual = sigma[chosen, None]
         trust = np.where(sound, 1, (usual**2 + 1e-300) / (spread**2 + 1e-300)) * patterns.sums
-        flat = np.outer(
-            np.sum(own * trust, axis=1) / (trust @ patterns.sums + 1e-300), patterns.sums
-        )
+        level = np.sum(own * trust, axis=1) / (trust @ patterns.sums + 1e-300)
+        flat = np.outer(level, patterns.sums)
         sizes = [
             expected_sizes(patterns, np.where(keep, row, np.median(np.abs(row[keep]))))[0]
             for row, keep in zip(own, sound, strict=True)
@@ -68,7 +60,7 @@ def _pilot(
     # Beyond the size of a signal, the weight has to grow with the variance.
     weight = weight_for(patterns, noise, typical) * np.maximum(noise / typical, 1, dtype="f4")
     scaled = (scaled + ((signals - shrunk) / scale).clip(-1e9, 1e9)).astype(np.float32)
-    solver = TotalVariation(patterns.operator, scaled, start, step_size_for(patterns))
+    solver = TotalVariation(patterns, scaled, start)
     for _ in range(_PILOT_STEPS * (3 if scattered(patterns) else 1)):
         images = solver.step(weight)
     return patterns.operator.forward(units.restore(images).astype(np.float64))

@@ -20,8 +20,10 @@ def library_of(array: Any) -> Any:
     return np if isinstance(array, np.ndarray) else sys.modules["torch"]
 
 
-def converted(values: np.ndarray, like: Any) -> Any:
+def converted(values: np.ndarray | list[np.ndarray], like: Any) -> Any:
     """Return `values` in the library, precision and device of `like`. Indices stay indices."""
+    if isinstance(values, list):
+        return [converted(one, like) for one in values]
     library, dtype = library_of(like), None if values.dtype == np.intp else like.dtype
     if library is np:
         return np.ascontiguousarray(values, dtype=dtype)
@@ -31,21 +33,10 @@ def converted(values: np.ndarray, like: Any) -> Any:
 
 
 class Operator(ABC):
-    """A linear map from images to signals.
+    """A linear map from images to signals."""
 
-    Attributes
-    ----------
-    image_shape
-        (channels, rows, cols), with 3 channels for Bayer-coded patterns and otherwise 1.
-    gain
-        The typical squared norm of a pattern. Noise of σ on the signals is σ / √gain per pixel.
-    """
-
-    image_shape: tuple[int, int, int]
-    gain: float
-
-    def __init__(self) -> None:
-        self._constants: dict[tuple[str, Any, Any], Any] = {}
+    image_shape: tuple[int, int, int]  # (channels, rows, cols): 3 channels if Bayer-coded, else 1
+    gain: float  # a pattern's typical squared norm; noise of σ on signals is σ / √gain per pixel
 
     @abstractmethod
     def forward(self, image: Array) -> Array:
@@ -80,22 +71,16 @@ class Operator(ABC):
 
     def _constant(self, name: str, like: Any) -> Any:
         """Return the attribute `name`, an array or a list of them, `converted` to suit `like`."""
-        key = (name, like.dtype, like.device)
-        if key not in self._constants:
-            value = getattr(self, name)
-            self._constants[key] = (
-                [converted(item, like) for item in value]
-                if isinstance(value, list)
-                else converted(value, like)
-            )
-        return self._constants[key]
+        key, constants = (name, like.dtype, like.device), vars(self).setdefault("_constants", {})
+        if key not in constants:
+            constants[key] = converted(getattr(self, name), like)
+        return constants[key]
 
 
 class BayerOperator(Operator):
     """Another operator behind a colour mosaic, which leaves A·Aᵀ as it is."""
 
     def __init__(self, grey: Operator, mask: np.ndarray) -> None:
-        super().__init__()
         self.image_shape = (3, *grey.image_shape[1:])
         self.gain = grey.gain
         self._grey, self._mask = grey, mask
@@ -119,7 +104,6 @@ class DenseOperator(Operator):
     """Holds the patterns as a matrix, with one factorisation that is made on first use."""
 
     def __init__(self, stack: np.ndarray) -> None:
-        super().__init__()
         self.image_shape = (1, stack.shape[1], stack.shape[2])
         self._matrix = stack.reshape(len(stack), -1)
         if stack.dtype == np.intp:  # or `_constant` would take it for indices
@@ -138,13 +122,11 @@ class DenseOperator(Operator):
     def solve_gram(self, signals: Array, ridge: Any) -> Array:
         values, vectors = self._constant("modes", signals)
         if np.ndim(ridge) and ridge.shape[-1] > 1:  # one for each signal, so no closed form
-            solved = [
-                self._by_conjugate_gradients(*pair) for pair in zip(signals, ridge, strict=True)
-            ]
+            solved = [self._conjugate_gradients(y, r) for y, r in zip(signals, ridge, strict=True)]
             return np.array(solved, signals.dtype)  # type: ignore[return-value]
         return _product(_product(signals, vectors) / (values + ridge), vectors.T)
 
-    def _by_conjugate_gradients(self, signals: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    def _conjugate_gradients(self, signals: np.ndarray, ridge: np.ndarray) -> np.ndarray:
         from scipy.sparse import diags_array
         from scipy.sparse.linalg import LinearOperator, cg
 

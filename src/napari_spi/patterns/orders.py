@@ -16,13 +16,10 @@ Order = Literal[
 ]
 ORDERS: tuple[Order, ...] = get_args(Order)
 DEFAULT_ORDER = "star"
-DEFAULT_COLOUR_ORDER = "colour"
 
 # How many times over the squared distance to each carrier of the mosaic counts. The two edge
 # carriers hold the same colour difference, so the second adds little.
 _RIGHT_CARRIER, _BOTTOM_CARRIER, _CORNER_CARRIER = 7, 200, 24
-
-Key = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
 
 
 def sylvester_row(sequency: np.ndarray, size: int) -> np.ndarray:
@@ -56,22 +53,6 @@ def walsh_matrix(size: int) -> np.ndarray:
     return frozen_copy(sylvester_matrix(size)[sylvester_row(np.arange(size), size)])
 
 
-def _walsh(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return sequencies(rows * cols)[natural_number(u, v, rows, cols)]
-
-
-def _zigzag(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return (u + v) * (rows + cols) + np.where((u + v) % 2, u, v)
-
-
-def _cake_cutting(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return (u + 1) * (v + 1)
-
-
-def _circular(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return u**2 + v**2
-
-
 def _star(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
     # A rounded diamond with arms along the axes, since scenes are full of upright edges.
     # One division of whole numbers, so that equal keys stay equal on every machine.
@@ -86,22 +67,17 @@ def _haar(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
 
 def _colour(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
     far_u, far_v = rows - 1 - u, cols - 1 - v
-    distances = [
-        u**2 + v**2,
-        _RIGHT_CARRIER * (u**2 + far_v**2),
-        _BOTTOM_CARRIER * (far_u**2 + v**2),
-        _CORNER_CARRIER * (far_u**2 + far_v**2),
-    ]
-    return np.min(distances, axis=0)
+    right, bottom = _RIGHT_CARRIER * (u**2 + far_v**2), _BOTTOM_CARRIER * (far_u**2 + v**2)
+    return np.min([u**2 + v**2, right, bottom, _CORNER_CARRIER * (far_u**2 + far_v**2)], axis=0)
 
 
-_KEYS: dict[str, Key] = {
+_KEYS: dict[str, Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]] = {
     "star": _star,
-    "circular": _circular,
-    "cake-cutting": _cake_cutting,
-    "zigzag": _zigzag,
+    "circular": lambda u, v, rows, cols: u**2 + v**2,
+    "cake-cutting": lambda u, v, rows, cols: (u + 1) * (v + 1),
+    "zigzag": lambda u, v, rows, cols: (u + v) * (rows + cols) + np.where((u + v) % 2, u, v),
     "haar": _haar,
-    "walsh": _walsh,
+    "walsh": lambda u, v, rows, cols: sequencies(rows * cols)[natural_number(u, v, rows, cols)],
     "natural": natural_number,
     "colour": _colour,
 }

@@ -10,20 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_spi.errors import SpiError, finite_array, frozen_copy
+from napari_spi.patterns import orders, transforms
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.operators import BayerOperator, DenseOperator, Operator
-from napari_spi.patterns.orders import (
-    DEFAULT_COLOUR_ORDER,
-    DEFAULT_ORDER,
-    ordered_indices,
-    walsh_matrix,
-)
-from napari_spi.patterns.transforms import (
-    FourierOperator,
-    HadamardOperator,
-    fourier_indices,
-    fourier_stack,
-)
 
 MAX_SIDE = 1024
 MAX_STACK_VALUES = 2**28  # a full set of 128×128 patterns; 1 GiB as float32
@@ -73,8 +62,7 @@ class Patterns:
                 f"Bayer cells of {self.bayer.cell} pixels need sides that are "
                 f"multiples of {2 * self.bayer.cell}, not {shape[0]}×{shape[1]}."
             )
-        object.__setattr__(self, "shape", shape)
-        object.__setattr__(self, "table", table)
+        vars(self).update(shape=shape, table=table)
 
     @classmethod
     def hadamard(
@@ -114,8 +102,8 @@ class Patterns:
         shape, mosaic = _checked_shape(size, "hadamard"), _mosaic(bayer)
         if indices is not None:
             return cls("hadamard", shape, _given_indices(indices, rate, order), mosaic)
-        order = order or (DEFAULT_COLOUR_ORDER if mosaic and mosaic.cell == 1 else DEFAULT_ORDER)
-        table = ordered_indices(order, shape, checked_seed(seed) * (order == "random"))
+        order = order or ("colour" if mosaic and mosaic.cell == 1 else orders.DEFAULT_ORDER)
+        table = orders.ordered_indices(order, shape, checked_seed(seed) * (order == "random"))
         return cls("hadamard", shape, table[: pattern_count(rate, shape)], mosaic, order)
 
     @classmethod
@@ -147,7 +135,7 @@ class Patterns:
         shape = _checked_shape(size, "fourier")
         if indices is not None:
             return cls("fourier", shape, _given_indices(indices, rate), _mosaic(bayer))
-        table = fourier_indices(shape)[: pattern_count(rate, shape)]
+        table = transforms.fourier_indices(shape)[: pattern_count(rate, shape)]
         return cls("fourier", shape, table, _mosaic(bayer), "circular")
 
     @classmethod
@@ -286,9 +274,9 @@ class Patterns:
         """The forward operator A."""
         grey: Operator
         if self.family == "hadamard":
-            grey = HadamardOperator(self.shape, self.table)
+            grey = transforms.HadamardOperator(self.shape, self.table)
         elif self.family == "fourier":
-            grey = FourierOperator(self.shape, self.table)
+            grey = transforms.FourierOperator(self.shape, self.table)
         else:
             grey = DenseOperator(self.table)
         return BayerOperator(grey, self.bayer.mask(self.shape)) if self.bayer else grey
@@ -359,9 +347,9 @@ class Patterns:
         (rows, cols), stack = self.shape, self.table
         if self.family == "hadamard":
             u, v = self.table.T
-            stack = walsh_matrix(rows)[u, :, None] * walsh_matrix(cols)[v, None, :]
+            stack = orders.walsh_matrix(rows)[u, :, None] * orders.walsh_matrix(cols)[v, None, :]
         elif self.family == "fourier":
-            stack = fourier_stack(self.shape, self.table)
+            stack = transforms.fourier_stack(self.shape, self.table)
         if self.bayer:
             return stack[..., None] * np.moveaxis(self.bayer.mask(self.shape), 0, -1)
         return stack
@@ -412,11 +400,7 @@ def _checked_shape(size: Size, family: str) -> tuple[int, int]:
 
 def _checked_indices(table: np.ndarray, shape: tuple[int, int], family: str) -> np.ndarray:
     width = 2 if family == "hadamard" else 3
-    if (
-        table.ndim != 2
-        or table.shape[1] != width
-        or (table.dtype.kind == "f" and (table % 1).any())
-    ):
+    if table.shape[1:] != (width,) or (table.dtype.kind == "f" and (table % 1).any()):
         raise SpiError(f"{family.title()} indices must be whole numbers of shape (count, {width}).")
     low = (0, 0) if family == "hadamard" else (1 - shape[0], 1 - shape[1], 0)
     outside = ((table < low) | (table >= (*shape, 2)[:width])).any(axis=1)

@@ -22,9 +22,8 @@ def flipped(
     patterns: Patterns, signals: np.ndarray, axis: int
 ) -> tuple[Patterns, np.ndarray, np.ndarray | slice]:
     """Return the patterns and signals (..., M) of the mirrored scene, and which patterns remain."""
-    patterns = replace(
-        patterns, bayer=_rearranged(patterns.bayer, ((2, 3, 0, 1), (1, 0, 3, 2))[axis])
-    )
+    places = (1, 0, 3, 2) if axis else (2, 3, 0, 1)
+    patterns = replace(patterns, bayer=_rearranged(patterns.bayer, places))
     if patterns.family == "dense":
         return replace(patterns, table=np.flip(patterns.table, axis + 1)), signals, slice(None)
     if patterns.family == "hadamard":
@@ -59,13 +58,10 @@ def mosaic_patterns(patterns: Patterns, bayer: Bayer) -> tuple[Patterns, np.ndar
         return grey, none
     (rows, cols), (u, v) = patterns.shape, patterns.table.T
     right, bottom = (2 * u < rows) & (2 * v >= cols), (2 * u >= rows) & (2 * v < cols)
-    last = rows * cols - 1
-    if (
-        not np.isin([cols - 1, last - cols + 1], u * cols + v).all()
-        or right.sum() < 1.5 * bottom.sum()
-    ):
+    number, last = u * cols + v, rows * cols - 1
+    if not np.isin([cols - 1, last - cols + 1], number).all() or right.sum() < 1.5 * bottom.sum():
         return grey, none
     # Only what lies near the carrier is colour rather than brightness.
-    lone = right & (u + (cols - v) < cols // 4) & ~np.isin(last - (u * cols + v), u * cols + v)
+    lone = right & (u + (cols - v) < cols // 4) & ~np.isin(last - number, number)
     twins = np.subtract((rows - 1, cols - 1), patterns.table[lone])
     return replace(grey, table=np.vstack([patterns.table, twins])), np.flatnonzero(lone)

@@ -16,7 +16,6 @@ class _TransformOperator(Operator):
     def __init__(
         self, shape: tuple[int, int], entries: np.ndarray, size: int, energy: np.ndarray | float
     ) -> None:
-        super().__init__()
         self.image_shape = (1, *shape)
         self._entries = entries.astype(np.intp)
         self._size = size

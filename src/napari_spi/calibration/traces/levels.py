@@ -6,7 +6,7 @@ A slot is the time of one exposure. Places are in samples, and sample i covers i
 import numpy as np
 
 from napari_spi.calibration.robust import scatter
-from napari_spi.data.records import Correction
+from napari_spi.data import Correction
 
 _PHASES = np.linspace(0.05, 0.95, 19)  # bounds of the slices of a slot
 _CORE = slice(3, 15)  # the central 60 %
@@ -65,15 +65,11 @@ def settled_levels(
     if (lag := _lag(slices[:, _CORE])) is not None:
         notes.append(Correction("settling"))
         return slices[:, _CORE].mean(axis=1) - lag, notes
-    return slices[:, _flat_slices(slices)].mean(axis=1), notes
-
-
-def _flat_slices(slices: np.ndarray) -> np.ndarray:
-    """Return the core's slices and any others that differ from it by noise alone."""
+    # Slices outside the core count too, if they differ from it by noise alone.
     spread = np.sqrt(np.mean((slices - slices[:, _CORE].mean(axis=1, keepdims=True)) ** 2, axis=0))
     flat = spread < 1.2 * np.median(spread[_CORE])
     flat[_CORE] = True
-    return flat
+    return slices[:, flat].mean(axis=1), notes
 
 
 def _from_steps(values: np.ndarray, levels: np.ndarray) -> np.ndarray:

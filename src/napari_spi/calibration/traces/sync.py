@@ -17,9 +17,8 @@ def edges_from_sync(sync: np.ndarray, channel: Channel, exposures: int | None) -
         raise SpiError("The sync channel never changes; choose another channel, or none.")
     if len(rising) <= 1 and (exposures or 3) > 2:
         return None
-    starts, ends = (
-        (falling, rising) if _rests_high(rising, falling, len(sync)) else (rising, falling)
-    )
+    downwards = _rests_high(rising, falling, len(sync))
+    starts, ends = (falling, rising) if downwards else (rising, falling)
     if len(starts) < 2:
         raise SpiError("The sync channel holds too few pulses to tell how long an exposure lasts.")
     period = np.median(np.diff(starts))
@@ -48,8 +47,11 @@ def is_pulse_train(samples: np.ndarray) -> bool:
     some = samples[:: len(samples) // 100_000 + 1]
     if np.mean(np.abs(some - (low + high) / 2) < 0.25 * (high - low)) > 0.15:
         return False
-    rising, _ = _crossings(samples, low, high)
-    return len(rising) >= 16 and _on_time(rising) >= 0.9
+    gaps = np.diff(_crossings(samples, low, high)[0])
+    if len(gaps) < 15:
+        return False
+    period = np.median(gaps)
+    return bool(np.mean(np.abs(gaps - period) <= 0.1 * period + 1) >= 0.9)
 
 
 def edges_from_gaps(channel: Channel, exposures: int | None) -> tuple[np.ndarray, float] | None:
@@ -76,12 +78,6 @@ def edges_from_gaps(channel: Channel, exposures: int | None) -> tuple[np.ndarray
     if numbers[-1] < 0.7 * (exposures or 0):
         return None
     return np.interp(np.arange(numbers[-1] + 1), numbers, rising), float(lit)
-
-
-def _on_time(pulses: np.ndarray) -> float:
-    """Return the part of the pulses that follow the one before after the usual time."""
-    period = np.median(np.diff(pulses))
-    return float(np.mean(np.abs(np.diff(pulses) - period) <= 0.1 * period + 1))
 
 
 def _crossings(samples: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:

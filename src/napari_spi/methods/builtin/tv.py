@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_spi.methods.base import Method, Problem, Step
 from napari_spi.methods.demosaic import ROUTE_HELP, DemosaicOptions, Route, with_demosaicing
-from napari_spi.methods.variation import TotalVariation, step_size_for, typical_signal, weight_for
+from napari_spi.methods.variation import TotalVariation, typical_signal, weight_for
 from napari_spi.options import option
 
 _FIRST_CHECK = 16
@@ -44,7 +44,7 @@ class TvOptions(DemosaicOptions):
 @with_demosaicing
 def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:
     patterns, start, signals = problem.patterns, problem.start, problem.signals
-    typical, step_size = typical_signal(patterns, signals), step_size_for(patterns)
+    typical, step_factor = typical_signal(patterns, signals), 1.0
     if options.weight is None:
         weight = weight_for(patterns, problem.noise, typical)
     else:
@@ -56,9 +56,9 @@ def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:
         own = say * np.sqrt(np.maximum(typical**2 - problem.noise**2, 0.1 * typical**2) + 1e-8)
         dilution = np.linalg.norm(own) / own
         weight = (_SHARED_SMOOTHING * say * dilution * weight).astype(np.float32)
-        step_size *= dilution.min()
+        step_factor = dilution.min()
         signals, start = signals * say[:, None], start * say.reshape(-1, 1, 1, 1)
-    solver = TotalVariation(problem.operator, signals, start, step_size, options.isotropic, coupled)
+    solver = TotalVariation(patterns, signals, start, step_factor, options.isotropic, coupled)
 
     def distance(first: np.ndarray, second: np.ndarray) -> float:
         each = np.linalg.norm((first - second).reshape(len(start), -1), axis=1)

@@ -109,8 +109,5 @@ def fit(update: Update, iterations: int) -> Iterator[Step]:
     for iteration in range(iterations):
         with torch.enable_grad():  # never across a yield, where it would reach the caller
             estimate, losses = update()
-        yield Step(
-            estimate.detach().cpu().numpy(),
-            (iteration + 1) / iterations,
-            {name: loss.item() for name, loss in losses.items()},
-        )
+        values = {name: loss.item() for name, loss in losses.items()}
+        yield Step(estimate.detach().cpu().numpy(), (iteration + 1) / iterations, values)

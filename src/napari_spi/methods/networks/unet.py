@@ -11,20 +11,10 @@ from torch.nn import functional
 class UNet(nn.Module):
     """Maps (batch, inputs, rows, cols) to (batch, outputs, rows, cols), for any rows and cols.
 
-    The last layer, `head`, is linear. `encoder[0]` works at full size.
-
-    Parameters
-    ----------
-    widths
-        Channels at each level, from full size down; each level halves the sides.
-    kernel
-        The side of every convolution; odd.
-    convolutions
-        How many convolutions each level has, on the way down and again on the way up.
-    strided
-        Go down by a convolution of stride 2 instead of 2×2 max pooling.
-    up_kernel
-        The side of the transposed convolutions that go up; by default `kernel`.
+    `widths` are the channels at each level, from `encoder[0]` at full size down; each level halves
+    the sides, by 2×2 max pooling or, if `strided`, by a convolution. It has so many `convolutions`
+    of the odd side `kernel` on the way down, and again on the way up. The transposed convolutions
+    that go up have the side `up_kernel`, by default `kernel`. The last layer, `head`, is linear.
     """
 
     def __init__(
@@ -57,16 +47,12 @@ class UNet(nn.Module):
             return convolution(width, width, stride=2) if strided else nn.MaxPool2d(2)
 
         def up(before: int, after: int) -> nn.Sequential:
-            padding = (up_kernel - 1) // 2
-            return activated(
-                nn.ConvTranspose2d(before, after, up_kernel, 2, padding, up_kernel % 2)
-            )
+            padding, extra = (up_kernel - 1) // 2, up_kernel % 2
+            return activated(nn.ConvTranspose2d(before, after, up_kernel, 2, padding, extra))
 
         levels = list(pairwise(widths))
-        self.encoder = nn.ModuleList(
-            [block(inputs, widths[0])]
-            + [nn.Sequential(down(fine), block(fine, coarse)) for fine, coarse in levels]
-        )
+        self.encoder = nn.ModuleList([block(inputs, widths[0])])
+        self.encoder += (nn.Sequential(down(fine), block(fine, coarse)) for fine, coarse in levels)
         self.ups = nn.ModuleList(up(coarse, fine) for fine, coarse in reversed(levels))
         self.decoder = nn.ModuleList(block(2 * fine, fine) for fine, _ in reversed(levels))
         self.head = nn.Conv2d(widths[0], outputs, 1)

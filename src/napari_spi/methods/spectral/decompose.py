@@ -9,14 +9,7 @@ from napari_spi.calibration.noise import noise_ceiling
 from napari_spi.calibration.robust import sample
 from napari_spi.methods.noise import estimate_noise
 from napari_spi.methods.spectral.spots import take_spots
-from napari_spi.methods.spectral.subspace import (
-    Floor,
-    Subspace,
-    find_features,
-    find_floor,
-    find_subspace,
-    noise_share,
-)
+from napari_spi.methods.spectral.subspace import Floor, Subspace, find_floor, find_subspace
 from napari_spi.methods.units import normalise, weak_modes
 from napari_spi.patterns.patterns import Patterns
 
@@ -30,14 +23,12 @@ _SWAMPED = 0.7  # a band is swamped if noise makes up less than this of its rema
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """Each band as an image of its own: `signals` (images, M), and their σ (images,) if known.
-
-    `band_noise` is the σ of each band's signals, if comparing the bands has revealed it.
-    """
+    """Each band as an image of its own."""
 
     patterns: Patterns
-    signals: np.ndarray
-    noise: np.ndarray | None
+    signals: np.ndarray  # (images, M)
+    noise: np.ndarray | None  # (images,): their σ, if known
+    # The σ of each band's signals, if comparing the bands has revealed it.
     band_noise: np.ndarray | None = field(default=None, kw_only=True)
 
     def recombine(self, images: np.ndarray, band: int | None = None) -> np.ndarray:
@@ -51,21 +42,13 @@ class Bands:
 
 @dataclass(frozen=True, eq=False)
 class Components(Bands):
-    """band = level + unit·(spectraᵀ·images + least-norm image of the remainder).
+    """band = level + unit·(spectraᵀ·images + least-norm image of the remainder)."""
 
-    Attributes
-    ----------
-    spectra
-        One row per image to solve for, then one per image in `spots`, which are known already.
-    remainder
-        (M, bands), or None.
-    """
-
-    spectra: np.ndarray
+    spectra: np.ndarray  # one row per image to solve for, then one per image in `spots`
     level: np.ndarray
     unit: float
-    spots: Sequence[np.ndarray] = ()
-    remainder: np.ndarray | None = None
+    spots: Sequence[np.ndarray] = ()  # images that are known already
+    remainder: np.ndarray | None = None  # (M, bands)
 
     def recombine(self, images: np.ndarray, band: int | None = None) -> np.ndarray:
         chosen = slice(None) if band is None else slice(band, band + 1)
@@ -91,7 +74,6 @@ class Components(Bands):
 def decompose(
     patterns: Patterns,
     signals: np.ndarray,
-    *,
     joint: bool,
     rank: int | None,
     noise: np.ndarray | None,
@@ -106,15 +88,19 @@ def decompose(
     if not joint or signals.shape[1] == 1:
         return apart
     level = patterns.mean_level(signals.T)
-    varying, unit = _without_level(patterns, signals, level)
+    # The signals less those of the mean level, as float32 up to 1.
+    varying, rows = signals.astype(np.float32, order="C"), np.flatnonzero(patterns.sums)
+    varying[rows] = signals[rows] - np.outer(patterns.sums[rows], level)
+    unit = float(max(varying.max(), -varying.min())) or 1.0
+    varying /= unit
     live = np.flatnonzero(np.einsum("mb,mb->b", varying, varying) > 1e-24)
     if len(live) < 2:
         return apart
     if min(len(patterns), len(live)) < _FEWEST_FOR_A_NOISE_FLOOR:
-        rows, values, spectra = np.linalg.svd(varying, full_matrices=False)
+        left, values, spectra = np.linalg.svd(varying, full_matrices=False)
         kept = min(rank or len(values), int(np.sum(values > 1e-6 * values[0])))
         known = None if noise is None else np.linalg.norm(spectra[:kept] * noise / unit, axis=1)
-        return Components(patterns, (rows * values).T[:kept], known, spectra[:kept], level, unit)
+        return Components(patterns, (left * values).T[:kept], known, spectra[:kept], level, unit)
 
     lit = varying if len(live) == len(level) else varying[:, live]
     subspace = find_subspace(patterns, lit, rank)
@@ -122,37 +108,29 @@ def decompose(
     if rank is None and floor.left_over > _MOST_LEFT_OVER * np.sum(subspace.scores**2):
         return apart
     known = None if noise is None else noise[live] / unit
-    parts = _split(patterns, subspace, floor, level[live], unit, known, independent)
+    parts = replace(_split(subspace, floor, level[live] / unit, known, independent), unit=unit)
     band_noise = np.zeros(len(level))
     band_noise[live] = unit * np.sqrt(floor.variance) * subspace.noise
     band_noise[live] = np.hypot(band_noise[live], parts.recombine_spread(parts.noise))  # type: ignore[arg-type]
     if noise is None:  # sparse bands pass for noise, unless their pixels show otherwise
         some = sample(live, 8)
-        band_noise *= min(
-            1, np.median(noise_ceiling(patterns, signals.T[some]) / (band_noise[some] + 1e-100))
-        )
-    parts = replace(parts, band_noise=band_noise)
+        ceiling = noise_ceiling(patterns, signals.T[some])
+        band_noise *= min(1, np.median(ceiling / (band_noise[some] + 1e-100)))
+    parts = replace(parts, level=level, band_noise=band_noise)
     if len(live) == len(level):
         return parts
     spectra = _widened(parts.spectra, live, len(level))
     remainder = None if parts.remainder is None else _widened(parts.remainder, live, len(level))
-    return replace(parts, spectra=spectra, level=level, remainder=remainder)
+    return replace(parts, spectra=spectra, remainder=remainder)
 
 
 def _split(
-    patterns: Patterns,
-    subspace: Subspace,
-    floor: Floor,
-    level: np.ndarray,
-    unit: float,
-    noise: np.ndarray | None,
-    independent: bool,
+    subspace: Subspace, floor: Floor, level: np.ndarray, noise: np.ndarray | None, independent: bool
 ) -> Components:
     """Return the leading spectra, and as much of the remainder as is not noise."""
-    remainder, spread = subspace.remainder, subspace.noise
-    share = noise_share(spread)
-    spots, peaked = take_spots(patterns, subspace, floor.weights, share < _SWAMPED)
-    solved, unsolved = np.split(find_features(subspace, peaked), [_MOST_FEATURES])
+    remainder, spread, share = subspace.remainder, subspace.noise, subspace.noise_share
+    spots, peaked = take_spots(subspace, floor.weights, share < _SWAMPED)
+    solved, unsolved = np.split(subspace.features(peaked), [_MOST_FEATURES])
 
     scores = np.vstack([subspace.scores.T, remainder[:, solved].T])
     single, lines = np.zeros((len(solved), len(spread))), np.zeros((len(spots), len(spread)))
@@ -167,7 +145,7 @@ def _split(
         most = terms.sum(axis=1)
     if noise is None or not independent:
         variance = floor.variance * subspace.variance
-        variance += _flicker_variance(patterns, subspace, level / unit / spread, variance)
+        variance += _flicker_variance(subspace, level / spread, variance)
         sigma = np.sqrt(np.r_[variance, floor.variance * share[solved] ** 2]).clip(least, most)
     sigma[np.flatnonzero(subspace.narrow & ~subspace.faint)] *= _LINE_SMOOTHING
 
@@ -181,9 +159,8 @@ def _split(
     length = np.linalg.norm(spectra, axis=1)
     spectra = np.vstack([spectra / length[:, None], lines * spread])
     images = [spot.image for spot in spots]
-    return Components(
-        patterns, scores * length[:, None], sigma * length, spectra, level, unit, images, kept
-    )
+    signals = scores * length[:, None]
+    return Components(subspace.patterns, signals, sigma * length, spectra, level, 1, images, kept)
 
 
 def _widened(table: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
@@ -192,27 +169,13 @@ def _widened(table: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
     return wide
 
 
-def _without_level(
-    patterns: Patterns, signals: np.ndarray, level: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Return the signals less those of the mean level, as float32 up to 1, and their unit."""
-    varying = signals.astype(np.float32, order="C")
-    rows = np.flatnonzero(patterns.sums)
-    varying[rows] = signals[rows] - np.outer(patterns.sums[rows], level)
-    unit = float(max(varying.max(), -varying.min())) or 1.0
-    varying /= unit
-    return varying, unit
-
-
-def _flicker_variance(
-    patterns: Patterns, subspace: Subspace, lamp: np.ndarray, variance: np.ndarray
-) -> np.ndarray:
+def _flicker_variance(subspace: Subspace, lamp: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Return the variance that a flickering lamp adds to each component.
 
     Flicker is noise with the scene's mean spectrum, `lamp`, so no comparison of bands can reveal
     it. It shows only in the image of that spectrum, as noise beyond the bands' own.
     """
-    overlap = lamp @ subspace.spectra
+    patterns, overlap = subspace.patterns, lamp @ subspace.spectra
     if not overlap.any():
         return np.zeros(len(variance))
     overlap /= np.linalg.norm(overlap)

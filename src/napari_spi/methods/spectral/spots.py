@@ -4,7 +4,8 @@ Each such spot is fitted as one patch of pixels times a few neighbouring bands. 
 method, and changes no other band.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,7 @@ _NEARLY_ALL = 0.75
 _RUNS_AT_ONCE, _VALUES_AT_ONCE = 128, 2**18
 
 
-@dataclass(frozen=True, eq=False)
-class Peak:
+class Peak(NamedTuple):
     """The image of these `rows` of signals, summed over these `bands`, peaks by `height` σ."""
 
     bands: slice
@@ -30,27 +30,18 @@ class Peak:
     height: float
 
 
-@dataclass(frozen=True, eq=False)
-class Spot:
-    """Adds depths[n]·image to band bands[n].
+class Spot(NamedTuple):
+    """Adds depths[n]·image to band bands[n]."""
 
-    Attributes
-    ----------
-    image, signals
-        The patch less its mean level, (1, rows, cols), and its signals (M,).
-    certainty
-        By how many standard errors the spot differs from nothing.
-    """
-
-    image: np.ndarray
-    signals: np.ndarray
+    image: np.ndarray  # (1, rows, cols): the patch less its mean level
+    signals: np.ndarray  # (M,): those of the image
     bands: np.ndarray
     depths: np.ndarray
-    certainty: float
+    certainty: float  # by how many standard errors the spot differs from nothing
 
 
 def take_spots(
-    patterns: Patterns, subspace: Subspace, weights: np.ndarray, swamped: np.ndarray
+    subspace: Subspace, weights: np.ndarray, swamped: np.ndarray
 ) -> tuple[list[Spot], np.ndarray]:
     """Take the spots out of `subspace`, in place. `weights` (M,) even out its remainder's rows.
 
@@ -58,20 +49,11 @@ def take_spots(
     are left alone: their line is so strong that a method draws it better.
     """
     # A line that only just makes a component of its own is searched with the remainder.
-    remainder, faint = subspace.remainder, subspace.narrow & subspace.faint
-    if not faint.any():
-        return _subtract_spots(patterns, remainder, weights, swamped)
+    patterns, remainder = subspace.patterns, subspace.remainder
+    faint = subspace.narrow & subspace.faint
     lines = subspace.spectra[:, faint]
-    remainder += subspace.scores[:, faint] @ lines.T
-    found = _subtract_spots(patterns, remainder, weights, swamped)
-    subspace.scores[:, faint] = remainder @ lines
-    remainder -= subspace.scores[:, faint] @ lines.T
-    return found
-
-
-def _subtract_spots(
-    patterns: Patterns, remainder: np.ndarray, weights: np.ndarray, swamped: np.ndarray
-) -> tuple[list[Spot], np.ndarray]:
+    if faint.any():
+        remainder += subspace.scores[:, faint] @ lines.T
     chance = np.sqrt(2 * np.log(remainder.size))
     peaks = find_peaks(patterns, remainder, weights, chance + _PROMISING)
     tried, peaked, spots = swamped.copy(), np.zeros_like(swamped), []
@@ -90,6 +72,9 @@ def _subtract_spots(
             tried[spot.bands], peaked[spot.bands] = True, False
             spots.append(spot)
             again = chosen  # another object may have the same line
+    if faint.any():
+        subspace.scores[:, faint] = remainder @ lines
+        remainder -= subspace.scores[:, faint] @ lines.T
     return spots, peaked
 
 

@@ -23,26 +23,14 @@ _NEIGHBOURS = 33
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """signals / noise = scores·spectraᵀ + remainder, where the remainder has unit variance.
+    """signals / noise = scores·spectraᵀ + remainder, where the remainder has unit variance."""
 
-    Attributes
-    ----------
-    noise
-        (bands,): the spread of each band that the others leave unexplained.
-    scores, spectra, remainder
-        (M, rank), (bands, rank) with orthonormal columns, and (M, bands).
-    variance
-        (rank,): the noise in each score, above 1 if neighbouring channels share theirs.
-    fineness
-        (M,): each pattern's place from coarse, 0, to fine, below 1.
-    """
-
-    noise: np.ndarray
-    scores: np.ndarray
-    spectra: np.ndarray
-    remainder: np.ndarray
-    variance: np.ndarray
-    fineness: np.ndarray
+    patterns: Patterns
+    noise: np.ndarray  # (bands,): the spread of each band that the others leave unexplained
+    scores: np.ndarray  # (M, rank)
+    spectra: np.ndarray  # (bands, rank), with orthonormal columns
+    remainder: np.ndarray  # (M, bands)
+    variance: np.ndarray  # (rank,): each score's noise; above 1 if neighbouring channels share it
 
     @property
     def narrow(self) -> np.ndarray:
@@ -56,6 +44,30 @@ class Subspace:
         """Which components hold only a few times the energy of noise, as booleans (rank,)."""
         return np.sum(self.scores**2, axis=0) < 8 * sum(self.remainder.shape)
 
+    def features(self, known: np.ndarray) -> np.ndarray:
+        """Return the bands whose remainder is no noise, strongest first, with those marked `known`.
+
+        A large object stands out among a band's signals, or by the power of the coarse ones.
+        """
+        remainder, coarse = self.remainder, self.patterns.fineness < 0.15
+        total = np.einsum("mb,mb->b", remainder, remainder) + 1e-30
+        peak = np.maximum(remainder.max(0), -remainder.min(0)) / np.sqrt(total / len(coarse))
+        sizes = np.maximum([coarse.sum(), (~coarse).sum()], 1)
+        rough = np.sum(remainder[coarse] ** 2, axis=0)
+        ratio = (rough + 1e-30) / np.maximum(total - rough, 1e-30) * sizes[1] / sizes[0]
+        excess = np.log(ratio) / np.sqrt(np.sum(2 / sizes))  # in standard errors
+        # Gaussian noise passes either test in about one cube of a hundred.
+        stands_out = (peak > np.sqrt(2 * np.log(100 * remainder.size)) - 0.2) | (excess > 4.5)
+        found = np.flatnonzero(known | stands_out)
+        return found[np.argsort(-(total * self.noise**2)[found])]
+
+    @property
+    def noise_share(self) -> np.ndarray:
+        """How much of each band's spread is noise, judging by that of its neighbours."""
+        spread, width = self.noise, min(_NEIGHBOURS, len(self.noise))
+        medians = np.sort(np.lib.stride_tricks.sliding_window_view(spread, width))[:, width // 2]
+        return np.minimum(np.pad(medians, (width // 2, (width - 1) // 2), "edge") / spread, 1)
+
 
 def find_subspace(patterns: Patterns, signals: np.ndarray, rank: int | None = None) -> Subspace:
     """Alternate between the leading spectra and the noise of `signals` (M, bands), float32.
@@ -63,8 +75,7 @@ def find_subspace(patterns: Patterns, signals: np.ndarray, rank: int | None = No
     The signals have no mean level and no all-zero band. Noise is read off the fine patterns,
     where the scene is faintest. `rank` overrides the one found.
     """
-    (count, bands), fineness = signals.shape, patterns.fineness
-    fine = (fineness >= 0.4).astype(np.float32)
+    (count, bands), fine = signals.shape, (patterns.fineness >= 0.4).astype(np.float32)
     most = min(rank or min(MAX_RANK, count // 2, bands // 2), count - 1, bands - 1)
     width = min(most + _SPARE_DIRECTIONS, count, bands)
     directions = np.random.default_rng(0).standard_normal((bands, width), np.float32)
@@ -79,14 +90,15 @@ def find_subspace(patterns: Patterns, signals: np.ndarray, rank: int | None = No
         variance = _variance(_neighbour_products(directions), correlation)
         found = min(rank or _count_above_noise(scores, directions, variance, turn > 0), most)
         scores, spectra = scores[:, :found], directions[:, :found]
-        _subtract_product(remainder, scores, spectra)
+        for first in range(0, count, 1024):  # in pieces, to need no second table
+            remainder[first : first + 1024] -= scores[first : first + 1024] @ spectra.T
         correlation = _channel_correlation(remainder, spectra)
         better = np.clip(noise * _unexplained(remainder, scores, spectra, fine), least, spread)
         if turn == _ROUNDS - 1 or (turn > 0 and np.abs(better / noise - 1).max() < _SETTLED):
             break
         noise = better
     variance = _variance(_neighbour_products(spectra), correlation)
-    return Subspace(noise, scores, spectra, remainder, variance, fineness)
+    return Subspace(patterns, noise, scores, spectra, remainder, variance)
 
 
 def _unexplained(
@@ -110,11 +122,6 @@ def _leading(table: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarr
     left = svd(table @ guess, full_matrices=False, lapack_driver="gesvd")[0]
     directions = svd(table.T @ left, full_matrices=False, lapack_driver="gesvd")[0]
     return table @ directions, directions
-
-
-def _subtract_product(table: np.ndarray, scores: np.ndarray, spectra: np.ndarray) -> None:
-    for first in range(0, len(table), 1024):  # in pieces, to need no second table
-        table[first : first + 1024] -= scores[first : first + 1024] @ spectra.T
 
 
 def _count_above_noise(
@@ -159,22 +166,12 @@ def _channel_correlation(remainder: np.ndarray, spectra: np.ndarray) -> np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class Floor:
-    """The noise in the remainder, and what stands above it.
-
-    Attributes
-    ----------
-    scene
-        (M,): the share of each row that is not noise.
-    weights
-        (M,): the factors that give every row unit variance.
-    left_over
-        The energy of all that is not noise.
-    """
+    """The noise in the remainder, and what stands above it."""
 
     variance: float
-    scene: np.ndarray
-    weights: np.ndarray
-    left_over: float
+    scene: np.ndarray  # (M,): the share of each row that is not noise
+    weights: np.ndarray  # (M,): the factors that give every row unit variance
+    left_over: float  # the energy of all that is not noise
 
 
 def find_floor(patterns: Patterns, subspace: Subspace) -> Floor:
@@ -192,7 +189,7 @@ def find_floor(patterns: Patterns, subspace: Subspace) -> Floor:
         weights = np.maximum(power, floor + 1e-20) ** -0.5
         return Floor(floor, np.zeros(count, np.float32), weights.astype(np.float32), 0)
 
-    group = (_GROUPS * np.sqrt(subspace.fineness)).astype(int).clip(1) - 1
+    group = (_GROUPS * np.sqrt(patterns.fineness)).astype(int).clip(1) - 1
     sizes = np.bincount(group, freedom)
     curve = np.bincount(group, power) / sizes + 1e-20
     scene = np.bincount(group, squares @ (1 / (strength + 100 * count))) / sizes
@@ -204,28 +201,3 @@ def find_floor(patterns: Patterns, subspace: Subspace) -> Floor:
     share = np.maximum(1 - floor * (1 + 3 * np.sqrt(2 / (sizes * bands))) / curve, 0)
     share, weights = share[group].astype(np.float32), np.maximum(power, curve[group]) ** -0.5
     return Floor(floor, share, weights.astype(np.float32), float(energy @ share))
-
-
-def find_features(subspace: Subspace, known: np.ndarray) -> np.ndarray:
-    """Return the bands whose remainder is no noise, strongest first, with those marked `known`.
-
-    A large object stands out among a band's signals, or by the power of the coarse ones.
-    """
-    remainder, coarse = subspace.remainder, subspace.fineness < 0.15
-    total = np.einsum("mb,mb->b", remainder, remainder) + 1e-30
-    peak = np.maximum(remainder.max(axis=0), -remainder.min(axis=0)) / np.sqrt(total / len(coarse))
-    sizes = np.maximum([coarse.sum(), (~coarse).sum()], 1)
-    rough = np.sum(remainder[coarse] ** 2, axis=0)
-    ratio = (rough + 1e-30) / np.maximum(total - rough, 1e-30) * sizes[1] / sizes[0]
-    excess = np.log(ratio) / np.sqrt(np.sum(2 / sizes))  # in standard errors
-    # Gaussian noise passes either test in about one cube of a hundred.
-    stands_out = (peak > np.sqrt(2 * np.log(100 * remainder.size)) - 0.2) | (excess > 4.5)
-    found = np.flatnonzero(known | stands_out)
-    return found[np.argsort(-(total * subspace.noise**2)[found])]
-
-
-def noise_share(spread: np.ndarray) -> np.ndarray:
-    """Return how much of each band's `spread` is noise, judging by that of its neighbours."""
-    width = min(_NEIGHBOURS, len(spread))
-    medians = np.sort(np.lib.stride_tricks.sliding_window_view(spread, width))[:, width // 2]
-    return np.minimum(medians.take(np.arange(len(spread)) - width // 2, mode="clip") / spread, 1)

@@ -92,7 +92,8 @@ def locate(model: str, report: Callable[[float], T]) -> Generator[T, None, Model
         )
     # A cached model never waits for the network.
     with suppress(LocalEntryNotFoundError, SpiError, ValueError):
-        return ModelFiles.of(_configurations(model, offline=True), model).with_weights()
+        cached = hub.snapshot_download(model, allow_patterns="*.json", local_files_only=True)
+        return ModelFiles.of(Path(cached), model).with_weights()
     return (yield from _download(model, report)).with_weights()
 
 
@@ -116,7 +117,7 @@ def _download(model: str, report: Callable[[float], T]) -> Generator[T, None, Mo
         try:
             hub.model_info(model, revision="main", timeout=constants.HF_HUB_ETAG_TIMEOUT)
             deadline = math.inf
-            folder = _configurations(model, offline=False)
+            folder = Path(hub.snapshot_download(model, allow_patterns="*.json"))
             files = ModelFiles.of(folder, model)  # before gigabytes of an unsuitable model arrive
             with suppress(RemoteEntryNotFoundError):  # `with_weights` explains that
                 name = files.weights.relative_to(folder).as_posix()
@@ -142,7 +143,3 @@ def _download(model: str, report: Callable[[float], T]) -> Generator[T, None, Mo
         f"{model} --local-dir FOLDER` on another computer, copy FOLDER here, and give it as "
         "the option model."
     ) from outcome
-
-
-def _configurations(model: str, offline: bool) -> Path:
-    return Path(hub.snapshot_download(model, allow_patterns="*.json", local_files_only=offline))

@@ -11,7 +11,7 @@ from diffusers import DDPMScheduler, UNet2DModel
 from torch import Tensor
 from torch.optim import Adam
 
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError, finite_array
 from napari_spi.methods.builtin.apd import ApdTraining
 from napari_spi.methods.builtin.apd.hub import ModelFiles
@@ -28,14 +28,8 @@ _MOST_BANDS = 8
 class Model:
     """Loads the files as they are, ready to denoise or to be trained.
 
-    Attributes
-    ----------
-    levels
-        The noise at each of the model's times: σ on an image from 0 to 1, which is √(1/ᾱ − 1) / 2.
-    channels, side
-        Of the images that it was trained on.
-    multiple
-        The sides that it takes are multiples of this.
+    `levels` is the noise at each of its times: σ on an image from 0 to 1, which is √(1/ᾱ − 1) / 2.
+    It was trained on images of `channels` and `side`, and takes sides that `multiple` divides.
     """
 
     def __init__(self, files: ModelFiles, device: torch.device) -> None:
@@ -77,19 +71,22 @@ class Model:
                 output = kept * (state - sigma * output)
         return (output + 1) / 2
 
+    @torch.inference_mode()
+    def denoise_array(self, noisy: np.ndarray, time: int) -> np.ndarray:
+        """Denoise one image (channels, rows, cols). A grey model takes its colours as a batch."""
+        batch = torch.from_numpy(noisy.copy()).view(-1, self.channels, *noisy.shape[1:])
+        clean = self.denoise(batch.to(self.device), torch.tensor([time]))
+        return clean.cpu().numpy().reshape(noisy.shape)
+
     def save(self, folder: Path) -> None:
         self.unet.register_to_config(_name_or_path="")  # a path on this computer
         self.unet.to(memory_format=torch.contiguous_format).save_pretrained(folder)
         self.scheduler.save_pretrained(folder)
 
 
-def inference_model(files: ModelFiles, device: torch.device, fast: bool) -> Model:
-    """Return the model, which stays in memory until another is asked for or its file changes."""
-    return _inference_model(files, device, fast, files.weights.stat().st_mtime_ns)
-
-
 @lru_cache(maxsize=1)
-def _inference_model(files: ModelFiles, device: torch.device, fast: bool, stamp: int) -> Model:
+def inference_model(files: ModelFiles, stamp: int, device: torch.device, fast: bool) -> Model:
+    """Return the model, kept in memory until another is asked for or its file's `stamp` changes."""
     model = Model(files, device)
     model.unet.requires_grad_(False)
     if fast:

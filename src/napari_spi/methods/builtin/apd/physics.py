@@ -31,16 +31,10 @@ _DECAY, _KNEE = 2.5, 2  # power falls as frequency^−decay above this many half
 class Physics:
     """What one measurement says about its image (channels, rows, cols).
 
-    Attributes
-    ----------
-    first
-        The pseudo-inverse, weighted by the spectrum of natural scenes.
-    error, least_error
-        The likely rms error of `first`, and what it would be with as many ideal patterns.
-    scattered
-        Whether the patterns miss coarse shapes, as random ones and a random order do.
-    contrast
-        The likely standard deviation of the scene.
+    `first` is the pseudo-inverse, weighted by the spectrum of natural scenes. `error` is its likely
+    rms error, and `least_error` what that would be with as many ideal patterns. `contrast` is the
+    scene's likely standard deviation. `scattered` patterns miss coarse shapes, as random ones and
+    a random order do.
     """
 
     def __init__(

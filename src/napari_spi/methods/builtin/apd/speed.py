@@ -28,9 +28,7 @@ _INPUT = torch.tensor(
         [0, 4, 0, -5, 0, 1],
     ]
 )
-_KERNEL = (
-    torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-)
+_KERNEL = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
 _OUTPUT = torch.tensor(
     [[1.0, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 )
@@ -56,17 +54,16 @@ class WindowedAttention(nn.Module):
 
     def forward(self, features: Tensor, **ignored: object) -> Tensor:
         count, channels, rows, cols = features.shape
-        height, width = _window(rows), _window(cols)
+        height, width = (
+            next((size for size in range(_SMALLEST_WINDOW, side) if side % size == 0), side)
+            for side in (rows, cols)
+        )
         down, across = rows // height, cols // width
         tiled = features.permute(0, 2, 3, 1).reshape(count, down, height, across, width, channels)
         windows = tiled.transpose(2, 3).reshape(-1, height, width, channels).contiguous()
         attended = self.attention(windows.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         tiled = attended.reshape(count, down, across, height, width, channels).transpose(2, 3)
         return tiled.reshape(count, rows, cols, channels).permute(0, 3, 1, 2)
-
-
-def _window(side: int) -> int:
-    return next((size for size in range(_SMALLEST_WINDOW, side) if side % size == 0), side)
 
 
 def _suits_winograd(layer: nn.Conv2d) -> bool:
@@ -89,7 +86,7 @@ class WinogradConvolution(nn.Module):
     def _weights(self) -> Tensor:
         """(36, inputs, outputs)."""
         kernels = self.direct.weight.detach().permute(2, 3, 1, 0)
-        return _transform(_KERNEL, kernels.reshape(9, -1)).view(-1, *kernels.shape[2:])
+        return _transform(_KERNEL / 24, kernels.reshape(9, -1)).view(-1, *kernels.shape[2:])
 
     def forward(self, images: Tensor) -> Tensor:
         count, channels, rows, cols = images.shape

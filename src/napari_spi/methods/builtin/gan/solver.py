@@ -15,15 +15,7 @@ from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.dgi import ghost_image
 from napari_spi.methods.builtin.gan import METHOD, GanOptions
 from napari_spi.methods.builtin.gan.edges import edge_penalty
-from napari_spi.methods.networks import tv_image
-from napari_spi.methods.networks.runtime import (
-    Randomness,
-    check_size,
-    choose_device,
-    descend,
-    fit,
-    standardised,
-)
+from napari_spi.methods.networks import runtime, tv_image
 from napari_spi.methods.networks.unet import UNet
 from napari_spi.methods.variation import typical_signal
 
@@ -33,13 +25,9 @@ _NOISE_LENGTH = 16  # of input noise, in pixels; the skips would carry finer noi
 _RESIDUAL_SCALE = 0.1  # what a network output of 1 adds to the tv image
 _JITTER = 0.15  # noise on the standardised input, new at each iteration
 _PRIOR_STD = 0.05  # assumed error of a generated image, which sets how far it is projected
-_LEAST_DATA_WEIGHT = (
-    0.1  # keeps the generator itself near the signals where projection alone would do
-)
+_LEAST_DATA_WEIGHT = 0.1  # keeps the generator near the signals where projection alone would do
 _PENALTY = 3.2  # weight of the edge penalty when `smoothing` is 1
-_PROXIMAL_WEIGHT = (
-    0.02  # weight of the squared distance from the tv image; it stops textures drifting
-)
+_PROXIMAL_WEIGHT = 0.02  # of the squared distance from the tv image; it stops textures drifting
 _SHARED_PENALTY = 0.3  # a factor for spectral components, which lean on each other
 _MEMORY = 4  # the average spans about the last 1 / _MEMORY of the iterations
 _DIVERGED_RMS = 0.5  # an estimate this far from the tv image, in rms, has diverged
@@ -48,10 +36,9 @@ _MOST_FIRST_WEIGHTS = 2**27  # 2 GB with their gradients and Adam's state
 
 
 def solve(problem: Problem, options: GanOptions) -> Iterator[Step]:
-    check_size(problem)
-    device = choose_device(options.device)
+    runtime.check_size(problem)
     kind = RefiningGenerator if options.refine else Generator
-    generator = kind(problem, options, Randomness(options.seed), device)
+    generator = kind(problem, options, runtime.choose_device(options.device))
     discriminator = Discriminator(generator.real, options) if options.adversarial_weight else None
 
     def update() -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
@@ -60,10 +47,10 @@ def solve(problem: Problem, options: GanOptions) -> Iterator[Step]:
         if discriminator:
             losses["discriminator"] = discriminator.learn(fake)
             loss = loss + options.adversarial_weight * discriminator.adversarial_loss(fake)
-        descend(generator.optimiser, loss)
+        runtime.descend(generator.optimiser, loss)
         return estimate, {"generator": loss, **losses}
 
-    yield from fit(update, options.iterations)
+    yield from runtime.fit(update, options.iterations)
 
 
 class Generator:
@@ -74,10 +61,8 @@ class Generator:
 
     betas = (0.9, 0.999)
 
-    def __init__(
-        self, problem: Problem, options: GanOptions, randomness: Randomness, device: torch.device
-    ) -> None:
-        self._problem, self._randomness = problem, randomness
+    def __init__(self, problem: Problem, options: GanOptions, device: torch.device) -> None:
+        self._problem, self._randomness = problem, runtime.Randomness(options.seed)
         self._tensor = partial(torch.tensor, dtype=torch.float32, device=device)
         self._signals = self._tensor(problem.signals)
         level = problem.patterns.mean_level(problem.signals)
@@ -89,7 +74,7 @@ class Generator:
         self._input = self._first_input(options.input)
         planes = len(problem.start) * problem.operator.image_shape[0]
         widths = [options.width * 2**level for level in range(options.depth + 1)]
-        with randomness:
+        with self._randomness:
             self._network = UNet(planes, planes, widths, kernel=options.kernel, convolutions=1)
             self._network.start_blank()  # so that none of the input's noise is there to unlearn
         weights = self._network.to(device).parameters()
@@ -110,7 +95,8 @@ class Generator:
         """Return z: a standardised rough image, or smooth noise."""
         problem = self._problem
         if source != "noise":
-            return standardised(self._tv if source == "tv" else self._tensor(ghost_image(problem)))
+            rough = self._tv if source == "tv" else self._tensor(ghost_image(problem))
+            return runtime.standardised(rough)
         knots = [max(4, side // _NOISE_LENGTH) for side in problem.patterns.shape]
         coarse = self._randomness.normal([*problem.start.shape[:2], *knots], self.real.device)
         return interpolate(coarse, problem.patterns.shape, mode="bilinear")
@@ -129,10 +115,8 @@ class RefiningGenerator(Generator):
 
     betas = (0.8, 0.99)
 
-    def __init__(
-        self, problem: Problem, options: GanOptions, randomness: Randomness, device: torch.device
-    ) -> None:
-        super().__init__(problem, options, randomness, device)
+    def __init__(self, problem: Problem, options: GanOptions, device: torch.device) -> None:
+        super().__init__(problem, options, device)
         self._average, self._count = self._tv, 0
         noise, scale = self._tensor(problem.noise), self._tensor(problem.scale)
         self._ridge = (noise / _PRIOR_STD) ** 2
@@ -181,7 +165,7 @@ class Discriminator:
                 f"set discriminator_width to {_MOST_FIRST_WEIGHTS // count} or less."
             )
         self._real, self._network = real, nn.Sequential()
-        with Randomness(options.seed + 1):  # which leaves the generator's random numbers alone
+        with runtime.Randomness(options.seed + 1):  # leaves the generator's random numbers alone
             for sizes in pairwise([count, width, width, width]):
                 self._network.extend([nn.Linear(*sizes), nn.LeakyReLU(0.2)])
             self._network.append(nn.Linear(width, 1))
@@ -192,7 +176,7 @@ class Discriminator:
         """Take one step on the cross-entropy −log D(real) − log(1 − D(fake)), and return it."""
         on_real, on_fake = self._network(torch.cat([self._real, fake.detach()])).chunk(2)
         loss = (softplus(-on_real) + softplus(on_fake)).mean()
-        descend(self._optimiser, loss)
+        runtime.descend(self._optimiser, loss)
         return loss
 
     def adversarial_loss(self, fake: torch.Tensor) -> torch.Tensor:

@@ -10,14 +10,7 @@ from torch.optim.lr_scheduler import ExponentialLR
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.dgi import ghost_image
 from napari_spi.methods.builtin.gidc import GidcOptions
-from napari_spi.methods.networks.runtime import (
-    Randomness,
-    check_size,
-    choose_device,
-    descend,
-    fit,
-    standardised,
-)
+from napari_spi.methods.networks import runtime
 from napari_spi.methods.networks.unet import UNet
 
 _WIDTHS = (16, 32, 64, 128, 256)
@@ -27,26 +20,26 @@ _DECAY = 0.9 ** (1 / 100)  # of the learning rate, per iteration
 
 
 def solve(problem: Problem, options: GidcOptions) -> Iterator[Step]:
-    check_size(problem)
-    device = choose_device(options.device)
-    with Randomness(options.seed):
+    runtime.check_size(problem)
+    device = runtime.choose_device(options.device)
+    with runtime.Randomness(options.seed):
         network = _network(problem.operator.image_shape[0])
     optimiser = Adam(network.to(device).parameters(), options.learning_rate, _BETAS, fused=True)
     schedule = ExponentialLR(optimiser, _DECAY)
-    rough = standardised(torch.tensor(ghost_image(problem), device=device))
-    measured = standardised(torch.tensor(problem.signals, device=device))
+    rough = runtime.standardised(torch.tensor(ghost_image(problem), device=device))
+    measured = runtime.standardised(torch.tensor(problem.signals, device=device))
 
     def update() -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         image = network(rough)
         image = image / image.max()
-        misfit = (standardised(problem.operator.forward(image)) - measured).square().mean()
-        scaled = standardised(image)
+        misfit = (runtime.standardised(problem.operator.forward(image)) - measured).square().mean()
+        scaled = runtime.standardised(image)
         variation = scaled.diff(dim=-1).abs().sum() + scaled.diff(dim=-2).abs().sum()
         loss = misfit + options.tv_weight * variation
-        descend(optimiser, loss, schedule)
+        runtime.descend(optimiser, loss, schedule)
         return image, {"generator": loss}
 
-    yield from fit(update, options.iterations)
+    yield from runtime.fit(update, options.iterations)
 
 
 def _network(channels: int) -> nn.Sequential:

@@ -18,32 +18,18 @@ _IMAGE_SPREAD = 0.3  # of an image in 0–1: bounds the noise that a near-singul
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Arrays or tensors. Images are (batch, channels, rows, cols), in about 0–1.
+    """Arrays or tensors. Images are (batch, channels, rows, cols), in about 0–1."""
 
-    Attributes
-    ----------
-    rough
-        The total-variation images.
-    noise
-        (batch,): the noise per pixel.
-    facts
-        (batch, FACTS): how noisy and how densely sampled each measurement is.
-    misfit
-        Given images, a small change that would make them fit the signals.
-    """
-
-    rough: Any
-    noise: Any
-    facts: Any
-    misfit: Callable[[Any], Any]
+    rough: Any  # the total-variation images
+    noise: Any  # (batch,): the noise per pixel
+    facts: Any  # (batch, FACTS): how noisy and how densely sampled each measurement is
+    misfit: Callable[[Any], Any]  # given images, a small change that makes them fit the signals
 
     @classmethod
     def of(cls, problem: Problem, rough: np.ndarray, like: Any) -> Self:
         """Return the evidence in the library and on the device of `like`."""
-        image, noise, facts, signals = (
-            converted(values, like)
-            for values in (rough, problem.noise, _facts(problem, rough), problem.signals)
-        )
+        arrays = [rough, problem.noise, _facts(problem, rough), problem.signals]
+        image, noise, facts, signals = converted(arrays, like)
         operator, ridge = problem.operator, (noise[:, None] / _IMAGE_SPREAD) ** 2
         fill = _colour_filling(problem.patterns, like)
 
@@ -61,10 +47,8 @@ class Evidence:
             pieces = images.reshape(len(parts), *parts[0].rough.shape)
             return concatenate([p.misfit(piece) for p, piece in zip(parts, pieces, strict=True)])
 
-        rough, noise, facts = (
-            concatenate([getattr(part, name) for part in parts])
-            for name in ("rough", "noise", "facts")
-        )
+        columns = zip(*((part.rough, part.noise, part.facts) for part in parts), strict=True)
+        rough, noise, facts = map(concatenate, columns)
         return cls(rough, noise, facts, misfit)
 
     def viewed(self, view: int) -> Self:
@@ -129,10 +113,8 @@ def _coverage(operator: Operator) -> np.ndarray:
     signs = np.random.default_rng(0).integers(0, 2, (rows, cols)).astype(np.float32) * 2 - 1
     blocks = [signs[np.arange(rows) // cell][:, np.arange(cols) // cell] for cell in _PROBE_CELLS]
     shares = np.zeros((2, len(blocks)))
-    for share, tint in zip(
-        shares, [[1]] if channels == 1 else [[1, 1, 1], [1, 0, -1]], strict=False
-    ):
+    for n, tint in enumerate([[1]] if channels == 1 else [[1, 1, 1], [1, 0, -1]]):
         probes = np.stack(blocks)[:, None] * np.array(tint, np.float32)[:, None, None]
         seen = operator.pinv(operator.forward(probes))
-        share[:] = np.sqrt(np.mean(seen**2, axis=(1, 2, 3)) * channels)
+        shares[n] = np.sqrt(np.mean(seen**2, axis=(1, 2, 3)) * channels)
     return 2 * shares.ravel() - 1

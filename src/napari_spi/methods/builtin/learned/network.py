@@ -111,10 +111,27 @@ def convolve(features: Any, kernel: Any, bias: Any) -> Any:
         return features @ kernel.T + bias
     side = kernel.shape[-1]
     stride, border = 2 - side % 2, side // 3
-    if isinstance(features, np.ndarray):
-        return _convolve_im2col(features, kernel, bias, stride, border)
-    conv2d = library_of(features).nn.functional.conv2d
-    return conv2d(features.movedim(3, 1), kernel, bias, stride, border).movedim(1, 3)
+    if not isinstance(features, np.ndarray):
+        conv2d = library_of(features).nn.functional.conv2d
+        return conv2d(features.movedim(3, 1), kernel, bias, stride, border).movedim(1, 3)
+    # In NumPy, each pixel's neighbourhood is copied into one row of a matrix.
+    (batch, rows, cols, channels), padded = features.shape, features
+    if border:
+        padded = np.zeros((batch, rows + 2, cols + 2, channels), features.dtype)
+        padded[:, 1:-1, 1:-1] = features
+    rows, cols = rows // stride, cols // stride
+    image, down, across, channel = padded.strides
+    strides = image, stride * down, stride * across, down, across, channel
+    neighbourhoods = as_strided(padded, (batch, rows, cols, side, side, channels), strides)
+    matrix = kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel))
+    result = np.empty((batch, rows * cols, len(kernel)), features.dtype)
+    strip = max(1, _VALUES_PER_STRIP // (cols * len(matrix)))
+    for source, target in zip(neighbourhoods, result, strict=True):
+        for top in range(0, rows, strip):
+            unrolled = source[top : top + strip].reshape(-1, len(matrix))
+            np.matmul(unrolled, matrix, out=target[top * cols : (top + strip) * cols])
+    result += bias
+    return result.reshape(batch, rows, cols, -1)
 
 
 def _unshuffle(images: Array) -> Array:
@@ -145,33 +162,6 @@ def _relu(features: Any) -> Any:  # in place
     return features.relu_()
 
 
-def _convolve_im2col(
-    features: np.ndarray, kernel: np.ndarray, bias: np.ndarray, stride: int, border: int
-) -> np.ndarray:
-    """Convolve by copying each pixel's neighbourhood into one row of a matrix."""
-    (batch, rows, cols, channels), side = features.shape, kernel.shape[-1]
-    padded = features
-    if border:
-        padded = np.zeros((batch, rows + 2, cols + 2, channels), features.dtype)
-        padded[:, 1:-1, 1:-1] = features
-    rows, cols = rows // stride, cols // stride
-    image, down, across, channel = padded.strides
-    neighbourhoods = as_strided(
-        padded,
-        (batch, rows, cols, side, side, channels),
-        (image, stride * down, stride * across, down, across, channel),
-    )
-    matrix = kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel))
-    result = np.empty((batch, rows * cols, len(kernel)), features.dtype)
-    strip = max(1, _VALUES_PER_STRIP // (cols * len(matrix)))
-    for source, target in zip(neighbourhoods, result, strict=True):
-        for top in range(0, rows, strip):
-            unrolled = source[top : top + strip].reshape(-1, len(matrix))
-            np.matmul(unrolled, matrix, out=target[top * cols : (top + strip) * cols])
-    result += bias
-    return result.reshape(batch, rows, cols, -1)
-
-
 def load_weights(path: Path) -> dict[str, np.ndarray]:
     """Return the weights in `path`, which may also be a training checkpoint."""
     try:
@@ -180,7 +170,7 @@ def load_weights(path: Path) -> dict[str, np.ndarray]:
         raise SpiError(f"The weights {path} cannot be read: {error}") from error
     weights = {}
     for layer, (shape, _) in LAYERS.items():
-        for name, expected in _parts(layer, shape):
+        for name, expected in (f"{layer}.weight", shape), (f"{layer}.bias", shape[:1]):
             if name not in stored or stored[name].shape != expected:
                 raise SpiError(f"The file {path} does not hold weights for the learned method.")
             weights[name] = _quickest_layout(stored[name])
@@ -195,12 +185,8 @@ def fresh_weights(seed: int) -> dict[str, np.ndarray]:
     return {
         name: _quickest_layout(rng.uniform(-gain, gain, size) / math.prod(shape[1:]) ** 0.5)
         for layer, (shape, gain) in LAYERS.items()
-        for name, size in _parts(layer, shape)
+        for name, size in ((f"{layer}.weight", shape), (f"{layer}.bias", shape[:1]))
     }
-
-
-def _parts(layer: str, shape: tuple[int, ...]) -> list[tuple[str, tuple[int, ...]]]:
-    return [(f"{layer}.weight", shape), (f"{layer}.bias", shape[:1])]
 
 
 def _quickest_layout(weight: np.ndarray) -> np.ndarray:

@@ -24,10 +24,12 @@ _SPOT_HEIGHT = 5  # standard deviations of the image
 _FEWEST_TO_WITHHOLD = 100
 _PIXELS_AT_ONCE = 2**15
 _MOST_COMPONENTS = 12  # the weaker components of a cube keep their total-variation images
+_load_once = cache(load_weights)
 
 
 def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
-    weights = load_weights(typed_path(options.weights)) if options.weights else _built_in()
+    path = options.weights
+    weights: Weights = load_weights(typed_path(path)) if path else _load_once(BUILT_IN)
     if options.device != "cpu":
         weights = _as_tensors(weights, options.device)
     patterns = problem.patterns
@@ -48,11 +50,7 @@ def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
         piece = _part_of(problem, slice(index, index + 1))
         if _is_binary(piece.start):  # the patterns hold the whole scene
             rough[index], trust[index] = piece.start, 0
-        elif (
-            _is_binary(rough[index])
-            or edges_per_signal(rough[[index]] / max(np.ptp(rough[index]), 1), patterns)
-            < _EXACT_RECOVERY
-        ):
+        elif _is_binary(rough[index]) or _edges(rough[[index]], patterns) < _EXACT_RECOVERY:
             trust[index] = 0
         elif not scattered(patterns):
             trust[index] *= _cross_validated(piece, weights)
@@ -64,7 +62,10 @@ def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
         piece, total = _part_of(problem, part), np.zeros_like(rough[part])
         for view in range(options.views * bool(trust[part].any())):
             total += _refined(piece, rough[part], weights, view) - rough[part]
-            images[part] = _levelled(piece, rough[part] + trust[part] * total / (view + 1))
+            refined = rough[part] + trust[part] * total / (view + 1)
+            # No prior should have a say in the measured mean level.
+            offset = patterns.mean_level(piece.signals - piece.operator.forward(refined))
+            images[part] = refined + offset.reshape(-1, 1, 1, 1)
             yield Step(images, (1 + (first + len(total) * (view + 1) / options.views) / count) / 2)
     if not trust[part].any():
         yield Step(images)
@@ -85,9 +86,8 @@ def _is_sparse(rough: np.ndarray, problem: Problem) -> np.ndarray:
     sizes = np.abs(patterns.without_level(problem.signals))
     few_signals = np.median(sizes, axis=1) < _FEW_SIGNALS * np.sqrt(np.mean(sizes**2, axis=1))
     spots = np.array([one.max() - one.mean() > _SPOT_HEIGHT * one.std() for one in rough])
-    return (few_edges | few_signals | spots) & (
-        _FEWEST_TO_WITHHOLD <= len(patterns) < patterns.pixels
-    )
+    testable = _FEWEST_TO_WITHHOLD <= len(patterns) < patterns.pixels
+    return (few_edges | few_signals | spots) & testable
 
 
 def _is_binary(image: np.ndarray) -> bool:
@@ -101,13 +101,11 @@ def _cross_validated(problem: Problem, weights: Weights) -> float:
     patterns = problem.patterns
     held = np.argsort(patterns.fineness)[len(patterns) // 2 :: 5]
     kept = np.delete(np.arange(len(patterns)), held)
-    seen, signals = patterns[kept], problem.signals[:, kept]
-    start = problem.start - patterns[held].operator.pinv(problem.signals[:, held])
+    seen, withheld, signals = patterns[kept], patterns[held].operator, problem.signals[:, kept]
+    start = problem.start - withheld.pinv(problem.signals[:, held])
     trial = replace(problem, patterns=seen, signals=signals, start=start)
     rough = tv_image(trial)
-    before, after = patterns[held].operator.forward(
-        np.vstack([rough, _refined(trial, rough, weights)])
-    )
+    before, after = withheld.forward(np.vstack([rough, _refined(trial, rough, weights)]))
     change, error = after - before, problem.signals[0, held] - before
     return float(np.clip(1.3 * (change @ error) / (change @ change + 1e-30), 0, 1))
 
@@ -118,36 +116,25 @@ def _trust(rough: np.ndarray, patterns: Patterns) -> np.ndarray:
     From scattered patterns, total variation recovers a scene with few edges exactly, and the
     network could only blur it. The limits come from generated beads, cells and charts.
     """
-    trust = np.full(len(rough), 0.5 if _one_sided(patterns) else 1, np.float32)
+    trust = np.ones(len(rough), np.float32)
+    if patterns.sequencies is not None:
+        fewer, more = sorted(len(np.unique(index)) for index in patterns.table.T[:2])
+        if 4 * fewer <= min(more, *patterns.shape):
+            trust /= 2  # one direction is hardly measured, which leaves too much to guess
     if scattered(patterns):
-        span = np.maximum(np.ptp(rough, axis=(1, 2, 3), keepdims=True), 1)
-        trust *= np.interp(edges_per_signal(rough / span, patterns), (2, 3.5), (0, 0.6))
+        trust *= np.interp(_edges(rough, patterns), (2, 3.5), (0, 0.6))
     return trust.reshape(-1, 1, 1, 1)
 
 
-def _one_sided(patterns: Patterns) -> bool:
-    """Whether one direction is hardly measured, which leaves the network too much to guess."""
-    if patterns.sequencies is None:
-        return False
-    fewer, more = sorted(len(np.unique(index)) for index in patterns.table.T[:2])
-    return 4 * fewer <= min(more, *patterns.shape)
+def _edges(rough: np.ndarray, patterns: Patterns) -> np.ndarray:
+    span = np.maximum(np.ptp(rough, axis=(1, 2, 3), keepdims=True), 1)
+    return edges_per_signal(rough / span, patterns)
 
 
 def _part_of(problem: Problem, part: slice) -> Problem:
     noise = problem.noise[part]
     signals, start, scale = problem.signals[part], problem.start[part], problem.scale[part]
     return Problem(problem.patterns, signals, start, scale, np.zeros(len(scale)), lambda _: noise)
-
-
-def _levelled(problem: Problem, images: np.ndarray) -> np.ndarray:
-    """Return `images` at the measured mean level, on which no prior should have a say."""
-    offset = problem.patterns.mean_level(problem.signals - problem.operator.forward(images))
-    return images + offset.reshape(-1, 1, 1, 1)
-
-
-@cache
-def _built_in() -> Weights:
-    return load_weights(BUILT_IN)
 
 
 def _as_tensors(weights: Weights, name: str) -> Weights:

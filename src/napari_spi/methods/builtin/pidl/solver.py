@@ -2,8 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,22 +17,16 @@ from torch.optim.lr_scheduler import LinearLR
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin.pidl import PidlOptions, PidlTraining
-from napari_spi.methods.networks.runtime import (
-    Randomness,
-    choose_device,
-    descend,
-    fit,
-    warm_up_and_decay,
-)
+from napari_spi.methods.networks import runtime
 from napari_spi.methods.networks.unet import UNet
 from napari_spi.methods.units import normalise
 from napari_spi.options import typed_path
+from napari_spi.patterns.operators import converted
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.scenes.training import ScenePool, image_paths
 
 _WIDTHS = (12, 24, 48, 64, 96)
-_LARGEST_SIDE = 256
-_VERSION = 1  # of the network and its training; a new one leaves older files unused
+_VERSION = "1"  # of the network and its training; a new one leaves older files unused
 
 _STEPS_PER_PREVIEW = 25
 _TRAINING_SHARE = 0.97  # of the progress, when there is training to do
@@ -50,13 +43,13 @@ class Network(UNet):
     """Corrects the first image of a `Problem`. Untrained, it changes nothing."""
 
     def __init__(self, patterns: Patterns, seed: int = 0) -> None:
-        if max(patterns.shape) > _LARGEST_SIDE:
+        if max(patterns.shape) > runtime.LARGEST_SIDE:
             raise SpiError(
-                f"The method pidl takes images of up to {_LARGEST_SIDE} pixels a side, "
+                f"The method pidl takes images of up to {runtime.LARGEST_SIDE} pixels a side, "
                 f"not {patterns.shape[0]}×{patterns.shape[1]}; use the method tv."
             )
         channels = patterns.operator.image_shape[0]
-        with Randomness(seed):
+        with runtime.Randomness(seed):
             super().__init__(channels, channels, _WIDTHS, up_kernel=2)
             self.start_blank()
         self.patterns = patterns
@@ -68,12 +61,12 @@ class Network(UNet):
     def save(self, path: Path) -> None:
         weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
         with file_errors(f"write {path}", SafetensorError):
-            save_file(weights, path, {"pidl": fingerprint(self.patterns)})
+            save_file(weights, path, {"pidl": self.patterns.digest(_VERSION)})
 
     def load(self, path: Path) -> None:
         try:
             with safe_open(path, "pt") as file:
-                if (file.metadata() or {}).get("pidl") != fingerprint(self.patterns):
+                if (file.metadata() or {}).get("pidl") != self.patterns.digest(_VERSION):
                     raise SpiError(
                         f"{path} is not a pidl network for these patterns; "
                         "leave weights empty to train one."
@@ -83,14 +76,22 @@ class Network(UNet):
             raise SpiError(f"The network {path} cannot be read: {error}") from error
 
 
-def fingerprint(patterns: Patterns) -> str:
-    """Return a digest of what the patterns show, whatever their name or type of number."""
-    return patterns.digest(str(_VERSION))
-
-
 def solve(problem: Problem, options: PidlOptions) -> Iterator[Step]:
-    network = Network(problem.patterns, options.seed).to(choose_device(options.device))
-    done = yield from _prepare(network, problem, options)
+    network = Network(problem.patterns, options.seed).to(runtime.choose_device(options.device))
+    done = 0.0
+    if options.weights:
+        network.load(typed_path(options.weights))
+    else:
+        images = image_paths(typed_path(options.scenes)) if options.scenes else []
+        path = cache_path(problem.patterns, images, options)
+        try:
+            network.load(path)
+        except SpiError:  # missing, or damaged
+            for count, (part, loss) in enumerate(train(network, images, options, path)):
+                if count % _STEPS_PER_PREVIEW == 0:
+                    estimate = _apply(network, problem)
+                done = _TRAINING_SHARE * part
+                yield Step(estimate, done, {"training": loss}, note=_TRAINING_NOTE)
     if options.finetune:
         for step in _finetune(network, problem, options):
             yield replace(step, progress=done + (1 - done) * step.progress)
@@ -98,37 +99,16 @@ def solve(problem: Problem, options: PidlOptions) -> Iterator[Step]:
         yield Step(_apply(network, problem))
 
 
-def _prepare(
-    network: Network, problem: Problem, options: PidlOptions
-) -> Generator[Step, None, float]:
-    """Give the network its weights, and return the progress that this stands for."""
-    if options.weights:
-        network.load(typed_path(options.weights))
-        return 0
-    images = image_paths(typed_path(options.scenes)) if options.scenes else []
-    path = cache_path(problem.patterns, images, options)
-    with suppress(SpiError):  # missing, or damaged
-        network.load(path)
-        return 0
-    for count, (fraction, loss) in enumerate(train(network, images, options, path)):
-        if count % _STEPS_PER_PREVIEW == 0:
-            estimate = _apply(network, problem)
-        yield Step(estimate, _TRAINING_SHARE * fraction, {"training": loss}, note=_TRAINING_NOTE)
-    return _TRAINING_SHARE
-
-
 @torch.no_grad()
 def _apply(network: Network, problem: Problem) -> np.ndarray:
-    start = torch.tensor(problem.start, device=network.head.weight.device)
+    start = converted(problem.start, network.head.weight)
     return network.eval()(start).contiguous().cpu().numpy()
 
 
 def _finetune(network: Network, problem: Problem, options: PidlOptions) -> Iterator[Step]:
     """Fit the first levels and the last layer to the signals, but no closer than their noise."""
-    device, operator = network.head.weight.device, problem.operator
-    start, signals = (
-        torch.tensor(part, device=device) for part in (problem.start, problem.signals)
-    )
+    operator = problem.operator
+    start, signals = converted([problem.start, problem.signals], network.head.weight)
     tuned = torch.nn.ModuleList([*network.encoder[:_FINETUNED_LEVELS], network.head])
     optimiser = Adam(tuned.parameters(), options.learning_rate, fused=True)
     schedule = LinearLR(optimiser, 0.1, total_iters=9)
@@ -138,10 +118,10 @@ def _finetune(network: Network, problem: Problem, options: PidlOptions) -> Itera
         estimate = network(start)
         # Through the pseudo-inverse, the mean level of 0/1 patterns cannot drown the rest.
         loss = operator.pinv(operator.forward(estimate) - signals).square().sum() / signals.numel()
-        descend(optimiser, loss, schedule)
+        runtime.descend(optimiser, loss, schedule)
         return estimate, {"signals": loss}
 
-    for step in fit(update, options.iterations):
+    for step in runtime.fit(update, options.iterations):
         if step.losses["signals"] <= problem.noise[0] ** 2:
             yield replace(step, progress=1)
             return
@@ -159,7 +139,7 @@ def cache_path(patterns: Patterns, images: Sequence[Path], settings: PidlTrainin
             "train pidl into a file instead, and give that as weights."
         ) from error
     pictures = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in images]
-    recipe = (fingerprint(patterns), pictures, settings.minutes, settings.seed)
+    recipe = (patterns.digest(_VERSION), pictures, settings.minutes, settings.seed)
     name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
     return folder / f"{name}.safetensors"
 
@@ -169,34 +149,29 @@ def train(
 ) -> Iterator[tuple[float, float]]:
     """Yield the part done and the mean squared error after each step; then save to `output`."""
     patterns = network.patterns
-    device, rng = choose_device(settings.device), np.random.default_rng(settings.seed)
+    device, rng = runtime.choose_device(settings.device), np.random.default_rng(settings.seed)
     pool = ScenePool(max(patterns.shape), images, image_share=1, seed=settings.seed)
     count = max(2, _PIXELS_PER_STEP // patterns.pixels)
     steps = math.ceil(settings.minutes * _PIXELS_PER_MINUTE / (count * patterns.pixels))
     optimiser = Adam(network.to(device).parameters(), _PEAK_RATE, fused=True)
-    schedule = warm_up_and_decay(optimiser, steps, warm_up=20)
+    schedule = runtime.warm_up_and_decay(optimiser, steps, warm_up=20)
     for step in range(steps):
         scenes = pool.draw(rng, count, patterns.shape, colour=patterns.bayer is not None)
-        start, truth, scale = (
-            torch.tensor(part, dtype=torch.float32, device=device)
-            for part in _examples(scenes, patterns, rng)
-        )
+        start, truth, scale = converted(_examples(scenes, patterns, rng), network.head.weight)
         with torch.enable_grad():
             errors = (network.train()(start) * scale - truth).square().mean(dim=(1, 2, 3))
             # The logarithm makes this the mean PSNR, so that no busy scene outweighs the rest.
             loss = (errors + 1e-3).log().mean()
-            descend(optimiser, loss, schedule)
+            runtime.descend(optimiser, loss, schedule)
         yield (step + 1) / steps, errors.mean().item()
     network.save(output)
 
 
-def _examples(
-    scenes: np.ndarray, patterns: Patterns, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _examples(scenes: np.ndarray, patterns: Patterns, rng: np.random.Generator) -> list[np.ndarray]:
     """Return the first images, the scenes less their offsets, and the scales between the two."""
     signals = patterns.operator.forward(scenes).astype(np.float64)
     size = np.sqrt(np.mean((signals * ~patterns.all_on) ** 2, axis=1, keepdims=True))
     noisy = rng.random(size.shape) < _NOISY_SHARE
     sigma = noisy * size * 10 ** (-rng.uniform(*_SNR_DB, size.shape) / 20)
     units, _, start = normalise(patterns, signals + sigma * rng.standard_normal(signals.shape))
-    return start, scenes - units.offset.reshape(-1, 1, 1, 1), units.scale.reshape(-1, 1, 1, 1)
+    return [start, scenes - units.offset.reshape(-1, 1, 1, 1), units.scale.reshape(-1, 1, 1, 1)]
