@@ -1,42 +1,56 @@
-"""Named orders of the Hadamard patterns. Labs load them into rigs, so none may ever change."""
+"""Walsh functions, and their named orders. Labs load those into rigs, so none may ever change.
+
+Walsh functions are the rows of the Hadamard matrix, sorted by their number of sign changes.
+"""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal, get_args
 
 import numpy as np
 
 from napari_spi.errors import check_known, frozen_copy
-from napari_spi.patterns.walsh import natural_number, sequencies
 
 Order = Literal[
     "star", "circular", "cake-cutting", "zigzag", "haar", "walsh", "natural", "colour", "random"
 ]
 ORDERS: tuple[Order, ...] = get_args(Order)
 DEFAULT_ORDER = "star"
-DEFAULT_COLOUR_ORDER = "colour"
 
 # How many times over the squared distance to each carrier of the mosaic counts. The two edge
 # carriers hold the same colour difference, so the second adds little.
 _RIGHT_CARRIER, _BOTTOM_CARRIER, _CORNER_CARRIER = 7, 200, 24
 
-Key = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
+
+def sylvester_row(sequency: np.ndarray, size: int) -> np.ndarray:
+    """Return which row of the Sylvester matrix of order `size` has `sequency` sign changes."""
+    gray = sequency ^ (sequency >> 1)
+    row = np.zeros_like(gray)
+    for bit in range(size.bit_length() - 1):
+        row = (row << 1) | ((gray >> bit) & 1)
+    return row
 
 
-def _walsh(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return sequencies(rows * cols)[natural_number(u, v, rows, cols)]
+def natural_number(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    """Return which row of the Sylvester matrix of order rows·cols is the pattern (u, v)."""
+    return sylvester_row(u, rows) * cols + sylvester_row(v, cols)
 
 
-def _zigzag(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return (u + v) * (rows + cols) + np.where((u + v) % 2, u, v)
+def sequencies(size: int) -> np.ndarray:
+    """Return the number of sign changes in each row of the Sylvester matrix of order `size`."""
+    return np.argsort(sylvester_row(np.arange(size), size))
 
 
-def _cake_cutting(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return (u + 1) * (v + 1)
+def sylvester_matrix(size: int) -> np.ndarray:
+    """Return the Hadamard matrix in its natural order, (size, size) of ±1 as int8."""
+    numbers = np.arange(size)
+    return 1 - 2 * (np.bitwise_count(numbers[:, None] & numbers) & 1).astype(np.int8)
 
 
-def _circular(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    return u**2 + v**2
+@cache
+def walsh_matrix(size: int) -> np.ndarray:
+    """Return W, (size, size) of ±1 as int8, whose row u changes sign u times."""
+    return frozen_copy(sylvester_matrix(size)[sylvester_row(np.arange(size), size)])
 
 
 def _star(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
@@ -53,22 +67,17 @@ def _haar(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
 
 def _colour(u: np.ndarray, v: np.ndarray, rows: int, cols: int) -> np.ndarray:
     far_u, far_v = rows - 1 - u, cols - 1 - v
-    distances = [
-        u**2 + v**2,
-        _RIGHT_CARRIER * (u**2 + far_v**2),
-        _BOTTOM_CARRIER * (far_u**2 + v**2),
-        _CORNER_CARRIER * (far_u**2 + far_v**2),
-    ]
-    return np.min(distances, axis=0)
+    right, bottom = _RIGHT_CARRIER * (u**2 + far_v**2), _BOTTOM_CARRIER * (far_u**2 + v**2)
+    return np.min([u**2 + v**2, right, bottom, _CORNER_CARRIER * (far_u**2 + far_v**2)], axis=0)
 
 
-_KEYS: dict[str, Key] = {
+_KEYS: dict[str, Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]] = {
     "star": _star,
-    "circular": _circular,
-    "cake-cutting": _cake_cutting,
-    "zigzag": _zigzag,
+    "circular": lambda u, v, rows, cols: u**2 + v**2,
+    "cake-cutting": lambda u, v, rows, cols: (u + 1) * (v + 1),
+    "zigzag": lambda u, v, rows, cols: (u + v) * (rows + cols) + np.where((u + v) % 2, u, v),
     "haar": _haar,
-    "walsh": _walsh,
+    "walsh": lambda u, v, rows, cols: sequencies(rows * cols)[natural_number(u, v, rows, cols)],
     "natural": natural_number,
     "colour": _colour,
 }

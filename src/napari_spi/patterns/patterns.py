@@ -10,17 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_spi.errors import SpiError, finite_array, frozen_copy
+from napari_spi.patterns import orders, transforms
 from napari_spi.patterns.bayer import Bayer
-from napari_spi.patterns.dense import DenseOperator
-from napari_spi.patterns.operators import BayerOperator, Operator
-from napari_spi.patterns.orders import DEFAULT_COLOUR_ORDER, DEFAULT_ORDER, ordered_indices
-from napari_spi.patterns.transforms import (
-    FourierOperator,
-    HadamardOperator,
-    fourier_indices,
-    fourier_stack,
-)
-from napari_spi.patterns.walsh import walsh_matrix
+from napari_spi.patterns.operators import BayerOperator, DenseOperator, Operator
 
 MAX_SIDE = 1024
 MAX_STACK_VALUES = 2**28  # a full set of 128×128 patterns; 1 GiB as float32
@@ -33,19 +25,20 @@ Family = Literal["hadamard", "fourier", "dense"]
 class Patterns:
     """What was shown, in the order shown. Build one with a class method; slice it like a list.
 
-    Attributes
+    Parameters
     ----------
-    family
-        "hadamard", "fourier" or "dense".
-    shape
-        (rows, cols) of one pattern.
+    family, shape
+        "hadamard", "fourier" or "dense", and the (rows, cols) of one pattern.
     table
         One entry per pattern: a Walsh index (u, v); a frequency and phase (u, v, 0 for cosine or
         1 for sine); or, for a dense set, the pattern itself.
-    bayer
-        The colour mosaic over the patterns, if any.
-    order
-        A name for display. `table` alone defines the patterns.
+    bayer, order
+        The colour mosaic over the patterns, if any, and a name that serves only for display.
+
+    Examples
+    --------
+    >>> spi.Patterns.hadamard(8)[:3]
+    <3 hadamard patterns of 8×8, star order>
     """
 
     family: Family
@@ -69,8 +62,7 @@ class Patterns:
                 f"Bayer cells of {self.bayer.cell} pixels need sides that are "
                 f"multiples of {2 * self.bayer.cell}, not {shape[0]}×{shape[1]}."
             )
-        object.__setattr__(self, "shape", shape)
-        object.__setattr__(self, "table", table)
+        vars(self).update(shape=shape, table=table)
 
     @classmethod
     def hadamard(
@@ -87,22 +79,31 @@ class Patterns:
 
         Parameters
         ----------
-        size
-            The side, or (rows, cols); powers of two.
-        order
+        size, rate
+            The side or (rows, cols), powers of two; and patterns per pixel, above 0 and up to 1.
+        order, seed
             One of `orders.KNOWN_ORDERS`; by default "star", or "colour" with Bayer cells of 1.
+            Only "random" uses the seed.
         indices
             Walsh indices (M, 2) as shown, instead of `rate` and `order`.
         bayer
             The cell size of an RGGB mosaic, or any `Bayer`.
-        seed
-            For the "random" order.
+
+        Returns
+        -------
+        Patterns
+            Index (u, v) is W[u, r]·W[v, c], where row u of the Walsh matrix W changes sign u times.
+
+        Examples
+        --------
+        >>> spi.Patterns.hadamard(4, rate=0.25, order="zigzag").indices.tolist()
+        [[0, 0], [0, 1], [1, 0], [2, 0]]
         """
         shape, mosaic = _checked_shape(size, "hadamard"), _mosaic(bayer)
         if indices is not None:
             return cls("hadamard", shape, _given_indices(indices, rate, order), mosaic)
-        order = order or (DEFAULT_COLOUR_ORDER if mosaic and mosaic.cell == 1 else DEFAULT_ORDER)
-        table = ordered_indices(order, shape, checked_seed(seed) * (order == "random"))
+        order = order or ("colour" if mosaic and mosaic.cell == 1 else orders.DEFAULT_ORDER)
+        table = orders.ordered_indices(order, shape, checked_seed(seed) * (order == "random"))
         return cls("hadamard", shape, table[: pattern_count(rate, shape)], mosaic, order)
 
     @classmethod
@@ -116,19 +117,48 @@ class Patterns:
     ) -> Self:
         """Return cosines and sines of 2π(u·r / rows + v·c / cols), lowest frequencies first.
 
-        `indices` (M, 3) lists them explicitly as (u, v, 0 for cosine or 1 for sine).
+        Parameters
+        ----------
+        size, rate, indices, bayer
+            As for `hadamard`, but any side will do, and `indices` are (M, 3).
+
+        Returns
+        -------
+        Patterns
+            From −1 to 1, each with the index (u, v, 0 for cosine or 1 for sine).
+
+        Examples
+        --------
+        >>> spi.Patterns.fourier(10, rate=0.03).indices.tolist()
+        [[0, 0, 0], [0, 1, 0], [0, 1, 1]]
         """
         shape = _checked_shape(size, "fourier")
         if indices is not None:
             return cls("fourier", shape, _given_indices(indices, rate), _mosaic(bayer))
-        table = fourier_indices(shape)[: pattern_count(rate, shape)]
+        table = transforms.fourier_indices(shape)[: pattern_count(rate, shape)]
         return cls("fourier", shape, table, _mosaic(bayer), "circular")
 
     @classmethod
     def random(
         cls, size: Size, rate: float = 1.0, *, seed: int = 0, bayer: int | Bayer | None = None
     ) -> Self:
-        """Return patterns whose pixels are +1 or −1 at random."""
+        """Return patterns whose pixels are +1 or −1 at random.
+
+        Parameters
+        ----------
+        size, rate, seed, bayer
+            As for `hadamard`, but any side will do, up to 2²⁸ values in all.
+
+        Returns
+        -------
+        Patterns
+            A dense set; the same seed gives the same one on every machine.
+
+        Examples
+        --------
+        >>> spi.Patterns.random((10, 20), rate=0.1, seed=3)
+        <20 dense patterns of 10×20, random order>
+        """
         shape = _checked_shape(size, "dense")
         count = pattern_count(rate, shape)
         _check_stack_size(count, shape)
@@ -139,7 +169,23 @@ class Patterns:
 
     @classmethod
     def from_array(cls, stack: ArrayLike, *, bayer: int | Bayer | None = None) -> Self:
-        """Return a user's own patterns, (M, rows, cols) with any values."""
+        """Return a user's own patterns.
+
+        Parameters
+        ----------
+        stack, bayer
+            (M, rows, cols) with any real values, up to 2²⁸ in all; a mosaic as for `hadamard`.
+
+        Returns
+        -------
+        Patterns
+            A dense set that holds a read-only copy of `stack`.
+
+        Examples
+        --------
+        >>> spi.Patterns.from_array(np.eye(16).reshape(16, 4, 4)).rate
+        1.0
+        """
         table = finite_array(stack, "patterns")
         if table.ndim != 3:
             raise SpiError(f"Patterns must have the shape (count, rows, cols), not {table.shape}.")
@@ -228,9 +274,9 @@ class Patterns:
         """The forward operator A."""
         grey: Operator
         if self.family == "hadamard":
-            grey = HadamardOperator(self.shape, self.table)
+            grey = transforms.HadamardOperator(self.shape, self.table)
         elif self.family == "fourier":
-            grey = FourierOperator(self.shape, self.table)
+            grey = transforms.FourierOperator(self.shape, self.table)
         else:
             grey = DenseOperator(self.table)
         return BayerOperator(grey, self.bayer.mask(self.shape)) if self.bayer else grey
@@ -285,14 +331,25 @@ class Patterns:
         return digest.hexdigest()
 
     def to_array(self) -> np.ndarray:
-        """Return the patterns as (M, rows, cols), or (M, rows, cols, 3) when Bayer-coded."""
+        """Return the value of every pixel of every pattern.
+
+        Returns
+        -------
+        numpy.ndarray
+            (M, rows, cols), or (M, rows, cols, 3) when Bayer-coded.
+
+        Examples
+        --------
+        >>> spi.Patterns.hadamard(2, indices=[(0, 1)]).to_array().tolist()
+        [[[1, -1], [1, -1]]]
+        """
         _check_stack_size(len(self), self.shape)
         (rows, cols), stack = self.shape, self.table
         if self.family == "hadamard":
             u, v = self.table.T
-            stack = walsh_matrix(rows)[u, :, None] * walsh_matrix(cols)[v, None, :]
+            stack = orders.walsh_matrix(rows)[u, :, None] * orders.walsh_matrix(cols)[v, None, :]
         elif self.family == "fourier":
-            stack = fourier_stack(self.shape, self.table)
+            stack = transforms.fourier_stack(self.shape, self.table)
         if self.bayer:
             return stack[..., None] * np.moveaxis(self.bayer.mask(self.shape), 0, -1)
         return stack
@@ -343,11 +400,7 @@ def _checked_shape(size: Size, family: str) -> tuple[int, int]:
 
 def _checked_indices(table: np.ndarray, shape: tuple[int, int], family: str) -> np.ndarray:
     width = 2 if family == "hadamard" else 3
-    if (
-        table.ndim != 2
-        or table.shape[1] != width
-        or (table.dtype.kind == "f" and (table % 1).any())
-    ):
+    if table.shape[1:] != (width,) or (table.dtype.kind == "f" and (table % 1).any()):
         raise SpiError(f"{family.title()} indices must be whole numbers of shape (count, {width}).")
     low = (0, 0) if family == "hadamard" else (1 - shape[0], 1 - shape[1], 0)
     outside = ((table < low) | (table >= (*shape, 2)[:width])).any(axis=1)

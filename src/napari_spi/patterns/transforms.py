@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.patterns.operators import Array, Operator, library_of
-from napari_spi.patterns.walsh import natural_number, sylvester_matrix
+from napari_spi.patterns.orders import natural_number, sylvester_matrix
 
 _BITS_PER_FACTOR = 4
 
@@ -16,7 +16,6 @@ class _TransformOperator(Operator):
     def __init__(
         self, shape: tuple[int, int], entries: np.ndarray, size: int, energy: np.ndarray | float
     ) -> None:
-        super().__init__()
         self.image_shape = (1, *shape)
         self._entries = entries.astype(np.intp)
         self._size = size

@@ -4,11 +4,11 @@ Each such spot is fitted as one patch of pixels times a few neighbouring bands. 
 method, and changes no other band.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_spi.methods.spectral.peaks import Peak, find_peaks
 from napari_spi.methods.spectral.subspace import WIDEST_LINE, Subspace
 from napari_spi.patterns.patterns import Patterns
 
@@ -16,29 +16,32 @@ _MOST_FITS = 24
 _CONTOURS = np.array([0.3, 0.5, 0.7])  # the outlines to try, as shares of the peak
 # In standard errors above the highest peak that chance gives. Fitting noise adds up to 2.
 _PROMISING, _CLEAR, _CERTAIN = 0.2, 0.7, 2.3
+_WIDTHS = (1, 3, 6, 12)  # of a run of bands
+_FEWEST_PATTERNS = 30
+_NEARLY_ALL = 0.75
+_RUNS_AT_ONCE, _VALUES_AT_ONCE = 128, 2**18
 
 
-@dataclass(frozen=True, eq=False)
-class Spot:
-    """Adds depths[n]·image to band bands[n].
+class Peak(NamedTuple):
+    """The image of these `rows` of signals, summed over these `bands`, peaks by `height` σ."""
 
-    Attributes
-    ----------
-    image, signals
-        The patch less its mean level, (1, rows, cols), and its signals (M,).
-    certainty
-        By how many standard errors the spot differs from nothing.
-    """
+    bands: slice
+    rows: np.ndarray
+    height: float
 
-    image: np.ndarray
-    signals: np.ndarray
+
+class Spot(NamedTuple):
+    """Adds depths[n]·image to band bands[n]."""
+
+    image: np.ndarray  # (1, rows, cols): the patch less its mean level
+    signals: np.ndarray  # (M,): those of the image
     bands: np.ndarray
     depths: np.ndarray
-    certainty: float
+    certainty: float  # by how many standard errors the spot differs from nothing
 
 
 def take_spots(
-    patterns: Patterns, subspace: Subspace, weights: np.ndarray, swamped: np.ndarray
+    subspace: Subspace, weights: np.ndarray, swamped: np.ndarray
 ) -> tuple[list[Spot], np.ndarray]:
     """Take the spots out of `subspace`, in place. `weights` (M,) even out its remainder's rows.
 
@@ -46,20 +49,11 @@ def take_spots(
     are left alone: their line is so strong that a method draws it better.
     """
     # A line that only just makes a component of its own is searched with the remainder.
-    remainder, faint = subspace.remainder, subspace.narrow & subspace.faint
-    if not faint.any():
-        return _subtract_spots(patterns, remainder, weights, swamped)
+    patterns, remainder = subspace.patterns, subspace.remainder
+    faint = subspace.narrow & subspace.faint
     lines = subspace.spectra[:, faint]
-    remainder += subspace.scores[:, faint] @ lines.T
-    found = _subtract_spots(patterns, remainder, weights, swamped)
-    subspace.scores[:, faint] = remainder @ lines
-    remainder -= subspace.scores[:, faint] @ lines.T
-    return found
-
-
-def _subtract_spots(
-    patterns: Patterns, remainder: np.ndarray, weights: np.ndarray, swamped: np.ndarray
-) -> tuple[list[Spot], np.ndarray]:
+    if faint.any():
+        remainder += subspace.scores[:, faint] @ lines.T
     chance = np.sqrt(2 * np.log(remainder.size))
     peaks = find_peaks(patterns, remainder, weights, chance + _PROMISING)
     tried, peaked, spots = swamped.copy(), np.zeros_like(swamped), []
@@ -78,6 +72,9 @@ def _subtract_spots(
             tried[spot.bands], peaked[spot.bands] = True, False
             spots.append(spot)
             again = chosen  # another object may have the same line
+    if faint.any():
+        subspace.scores[:, faint] = remainder @ lines
+        remainder -= subspace.scores[:, faint] @ lines.T
     return spots, peaked
 
 
@@ -128,3 +125,50 @@ def _strongest_run(profile: np.ndarray) -> slice:
     starts, stops = np.triu_indices(len(totals), 1)
     best = np.argmax((totals[stops] - totals[starts]) / np.sqrt(stops - starts))
     return slice(starts[best], stops[best])
+
+
+def find_peaks(
+    patterns: Patterns, table: np.ndarray, weights: np.ndarray, threshold: float
+) -> list[Peak]:
+    """Return the peaks above `threshold` in `table` (M, bands) × `weights` (M,), highest first."""
+    count, bands = table.shape
+    widths = [width for width in _WIDTHS if 5 * width <= bands]
+    runs = np.vstack([np.arange(0, bands - w + 1, (w + 1) // 2)[:, None] + [0, w] for w in widths])
+    runs = runs[np.argsort(runs[:, 0], kind="stable")]
+    grids = _grids(patterns)
+    step = int(np.clip(_VALUES_AT_ONCE // grids[0][1].pixels, 1, _RUNS_AT_ONCE))
+    heights = np.empty((len(grids), len(runs)))
+    for first in range(0, len(runs), step):
+        starts, stops = runs[first : first + step].T
+        span = np.arange(starts[0], stops.max())
+        members = (span[:, None] >= starts) & (span[:, None] < stops)
+        sums = table[:, span[0] : span[-1] + 1] @ members.astype(np.float32)
+        sums *= weights[:, None]
+        if patterns.sequencies is None:  # or 0/1 patterns would lift the whole image
+            sums -= sums.mean(axis=0)
+        noise = np.sqrt(np.einsum("mr,mr->r", sums, sums) / count) + 1e-30
+        for height, (rows, grid) in zip(heights, grids, strict=True):
+            images = grid.operator.adjoint(sums[rows].T).reshape(len(starts), -1)
+            peak = np.maximum(images.max(axis=1), -images.min(axis=1))
+            height[first : first + step] = peak / noise / np.sqrt(grid.rate * grid.operator.gain)
+    best, highest = heights.argmax(axis=0), heights.max(axis=0)
+    found = np.argsort(-highest)[: np.sum(highest > threshold)]
+    return [Peak(slice(*runs[n]), grids[best[n]][0], highest[n]) for n in found]
+
+
+def _grids(patterns: Patterns) -> list[tuple[np.ndarray, Patterns]]:
+    """Return ever coarser pixel grids, each as the rows of the patterns that fit it, and those.
+
+    A large faint object stands out only on a coarse grid. The finest is skipped if few need it.
+    """
+    grids = [(np.arange(len(patterns)), patterns)]
+    if patterns.sequencies is None:
+        return grids
+    while True:
+        height, width = grids[-1][1].shape
+        shape = (height + 1) // 2, (width + 1) // 2
+        rows = np.flatnonzero((patterns.sequencies < shape).all(axis=1))
+        if len(rows) < _FEWEST_PATTERNS or max(shape) < 4:
+            return grids
+        grid = rows, replace(patterns, shape=shape, table=patterns.table[rows])
+        grids = [grid] if len(rows) >= _NEARLY_ALL * len(patterns) else [*grids, grid]
