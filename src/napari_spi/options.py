@@ -33,16 +33,11 @@ def option(
 
     Parameters
     ----------
-    default
-        The value unless another is given.
-    help
-        One sentence, with the unit. It becomes the tooltip and the flag's help.
-    low, high
-        The allowed range, inclusive.
-    main
-        Whether a widget shows it without unfolding.
-    unset
-        What None means, in a word or two.
+    default : the value unless another is given
+    help : one sentence, with the unit; it becomes the tooltip and the flag's help
+    low, high : the allowed range, inclusive
+    main : whether a widget shows it without unfolding
+    unset : what None means, in a word or two
 
     Returns
     -------

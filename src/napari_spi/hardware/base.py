@@ -21,36 +21,18 @@ class Glitch(SpiError):
 
 
 class Device:
-    """All calls to a device come from one thread of its own, and are given up after a timeout.
+    """All calls to a device come from one thread of its own, and are given up after a timeout."""
 
-    Attributes
-    ----------
-    title
-        What the widget and messages call it.
-    Options
-        Its settings, which arrive as `self.options`.
-    install
-        What to do if its library is missing.
-    own_thread
-        False for a device that must be called on the caller's thread, and times out by itself.
-    identity
-        Model and serial number, to be stored with the readings.
-    timeout_s
-        The longest that the device should wait for anything.
-    cleanup
-        Callbacks for `close`, which also runs if `open` fails halfway.
-    """
-
-    title: ClassVar[str] = "device"
-    Options: ClassVar[type[Settings]] = Settings
-    install: ClassVar[str] = "install it"
-    own_thread = True
-    identity = ""
-    timeout_s = 5.0
+    title: ClassVar[str] = "device"  # what the widget and messages call it
+    Options: ClassVar[type[Settings]] = Settings  # which arrive as `self.options`
+    install: ClassVar[str] = "install it"  # what to do if its library is missing
+    own_thread = True  # False if it must be called on the caller's thread, and times out by itself
+    identity = ""  # model and serial number, to be stored with the readings
+    timeout_s = 5.0  # the longest that the device should wait for anything
 
     def __init__(self, options: Any) -> None:
         self.options = options
-        self.cleanup = ExitStack()
+        self.cleanup = ExitStack()  # for `close`, which also runs if `open` fails halfway
 
     def open(self) -> None:
         """Connect. Import the vendor's library here, not at the top of the module."""
@@ -77,16 +59,11 @@ class Modulator(Device):
 
     Attributes
     ----------
-    shape
-        (rows, cols) in the modulator's own pixels.
-    sends_triggers
-        Whether `play` sends one pulse per frame.
-    settle_ms
-        The usual time from `show` to steady light.
-    refresh_ms
-        The period over which it multiplexes colours, or 0.
-    capacity
-        The most frames that `load` takes.
+    shape : (rows, cols) in the modulator's own pixels
+    sends_triggers : whether `play` sends one pulse per frame
+    settle_ms : the usual time from `show` to steady light
+    refresh_ms : the period over which it multiplexes colours, or 0
+    capacity : the most frames that `load` takes
 
     Examples
     --------
@@ -132,16 +109,11 @@ class Detector(Device):
 
     Attributes
     ----------
-    wavelengths
-        One per band in nm, or None.
-    full_scale
-        The reading at which it saturates.
-    exposure_limits_ms
-        The range of `set_exposure`, or None if it has no exposure to set.
-    discard
-        How many readings after a change of light may still hold the old light.
-    takes_triggers
-        Whether it has `arm` and `disarm`.
+    wavelengths : one per band in nm, or None
+    full_scale : the reading at which it saturates
+    exposure_limits_ms : the range of `set_exposure`, or None if it has no exposure to set
+    discard : how many readings after a change of light may still hold the old light
+    takes_triggers : whether it has `arm` and `disarm`
 
     Examples
     --------
@@ -180,11 +152,6 @@ class Recorder(Detector):
     ----------
     options : an instance of the class's `Options`
 
-    Attributes
-    ----------
-    has_sync
-        Whether its traces hold the modulator's pulses as a second channel.
-
     Examples
     --------
     >>> from napari_spi.hardware.drivers.scope import Scope
@@ -192,7 +159,7 @@ class Recorder(Detector):
     True
     """
 
-    has_sync = False
+    has_sync = False  # whether its traces hold the modulator's pulses as a second channel
 
     def window(self) -> tuple[float, float]:
         """Return how long a record lasts after its trigger, and the sample interval, in s."""

@@ -89,13 +89,7 @@ class CheckedMeasurer:
 
     A dropped frame, a stale spectrum or a slipped trigger makes that sum jump. The batch is then
     measured again, until it comes out smooth or each of its signals has come out alike twice.
-
-    Attributes
-    ----------
-    dark
-        The reading of a black frame.
-    repeated
-        How many batches had to be measured again.
+    `repeated` counts such batches, and `dark` is the reading of a black frame.
     """
 
     def __init__(self, rig: Rig, like: Patterns) -> None:

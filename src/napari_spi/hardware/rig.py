@@ -110,10 +110,8 @@ class Rig(AbstractContextManager["Rig"]):
 
     Attributes
     ----------
-    stop
-        Set it from any thread to end a measurement with `Stopped`.
-    latest
-        The newest reading, (bands,), for display.
+    stop : set it from any thread to end a measurement with `Stopped`
+    latest : the newest reading, (bands,), for display
 
     Examples
     --------

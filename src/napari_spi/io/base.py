@@ -24,24 +24,16 @@ DAMAGED = "The file is cut off or damaged."
 class Format:
     """One entry in `io.formats`. Its module imports slow libraries only inside its functions.
 
-    Attributes
-    ----------
-    claims
-        Given a path and its first bytes, whether this format should read it. The bytes are empty
-        for a folder and for a path that does not exist.
-    write
-        Saves content under one of `suffixes`, all or nothing, or raises `SpiError`.
-    last_resort
-        True for a loose format, which is asked only after all others have declined.
-    ours
-        For a format that other programs use too: whether to take this file from a drop on napari.
+    `claims` gets a path and its first bytes, which are empty for a folder or a missing path.
+    `write` saves under one of `suffixes`, all or nothing, or raises `SpiError`. `ours` tells, of a
+    format that other programs use too, whether to take this file from a drop on napari.
     """
 
     claims: Callable[[Path, bytes], bool]
     read: Callable[[Path], Content]
     write: Callable[[Path, Any], None] | None = None
     suffixes: tuple[str, ...] = ()
-    last_resort: bool = False
+    last_resort: bool = False  # for a loose format, asked only after all others have declined
     ours: Callable[[Path, bytes], bool] = lambda path, head: True
 
 

@@ -15,18 +15,10 @@ from napari_spi.scenes.simulation import simulate
 
 @dataclass(frozen=True, eq=False)
 class SignalFit:
-    """The misfit between the signals that a picture would give and the measured ones.
+    """The misfit between the signals that a picture would give and the measured ones."""
 
-    Attributes
-    ----------
-    residual
-        (M, bands): predicted minus measured, in the signals' unit.
-    detail
-        (M, bands): the measured signals without the share of the scene's mean level.
-    """
-
-    residual: np.ndarray
-    detail: np.ndarray
+    residual: np.ndarray  # (M, bands): predicted minus measured, in the signals' unit
+    detail: np.ndarray  # (M, bands): the measured signals without the scene's mean level
 
     @property
     def rms(self) -> float:
@@ -48,13 +40,12 @@ def signal_fit(picture: Scored, measurement: Measurement) -> SignalFit:
 
     Parameters
     ----------
-    picture, measurement
-        In the same units. A `Reconstruction` is held only to the signals that it was made from.
+    picture : in the signals' units; a `Reconstruction` is held only to those that it was made from
+    measurement : the signals
 
     Returns
     -------
-    SignalFit
-        With a row for each trusted pattern, and a column for each band and frame.
+    SignalFit, with a row for each trusted pattern, and a column for each band and frame
 
     Examples
     --------

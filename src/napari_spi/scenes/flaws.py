@@ -28,14 +28,12 @@ def simulate_readings(
     measurement
         From `simulate`, with patterns of both signs that start with the all-on one. Its noise is
         kept, and pairs get as much again in their sums.
-    encoding, flaws, seed
-        How the patterns are shown, any of `FLAWS` in the order that they act, and the seed of
-        their sizes and places.
+    encoding : how the patterns are shown
+    flaws, seed : any of `FLAWS` in the order that they act, and the seed of their sizes and places
 
     Returns
     -------
-    Readings
-        (exposures,) or (exposures, bands) in the signals' unit; frames follow one another.
+    Readings (exposures[, bands]) in the signals' unit; frames follow one another
 
     Examples
     --------

@@ -32,23 +32,19 @@ def simulate(
     scene
         Grey (rows, cols), a cube (bands, rows, cols) or, for Bayer-coded patterns, colour
         (rows, cols, 3). A `Picture` brings its wavelengths, times and geometry along.
-    patterns
-        M of them, with the scene's rows and columns.
+    patterns : M of them, with the scene's rows and columns
     snr_db
         Adds white Gaussian noise of one σ for all bands: the rms of the signals, without the
         all-on pattern's, times 10^(−snr_db / 20).
     photons
         Adds photon noise to each pattern and its complement. This many photons arrive in one
         exposure of the whole scene, in the average band.
-    wavelengths, times
-        One per band in nm; one per frame in s, if the scene's first axis is time.
-    seed
-        Of the noise.
+    wavelengths, times : one per band in nm; one per frame in s, if the scene's first axis is time
+    seed : of the noise
 
     Returns
     -------
-    Measurement
-        Signals ([frames,] M[, bands]) in the scene's unit, with the `noise` that was added.
+    Measurement, with signals ([frames,] M[, bands]) in the scene's unit and the added `noise`
 
     Examples
     --------

@@ -18,18 +18,10 @@ _FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BOX, Image.Resampling.BI
 
 
 class ScenePool:
-    """Generated scenes and a user's images, from which `draw` crops.
+    """Generated scenes and a user's image files, from which `draw` crops up to `side` pixels.
 
-    Parameters
-    ----------
-    side
-        The longest side that will be drawn.
-    images
-        Image files; see `image_paths`.
-    image_share
-        The share of the scenes that comes from `images`, if there are any.
-    generated
-        How many scenes to generate. Each is made when first needed, and depends only on `seed`.
+    `image_share` of the scenes come from `images`, if there are any. Each of the `generated` ones
+    is made when first needed, and depends only on `seed`.
     """
 
     def __init__(

@@ -46,26 +46,16 @@ _LEAST_COUNT = 100  # A smaller whole number after a word is likelier a name, as
 class Table:
     """A block of finite numbers and the text around it.
 
-    Attributes
-    ----------
-    values
-        (rows, columns), from the columns of numbers only.
-    header
-        The lines above them, without blank ones.
-    first_row, footer
-        The first row as it is written, and the first line below the rows that is no summary.
-    gap, trimmed
-        The number of the first empty line among the rows, and of a line that lacks values just
-        outside them; 0 if there is none. Whether that matters depends on what the table holds.
+    Whether a `gap` or a `trimmed` line matters depends on what the table holds.
     """
 
-    values: np.ndarray
-    header: list[str]
+    values: np.ndarray  # (rows, columns), from the columns of numbers only
+    header: list[str]  # the lines above them, without blank ones
     dialect: Dialect
-    first_row: str
-    footer: str
-    gap: int
-    trimmed: int
+    first_row: str  # as it is written
+    footer: str  # the first line below the rows that is no summary
+    gap: int  # the number of the first empty line among the rows, or 0
+    trimmed: int  # the number of a line just outside them that lacks values, or 0
 
     def setting(self, key: str) -> str | None:
         """Return what follows `key`, a regular expression, at the start of a header line."""

@@ -34,22 +34,23 @@ class Acquisition:
 
     Parameters
     ----------
-    dark, white
-        From `hardware.calibration`. Without a dark reference at this exposure, the black frames
-        at the start of the run stand in for it.
+    rig, plan : the open devices, and the patterns to show
+    path, overwrite : the run's .spi file, and whether to replace an earlier run there
+    dark, white : from `hardware.calibration`; with no dark at this exposure, black frames stand in
 
     Attributes
     ----------
-    done, total
-        The numbers of patterns on disk and planned.
-    paused
-        While it is set, the modulator is black and the run waits. To stop, set `rig.stop`.
-    preview
-        The picture so far, once the run has begun.
-    repeated
-        How many batches failed a check and were measured again.
-    measurement
-        What `run` left in the file, also if it failed.
+    done, total : the numbers of patterns on disk and planned
+    paused : while it is set, the modulator is black and the run waits; to stop, set `rig.stop`
+    preview : the picture so far, once the run has begun
+    repeated : how many batches failed a check and were measured again
+    measurement : what `run` left in the file, also if it failed; signals (done[, bands])
+
+    Examples
+    --------
+    >>> with Rig() as rig:
+    ...     len(Acquisition(rig, Plan(size=4, rate=0.5), "run.spi").run())
+    8
     """
 
     def __init__(

@@ -47,7 +47,17 @@ class EarlierRun:
 
 
 class RunFile:
-    """Under the name `run.spi`, or that of its journal."""
+    """A run's files. `earlier` reads them for `Acquisition.resume`.
+
+    Parameters
+    ----------
+    path : the run's .spi file or its journal, neither of which need exist
+
+    Examples
+    --------
+    >>> RunFile("run.spi.journal").path.name
+    'run.spi'
+    """
 
     def __init__(self, path: str | PathLike[str]) -> None:
         path = Path(path)

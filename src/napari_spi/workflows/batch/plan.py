@@ -18,15 +18,10 @@ _PROSE_STEMS = ("readme", "notes", "license", "licence")
 
 @dataclass(frozen=True)
 class Finder:
-    """Finds captures.
+    """Finds captures, passing over the resolved paths `excluded`, such as the dark reading's.
 
-    Attributes
-    ----------
-    file_per_exposure
-        Whether any folder of numbered files is one capture. Otherwise only one of single spectra
-        or values is, since a trace or a column of numbers may be a whole capture.
-    excluded
-        Resolved paths to pass over, such as the dark reading's.
+    With `file_per_exposure`, any folder of numbered files is one capture. Otherwise only one of
+    single spectra or values is, since a trace or a column of numbers may be a whole capture.
     """
 
     file_per_exposure: bool = False

@@ -32,7 +32,18 @@ class QuantitySettings(Settings):
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to import a capture, reconstruct it, and express the result."""
+    """How to import a capture, reconstruct it, and express the result.
+
+    Parameters
+    ----------
+    method, options : as in `reconstruct`
+    importing, output : how raw captures were made, and which quantity to save
+
+    Examples
+    --------
+    >>> Recipe("pinv").apply(spi.simulate(np.eye(4), spi.Patterns.hadamard(4))).data.shape
+    (4, 4)
+    """
 
     method: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)

@@ -38,7 +38,23 @@ class Outcome:
 def run_batch(
     jobs: Sequence[Job], recipe: Recipe, *, overwrite: bool = False, cluster: Cluster | None = None
 ) -> Generator[Outcome]:
-    """Yield the outcome of each job as it ends; one that fails does not end the others."""
+    """Reconstruct and save each job; one that fails does not end the others.
+
+    Parameters
+    ----------
+    jobs, recipe : the captures and outputs from `plan`, and what to do with each
+    overwrite, cluster : whether to replace outputs instead of skipping them, and where jobs run
+
+    Returns
+    -------
+    generator of one Outcome per job, as it ends
+
+    Examples
+    --------
+    >>> spi.save("a.spi", spi.simulate(np.eye(4), spi.Patterns.hadamard(4)))
+    >>> [one.status for one in run_batch([Job(Path("a.spi"), Path("a.tif"))], Recipe("pinv"))]
+    ['done']
+    """
     _ = recipe.white, recipe.side_digests  # once for all workers; a bad one stops the batch here
     waiting = []
     for job in jobs:

@@ -26,17 +26,10 @@ _SENTENCES = {
 
 @dataclass(frozen=True)
 class Outlook:
-    """Whether more patterns would help.
-
-    Attributes
-    ----------
-    withheld
-        The error of `tv` in predicting the newest signals, by the number of patterns so far.
-        Once it has fallen to `noise`, further patterns tell nothing new.
-    """
+    """Whether more patterns would help: not once `withheld` has fallen to `noise`."""
 
     verdict: Verdict
-    withheld: dict[int, float]
+    withheld: dict[int, float]  # tv's error on the newest signals, by the number of patterns so far
     noise: float
 
 

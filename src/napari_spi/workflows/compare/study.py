@@ -54,19 +54,13 @@ class Variant:
 class Grid:
     """Every variant on every scene, for every combination of the swept values.
 
-    Attributes
-    ----------
-    scenes
-        Names of built-in scenes, or pictures and measurements by name.
-    sweep
-        Values by name: a field of `SceneSettings`, or an option of any of the methods. The first
-        is the x axis of the curves. A method without that option runs once, as a flat line.
-    fixed
-        One value by name, likewise. A variant's own options win over these, and `sweep` over both.
+    `sweep` and `fixed` name fields of `SceneSettings`, or options of any of the methods. The first
+    swept one is the x axis of the curves; a method without that option runs once, as a flat line.
+    A variant's own options win over `fixed`, and `sweep` over both.
     """
 
     name: str
-    scenes: Scenes
+    scenes: Scenes  # names of built-in scenes, or pictures and measurements by name
     variants: Sequence[Variant]
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)

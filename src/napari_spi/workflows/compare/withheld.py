@@ -21,20 +21,12 @@ FEWEST_PATTERNS = 20
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """How a reconstruction fits signals that it has seen, and how its method predicts others.
+    """How a reconstruction fits signals that it has seen, and how its method predicts others."""
 
-    Attributes
-    ----------
-    measurement
-        The patterns and bands that were used.
-    held
-        The positions of the withheld signals, in the order of `withheld`.
-    """
-
-    measurement: Measurement
+    measurement: Measurement  # the patterns and bands that were used
     seen: SignalFit
     withheld: SignalFit
-    held: np.ndarray
+    held: np.ndarray  # the positions of the withheld signals, in the order of `withheld`
 
     @property
     def smoothed(self) -> float:
@@ -72,15 +64,12 @@ def try_withheld(
 
     Parameters
     ----------
-    result, measurement
-        A reconstruction, and what it was made from.
-    cancel
-        Once it is set, a `SpiError` ends the trial.
+    result, measurement : a reconstruction, and what it was made from
+    cancel : once it is set, a `SpiError` ends the trial
 
     Returns
     -------
-    Trial
-        The misfit of the signals `seen` and `withheld`, in the signals' unit.
+    Trial, with the misfit of the signals `seen` and `withheld`, in the signals' unit
 
     Examples
     --------

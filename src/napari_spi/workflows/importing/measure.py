@@ -33,15 +33,12 @@ def to_measurement(
 
     Parameters
     ----------
-    content
-        Whatever `read` returned: a trace, readings or a measurement.
-    settings
-        How the capture was made.
+    content : whatever `read` returned: a trace, readings or a measurement
+    settings : how the capture was made
 
     Returns
     -------
-    Measurement
-        Signals ([frames,] M[, bands]) in the detector's unit, with their noise and corrections.
+    Measurement, with signals ([frames,] M[, bands]) in the detector's unit, noise and corrections
 
     Examples
     --------
