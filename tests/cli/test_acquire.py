@@ -10,6 +10,7 @@ from PIL import Image
 
 import napari_spi as spi
 from napari_spi.cli import main
+from napari_spi.hardware.simulated import SimulatedDetector
 from napari_spi.io.journal import journal_path
 from napari_spi.workflows.acquire.rig_file import save_rig
 from tests.hardware.rigs import error, grey, quick_settings
@@ -37,6 +38,22 @@ def test_record_refuse_to_overwrite_and_continue():
     assert run("acquire --resume --rate 1 -o run.spi").exit_code == 0
     assert error(spi.read("run.spi"), grey(16).data) < 0.01
     assert "Saved 64 patterns" in run(f"{start} --overwrite").output
+
+
+def test_a_doubtful_run_is_saved_with_its_own_exit_status(monkeypatch):
+    read, readings = SimulatedDetector.read, []
+
+    def late(detector):
+        """From some exposure on, each reading belongs to the frame before."""
+        readings.append(read(detector))
+        return readings[-2 if len(readings) > 200 else -1]
+
+    monkeypatch.setattr(SimulatedDetector, "read", late)
+    line = f"acquire --simulate --scene scene.spi --size 16 --rate 1 {QUICK} -o run.spi"
+    result = run(f"{line} --no-check")
+    doubts = spi.read("run.spi").doubts
+    assert doubts and doubts[0] in result.output
+    assert result.exit_code == 3
 
 
 def test_a_saved_rig_with_automatic_settings_and_a_white_reference(folder):

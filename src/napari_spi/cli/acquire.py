@@ -10,7 +10,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from napari_spi.cli.flags import Flag, SectionedCommand, flag, given
+from napari_spi.cli.flags import DOUBTFUL, Flag, SectionedCommand, flag, given, output_option
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware import calibration
@@ -32,7 +32,7 @@ _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 @click.command("acquire", cls=SectionedCommand)
-@click.option("-o", "--output", required=True, type=_PATH, help="The run's .spi file.")
+@output_option(required=True, type=_PATH, help="The run's .spi file.")
 @click.option("--rig", type=_PATH, help="Rig settings saved by the widget; flags override them.")
 @click.option("--simulate", is_flag=True, help="Use the simulated modulator and detector.")
 @click.option("--scene", help=f"What the simulated rig sees: a file, or {', '.join(SCENES)}.")
@@ -141,11 +141,13 @@ def _run(acquisition: Acquisition) -> None:
         )
     bar = tqdm(initial=done, total=total, unit="pattern", leave=False, disable=None)
     with bar, _on_signals(lambda *_: rig.stop.set()):
-        acquisition.run(lambda: bar.update(acquisition.done - bar.n))
+        measurement = acquisition.run(lambda: bar.update(acquisition.done - bar.n))
     click.echo(acquisition.summary())
     if acquisition.done < total:
         click.echo("Add --resume to finish it.")
         raise click.exceptions.Exit(130)
+    if measurement.doubts:  # the summary has named them
+        raise click.exceptions.Exit(DOUBTFUL)
 
 
 @contextmanager

@@ -9,28 +9,20 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from napari_spi.cli.flags import MethodsCommand, flag, given
+from napari_spi.cli.flags import FOLDER, MethodsCommand, flag, given, output_option
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.io.dispatch import read
 from napari_spi.methods.registry import method_names
 from napari_spi.options import describe, find_option, parse_assignments, parse_sweeps
+from napari_spi.workflows.compare import study as studies
 from napari_spi.workflows.compare.advice import advise
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
 from napari_spi.workflows.compare.figures import open_store, write_report
 from napari_spi.workflows.compare.presets import PRESETS
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names, names_a_file
-from napari_spi.workflows.compare.study import (
-    DEFAULT_METHODS,
-    SETTING_NAMES,
-    Case,
-    Grid,
-    Source,
-    Study,
-    Variant,
-    list_cases,
-)
+from napari_spi.workflows.compare.study import DEFAULT_METHODS, Case, Source, Study, Variant
 from napari_spi.workflows.compare.tables import group_by, means_table
 from napari_spi.workflows.importing import ImportSettings, import_capture
 from napari_spi.workflows.parallel import Cluster
@@ -60,10 +52,8 @@ _SCENE, _IMPORT, _CLUSTER = map(describe, (SceneSettings, ImportSettings, Cluste
 @click.option("--preset", metavar="NAME", help=f"A paper's study: {', '.join(PRESETS)}.")
 @click.option("--grid", "grids", multiple=True, metavar="NAME", help="A preset's grid to keep.")
 @click.option("--list", "only_list", is_flag=True, help="Describe the study without running it.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
+@output_option(
+    type=FOLDER,
     help="A folder for tables and figures. A study resumes from the rows already in it.",
 )
 @click.option("--overwrite", is_flag=True, help="Run finished rows again.")
@@ -76,7 +66,7 @@ def command(ctx: click.Context, output: Path | None, overwrite: bool, **values: 
     napari-spi compare run.spi -m tv -m tv:weight=0.1 -m gd
     """
     study = _study(ctx)
-    cases = list_cases(study)
+    cases = studies.list_cases(study)
     if values["only_list"]:
         _describe(study, cases)
         return
@@ -110,7 +100,7 @@ command.params += (flag(one, "Several cores or computers") for one in _CLUSTER)
 command.params += (
     flag(one, "Raw captures, with --size and --order")
     for one in _IMPORT
-    if one.name not in SETTING_NAMES
+    if one.name not in studies.SETTING_NAMES
 )
 
 
@@ -125,7 +115,7 @@ def _study(ctx: click.Context) -> Study:
         study = PRESETS[values["preset"]].only(variants=values["methods"], scenes=scenes)
     elif scenes:
         variants = _variants(values["methods"] or DEFAULT_METHODS)
-        study = Study("", [Grid("compare", scenes, variants)])
+        study = Study("", [studies.Grid("compare", scenes, variants)])
     else:
         raise SpiError(f"Name a file, a --preset, or a scene: {', '.join(built_in_names())}.")
     study = study.only(grids=values["grids"])

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
+from napari_spi.cli.flags import FOLDER, output_option
 from napari_spi.io.dispatch import save
 from napari_spi.methods.registry import DEFAULT_METHOD
 from napari_spi.methods.run import reconstruct
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.workflows.samples import CAPTURES
 
-_FOLDER = Path("napari-spi-demo")
+_DEFAULT_FOLDER = Path("napari-spi-demo")
 # Qt aborts its whole process when it finds no display, so another process has to try.
 _TRY_DISPLAY = """
 from qtpy.QtGui import QGuiApplication, QOpenGLContext
@@ -23,12 +24,7 @@ raise SystemExit(app.platformName() in ("offscreen", "minimal") or not QOpenGLCo
 
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Write the pictures to this folder instead of opening napari.",
-)
+@output_option(type=FOLDER, help="Write the pictures to this folder instead of opening napari.")
 def command(output: Path | None) -> None:
     """Reconstruct a simulated capture and show it in napari.
 
@@ -46,7 +42,7 @@ def command(output: Path | None) -> None:
     pictures = {method: reconstruct(measurement, method) for method in ("pinv", DEFAULT_METHOD)}
     truth = make_scene(capture.scene, measurement.patterns.shape)
     for name, picture in {"truth": truth, **pictures}.items():
-        path = _unused((output or _FOLDER) / f"{name}.png")
+        path = _unused((output or _DEFAULT_FOLDER) / f"{name}.png")
         save(path, picture)
         click.echo(f"Wrote {path}")
 

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,6 +16,9 @@ from napari_spi.methods.base import Method, Options
 from napari_spi.methods.registry import get_method, method_names, options_of
 from napari_spi.options import Option, describe, parse_value
 
+DOUBTFUL = 3  # the exit status when a result was written, but may be wrong
+FOLDER = click.Path(file_okay=False, path_type=Path)
+output_option = partial(click.option, "-o", "--output")
 _LONGEST_METAVAR = 20
 _UNSTATED_DEFAULTS = ("off", "none", "not given", "default")
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from napari_spi.cli.flags import MethodFlagsCommand, flag, given, given_options
+from napari_spi.cli import flags
+from napari_spi.cli.flags import DOUBTFUL, flag, given, output_option
 from napari_spi.errors import SpiError
 from napari_spi.methods.registry import DEFAULT_METHOD, options_of
 from napari_spi.options import describe, parse_assignments
@@ -20,27 +21,17 @@ from napari_spi.workflows.batch.run import Outcome, run_batch
 from napari_spi.workflows.importing import ImportSettings
 from napari_spi.workflows.parallel import Cluster
 
-DOUBTFUL = 3  # the exit status when a picture was written, but may be wrong
 _MORE = "More about raw captures"
+_OUTPUT = "A .spi, .tif, .hdr, .npy or .png file, or a folder."
+_METHOD = "One of the methods listed at the end."
 _CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantitySettings))
 
 
-@click.command("reconstruct", cls=MethodFlagsCommand)
+@click.command("reconstruct", cls=flags.MethodFlagsCommand)
 @click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@output_option(required=True, type=click.Path(), help=_OUTPUT)
 @click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(),
-    help="A .spi, .tif, .hdr, .npy or .png file, or a folder.",
-)
-@click.option(
-    "-m",
-    "--method",
-    default=DEFAULT_METHOD,
-    show_default=True,
-    metavar="NAME",
-    help="One of the methods listed at the end.",
+    "-m", "--method", default=DEFAULT_METHOD, show_default=True, metavar="NAME", help=_METHOD
 )
 @click.option(
     "--set", "typed", multiple=True, metavar="NAME=VALUE", help="An option of the method."
@@ -66,7 +57,7 @@ def command(
     method = values["method"]
     recipe = Recipe(
         method,
-        given_options(ctx, method) | parse_assignments(values["typed"], options_of(method)),
+        flags.given_options(ctx, method) | parse_assignments(values["typed"], options_of(method)),
         ImportSettings(**given(ctx, _IMPORT)),
         QuantitySettings(**given(ctx, _QUANTITY)),
     )
@@ -76,9 +67,8 @@ def command(
     jobs = plan(inputs, Path(output), values["suffix"] or ("spi" if is_folder else None), finder)
     with closing(run_batch(jobs, recipe, overwrite=overwrite, cluster=cluster)) as outcomes:
         alone = len(jobs) == 1 and not jobs[0].optional
-        ctx.exit(
-            _report_one(next(outcomes)) if alone else _report_many(outcomes, len(jobs), output)
-        )
+        status = _report_one(next(outcomes)) if alone else _report_many(outcomes, len(jobs), output)
+    ctx.exit(status)
 
 
 command.params += (flag(one, "Raw captures" if one.main else _MORE) for one in _IMPORT)
