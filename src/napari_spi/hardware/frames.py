@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from napari_spi.options import Settings, option
 from napari_spi.patterns.patterns import Patterns
 
 MAX_MODULATOR_SIDE = 16384
+pixels_option = partial(option, low=1, high=MAX_MODULATOR_SIDE, main=True)
+_shift = partial(pixels_option, 0, low=-MAX_MODULATOR_SIDE)
 
 
 @dataclass(frozen=True)
@@ -62,28 +65,13 @@ class Area:
 
 @dataclass(frozen=True, kw_only=True)
 class Placement(Settings):
-    scale: int | None = option(
-        None,
-        "Modulator pixels per pattern pixel, along a side.",
-        low=1,
-        high=MAX_MODULATOR_SIDE,
-        main=True,
-        unset="largest",
+    scale: int | None = pixels_option(
+        None, "Modulator pixels per pattern pixel, along a side.", unset="largest"
     )
-    shift_x: int = option(
-        0,
-        "Distance of the pattern to the right of the centre, in modulator pixels.",
-        low=-MAX_MODULATOR_SIDE,
-        high=MAX_MODULATOR_SIDE,
-        main=True,
+    shift_x: int = _shift(
+        "Distance of the pattern to the right of the centre, in modulator pixels."
     )
-    shift_y: int = option(
-        0,
-        "Distance of the pattern below the centre, in modulator pixels.",
-        low=-MAX_MODULATOR_SIDE,
-        high=MAX_MODULATOR_SIDE,
-        main=True,
-    )
+    shift_y: int = _shift("Distance of the pattern below the centre, in modulator pixels.")
 
     def area(self, shape: tuple[int, int], canvas: tuple[int, int]) -> Area:
         """Place a pattern of `shape` on a modulator of `canvas`, or say why it does not fit."""

@@ -130,7 +130,8 @@ class Rig(AbstractContextManager["Rig"]):
         self.detector: Detector = _built("detector", settings)
         self._display = self.modulator  # where frames go
         if isinstance(self.detector, SimulatedDetector):
-            self.detector.bench = Bench(scene or _built_in_scene(settings.scene))
+            name, side = settings.scene, 128 if settings.scene == "infrared" else 512
+            self.detector.bench = Bench(scene or make_scene(name, side, name.startswith("colour")))
             self.detector.has_sync = self.modulator.sends_triggers
             self._display = Observed(self.modulator, self.detector.bench)
         with ExitStack() as stack:
@@ -307,7 +308,3 @@ def _ignoring_errors(function: Callable, *arguments: Any) -> None:
 def _built(role: Role, settings: RigSettings) -> Any:
     kind = device_class(role, getattr(settings, role))
     return kind(kind.Options.from_values(getattr(settings, f"{role}_options")))
-
-
-def _built_in_scene(name: str) -> Picture:
-    return make_scene(name, 128 if name == "infrared" else 512, colour=name.startswith("colour"))

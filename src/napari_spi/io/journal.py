@@ -76,15 +76,13 @@ class Journal:
     """Starts a journal with its `first` batch, all or nothing."""
 
     def __init__(self, path: Path, header: Header, first: Batch) -> None:
-        self._dtype = header.dtype
+        self._dtype, each = header.dtype, 2 * header.repeats
         with atomic_path(path) as partial, partial.open("wb") as file:
             values = asdict(replace(header, patterns=header.patterns[:1]))
             text = json.dumps(values, default=np.ndarray.tolist)
             file.write(b"%b%d\n%b" % (SIGNATURE, _VERSION, _block(text.encode())))
             for start in range(0, len(first.patterns), _ROWS_PER_BLOCK):
-                rows = slice(
-                    2 * header.repeats * start, 2 * header.repeats * (start + _ROWS_PER_BLOCK)
-                )
+                rows = slice(each * start, each * (start + _ROWS_PER_BLOCK))
                 times = None if first.times is None else first.times[rows]
                 patterns = first.patterns[start : start + _ROWS_PER_BLOCK]
                 file.write(self._packed(Batch(patterns, first.readings[rows], times)))
@@ -186,10 +184,7 @@ def _batches(
     data, patterns = values[:count].reshape(-1, header.bands), header.patterns
     if tables:
         patterns = replace(patterns, table=np.concatenate(tables))
-    timed = sum(map(len, times)) == len(data)
-    return patterns[: len(data) // (2 * header.repeats)], Readings(
-        data[:, 0] if header.bands == 1 and header.wavelengths is None else data,
-        header.wavelengths,
-        times=np.concatenate(times) if timed else None,
-        full_scale=header.full_scale,
-    )
+    moments = np.concatenate(times) if sum(map(len, times)) == len(data) else None
+    data = data[:, 0] if header.bands == 1 and header.wavelengths is None else data
+    readings = Readings(data, header.wavelengths, times=moments, full_scale=header.full_scale)
+    return patterns[: len(data) // (2 * header.repeats)], readings

@@ -43,9 +43,8 @@ def _plain(value: Any) -> Any:
 def restore(data: np.ndarray, description: str, planar: bool = False) -> Picture:
     """Return `data`, or if `planar` its `planes`, as the picture that `describe` was given."""
     found = json.loads(description)["napari-spi"]
-    kind = (
-        Reconstruction if found["reconstructed"] else Cube if found["kind"] == "cube" else Picture
-    )
+    plain = Cube if found["kind"] == "cube" else Picture
+    kind = Reconstruction if found["reconstructed"] else plain
     if planar:
         planes = 3 if found["kind"] == "colour" else 1
         data = np.moveaxis(data.reshape(-1, planes, *data.shape[1:]), 1, -1)
@@ -58,8 +57,7 @@ def restore(data: np.ndarray, description: str, planar: bool = False) -> Picture
         if found["reconstructed"]:
             values |= {name: values["metadata"].pop(name) for name in _RECONSTRUCTION_FIELDS}
             values["white"] = found.get("white")
-        migrate(kind, values := values | {"data": data}, [])
-        kind = Picture if kind is Cube and "times" in values else kind
+        kind = migrate(kind, values := values | {"data": data}, [])
     if values.get("white") is not None:
         values["white"] = np.array(values["white"])
     return kind(**values | {"data": data})

@@ -41,9 +41,8 @@ def walsh_indices(lit: np.ndarray) -> np.ndarray | None:
         return None
     u, v = np.diff(lit[:, :, 0]).sum(axis=1), np.diff(lit[:, 0, :]).sum(axis=1)
     down, across = walsh_matrix(rows)[u], walsh_matrix(cols)[v]
-    same = (
-        np.array_equal(one, a[:, None] == b) for one, a, b in zip(lit, down, across, strict=True)
-    )
+    triples = zip(lit, down, across, strict=True)
+    same = (np.array_equal(one, a[:, None] == b) for one, a, b in triples)
     return np.column_stack([u, v]) if all(same) else None
 
 
@@ -62,19 +61,14 @@ def recognise(stack: np.ndarray) -> tuple[Patterns, Encoding]:
         lit, encoding = lit[:half], "blocks"
     indices = walsh_indices(lit)
     if indices is not None and (encoding != "single" or not indices.any(axis=1).all()):
-        return _hadamard((lit.shape[1], lit.shape[2]), indices), encoding
+        shape, count = (lit.shape[1], lit.shape[2]), len(indices)
+        named = (o for o in ORDERS if np.array_equal(ordered_indices(o, shape)[:count], indices))
+        return Patterns("hadamard", shape, indices, order=next(named, "custom")), encoding
     return Patterns.from_array(np.where(lit, np.int8(1), np.int8(-1)) if signed else lit), encoding
 
 
 def _are_complements(lit: np.ndarray, others: np.ndarray) -> bool:
     return len(lit) == len(others) and all((a != b).all() for a, b in zip(lit, others, strict=True))
-
-
-def _hadamard(shape: tuple[int, int], indices: np.ndarray) -> Patterns:
-    named = (
-        o for o in ORDERS if np.array_equal(ordered_indices(o, shape)[: len(indices)], indices)
-    )
-    return Patterns("hadamard", shape, indices, order=next(named, "custom"))
 
 
 def measurement_from(readings: Readings, stack: np.ndarray) -> Measurement:

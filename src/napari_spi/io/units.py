@@ -11,11 +11,7 @@ from napari_spi.errors import SpiError
 # U+FFFD is what a Latin-1 µ decodes to.
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e-3, "n": 1e-9, "p": 1e-12} | dict.fromkeys("uµμ\ufffd", 1e-6)
 _WORDS = {"milli": "m", "micro": "u", "nano": "n", "pico": "p"}
-_NAMES = {
-    "s": "s|secs?|seconds?",
-    "V": "v|volts?",
-    "m": "m|meters?|metres?",
-}
+_NAMES = {"s": "s|secs?|seconds?", "V": "v|volts?", "m": "m|meters?|metres?"}
 _LENGTHS = {"micron": 1e-6, "microns": 1e-6, "nm_air": 1e-9, "nm_vac": 1e-9, "angstroms": 1e-10}
 
 

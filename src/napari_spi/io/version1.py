@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data.pictures import Cube, Picture
 from napari_spi.data.raw import Readings
 from napari_spi.data.records import Correction, Geometry
 
@@ -17,13 +17,14 @@ _TURNS = {
 }
 
 
-def migrate(kind: type, values: dict[str, Any], corrections: list[str]) -> None:
-    """Turn the `values` that a file holds for a `kind` of object into today's, in place."""
+def migrate(kind: type, values: dict[str, Any], corrections: list[str]) -> type[Any]:
+    """Turn format version 1's `values` of a `kind` into today's, in place; return today's kind.
+
+    That version held sentences and metadata where there are typed fields now.
+    """
     metadata = values.get("metadata", {})
     if kind is Readings:
-        values |= {
-            name: metadata.pop(name) for name in ("full_scale", "channel") if name in metadata
-        }
+        values |= {key: metadata.pop(key) for key in ("full_scale", "channel") if key in metadata}
         values["calibration"] = _records(metadata.pop("corrections", []))
         metadata.pop("inverted", None)
     elif kind is Measurement:
@@ -34,9 +35,8 @@ def migrate(kind: type, values: dict[str, Any], corrections: list[str]) -> None:
         # The frames of a time series stood in for bands.
         signals, readings = values["signals"], values.get("readings")
         said = any(sentence.endswith("runs as a time series.") for sentence in corrections)
-        if signals.ndim == 2 and (
-            said or (readings and readings.data[0].size == 1 < signals.shape[1])
-        ):
+        scalar = readings and readings.data[0].size == 1
+        if signals.ndim == 2 and (said or (scalar and signals.shape[1] > 1)):
             values |= {name: values[name][:1] for name in ("dark", "white") if name in values}
             values |= {"signals": signals.T} | _frames(signals.shape[1])
     elif issubclass(kind, Picture):
@@ -45,6 +45,7 @@ def migrate(kind: type, values: dict[str, Any], corrections: list[str]) -> None:
             values |= _frames(len(values["data"]))
             if values.get("white") is not None:
                 values["white"] = values["white"][:1]
+    return Picture if kind is Cube and "times" in values else kind
 
 
 def acquired_area(metadata: dict[str, Any]) -> tuple[int, ...] | None:

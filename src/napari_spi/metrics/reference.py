@@ -181,9 +181,8 @@ def by_band(
 
 def fit_units(picture: Scored, reference: Scored) -> tuple[float, float]:
     """Return the one scale and offset that bring scale·picture + offset closest to `reference`."""
-    sums = np.sum(
-        [(a.sum(), b.sum(), k.sum()) for a, b, k in _zeroed_blocks(picture, reference)], 0
-    )
+    blocks = _zeroed_blocks(picture, reference)
+    sums = np.sum([(a.sum(), b.sum(), known.sum()) for a, b, known in blocks], axis=0)
     centre, level = _mean(sums[0], sums[2]), _mean(sums[1], sums[2])
     variance = covariance = 0.0
     for a, b, known in _zeroed_blocks(picture, reference):

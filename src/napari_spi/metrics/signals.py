@@ -64,9 +64,7 @@ def predict(picture: Picture, measurement: Measurement) -> SignalFit:
     if (quantity := picture.quantity) != "intensity":
         raise SpiError(f"The picture holds {quantity}; only the scene's own units fit the signals.")
     if patterns.bayer and picture.kind == "colour" and measurement.white is not None:
-        picture = replace(
-            picture, data=picture.data * measurement.white
-        )  # undoes the white balance
+        picture = replace(picture, data=picture.data * measurement.white)  # as it was unbalanced
     predicted = simulate(picture, patterns).columns()
     measured = measurement.columns().astype(np.float64)
     if predicted.shape != measured.shape:

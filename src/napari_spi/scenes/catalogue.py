@@ -99,17 +99,11 @@ def infrared_cube(shape: tuple[int, int]) -> Cube:
     if shape[0] * shape[1] > MAX_PIXELS:
         raise SpiError(f"The infrared scene goes up to 512×512, not {shape[0]}×{shape[1]}.")
     wavelengths = np.linspace(880, 1600, BANDS)
-    spectra = np.array([_spectrum(wavelengths, *entry) for entry in MATERIALS.values()], np.float32)
-    return Cube(np.tensordot(spectra.T, _abundances(shape), 1), wavelengths)
-
-
-def _spectrum(
-    wavelengths: np.ndarray, first: float, last: float, lines: list[tuple[int, int, float]]
-) -> np.ndarray:
-    spectrum = np.linspace(first, last, len(wavelengths))
-    for centre, sigma, depth in lines:
-        spectrum *= 1 - depth * np.exp(-0.5 * ((wavelengths - centre) / sigma) ** 2)
-    return spectrum
+    spectra = np.array([np.linspace(first, last, BANDS) for first, last, _ in MATERIALS.values()])
+    for spectrum, (*_, lines) in zip(spectra, MATERIALS.values(), strict=True):
+        for centre, sigma, depth in lines:
+            spectrum *= 1 - depth * np.exp(-0.5 * ((wavelengths - centre) / sigma) ** 2)
+    return Cube(np.tensordot(spectra.astype(np.float32).T, _abundances(shape), 1), wavelengths)
 
 
 def _abundances(shape: tuple[int, int]) -> np.ndarray:

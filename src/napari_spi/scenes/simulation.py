@@ -58,11 +58,10 @@ def simulate(
         known["geometry"], scene = Geometry(scene.pixel_size_mm), scene.data
     scene = finite_array(scene, "scene")
     frames = scene[None] if known["times"] is None else scene
-    images = (
-        frames.reshape(-1, *_as_batch(frames[0], patterns).shape[1:])
-        if not patterns.bayer
-        else np.concatenate([_as_batch(frame, patterns) for frame in frames])
-    )
+    if patterns.bayer:
+        images = np.concatenate([_as_batch(frame, patterns) for frame in frames])
+    else:
+        images = frames.reshape(-1, *_as_batch(frames[0], patterns).shape[1:])
     signals, variance = _forward(images, patterns), np.zeros((1, 1))
     rng = np.random.default_rng(checked_seed(seed))
     sigma = 0.0

@@ -88,9 +88,7 @@ def _crop(scene: np.ndarray, rng: np.random.Generator, shape: tuple[int, int]) -
     """Return a random part of `scene`, randomly mirrored."""
     transpose, flip_rows, flip_cols = rng.integers(2, size=3)
     scene = scene.swapaxes(0, 1) if transpose else scene
-    top, left = (
-        rng.integers(full - side + 1) for full, side in zip(scene.shape, shape, strict=False)
-    )
+    top, left = (rng.integers(scene.shape[axis] - shape[axis] + 1) for axis in (0, 1))
     part = scene[top : top + shape[0], left : left + shape[1]]
     return part[:: 1 - 2 * flip_rows, :: 1 - 2 * flip_cols].astype(np.float32)
 
@@ -99,11 +97,8 @@ def image_paths(folder: str | Path) -> list[Path]:
     """Return the images in `folder` and below it, sorted."""
     if not Path(folder).is_dir():
         raise SpiError(f"There is no folder {folder}.")
-    paths = sorted(
-        path
-        for path in Path(folder).rglob("*")
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
-    )
+    named = (path for path in Path(folder).rglob("*") if path.suffix.lower() in SUFFIXES)
+    paths = sorted(path for path in named if not path.name.startswith(".") and path.is_file())
     if not paths:
         raise SpiError(f"The folder {folder} holds no images ({', '.join(SUFFIXES)}).")
     if len(paths) > MAX_IMAGES:

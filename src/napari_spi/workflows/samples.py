@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from napari_spi.data.measurement import Measurement
 from napari_spi.io.dispatch import read
@@ -25,20 +26,14 @@ class Sample:
         return to_measurement(read(sample_path(self.file)), self.settings)
 
 
+def _pairs(file: str, scene: str, **settings: Any) -> Sample:
+    return Sample(f"simulated_{file}", scene, ImportSettings(encoding="pairs", **settings))
+
+
 CAPTURES = {
-    "photodiode": Sample(
-        "simulated_photodiode.txt",
-        "chart",
-        ImportSettings(size=64, order="circular", encoding="pairs"),
+    "photodiode": _pairs("photodiode.txt", "chart", size=64, order="circular"),
+    "oscilloscope": _pairs(
+        "oscilloscope.csv", "text", size=32, order="zigzag", exposures=1024, sync_channel="2"
     ),
-    "oscilloscope": Sample(
-        "simulated_oscilloscope.csv",
-        "text",
-        ImportSettings(size=32, order="zigzag", encoding="pairs", exposures=1024, sync_channel="2"),
-    ),
-    "spectrometer": Sample(
-        "simulated_spectrometer.csv",
-        "infrared",
-        ImportSettings(size=32, order="cake-cutting", encoding="pairs"),
-    ),
+    "spectrometer": _pairs("spectrometer.csv", "infrared", size=32, order="cake-cutting"),
 }

@@ -59,13 +59,9 @@ def simulate_scene(picture: Picture, settings: SimulateSettings) -> tuple[Pictur
     zoom = min(picture.channels.shape[2:]) / settings.size
     kept: dict[str, Any] = {"times": picture.times, "time_unit": picture.time_unit}
     kept["geometry"] = Geometry(picture.pixel_size_mm and picture.pixel_size_mm * zoom)
-    truth = (Cube if picture.kind == "cube" else Picture)(
-        np.stack(frames) if series else frames[0],
-        picture.wavelengths,
-        picture.metadata,
-        quantity=picture.quantity,
-        **kept,
-    )
+    kind = Cube if picture.kind == "cube" else Picture
+    data = np.stack(frames) if series else frames[0]
+    truth = kind(data, picture.wavelengths, picture.metadata, quantity=picture.quantity, **kept)
     ideal = simulate(truth, patterns, snr_db=settings.snr_db, photons=settings.photons, seed=seed)
     if not (settings.encoding or settings.flaw):
         return truth, ideal

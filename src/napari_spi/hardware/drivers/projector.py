@@ -1,6 +1,7 @@
 """Any projector or display that the computer sees as a screen."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -36,10 +37,8 @@ class Projector(Modulator):
         self.cleanup.callback(self._remote.call, self.window.dismiss, self.timeout_s)
         self.shape, self.identity = self.window.shape, self.window.screen_name
         self.refresh_ms = self.window.refresh_ms
-        self.wait_until(
-            lambda: self._remote.call(self.window.is_ready, self.timeout_s),
-            "window did not fill its screen",
-        )
+        is_ready = partial(self._remote.call, self.window.is_ready, self.timeout_s)
+        self.wait_until(is_ready, "window did not fill its screen")
 
     def display(self, image: np.ndarray) -> None:
         self._remote.call(lambda: self.window.display(image), self.timeout_s)

@@ -74,10 +74,8 @@ class Window(QWidget):
         screen = screens[(number or 2) - 1]
         self._size, self._ratio = screen.size(), screen.devicePixelRatio()
         self._image = QImage()
-        self.shape = (
-            round(self._size.height() * self._ratio),
-            round(self._size.width() * self._ratio),
-        )
+        rows, cols = self._size.height() * self._ratio, self._size.width() * self._ratio
+        self.shape = round(rows), round(cols)
         self.screen_name, self.refresh_ms = screen.name(), 1000 / (screen.refreshRate() or 60)
         self._screen = screen
         self.setWindowTitle("napari-spi projector")

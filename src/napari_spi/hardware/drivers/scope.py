@@ -304,9 +304,8 @@ class Scope(Recorder):
 
     def start_record(self) -> None:
         self._dialect.arm()
-        self.wait_until(
-            self._dialect.is_armed, "did not wait for a trigger; check its level", self._record_s
-        )
+        unarmed = "did not wait for a trigger; check its level"
+        self.wait_until(self._dialect.is_armed, unarmed, self._record_s)
 
     def fetch_record(self) -> Trace:
         untriggered = "was not triggered; check its trigger source and level"

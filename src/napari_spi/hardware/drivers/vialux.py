@@ -105,9 +105,8 @@ class Vialux(Modulator):
     def _idle(self) -> bool:
         # ALP4lib's own ProjInquire passes one argument too many, and its Wait has no timeout.
         dmd, state = self._dmd, ctypes.c_long()
-        self._check(
-            dmd._ALPLib.AlpProjInquire(dmd.ALP_ID, self._api.ALP_PROJ_STATE, ctypes.byref(state))
-        )
+        code = dmd._ALPLib.AlpProjInquire(dmd.ALP_ID, self._api.ALP_PROJ_STATE, ctypes.byref(state))
+        self._check(code)
         return state.value == _IDLE
 
     def _free_sequence(self) -> None:

@@ -15,15 +15,13 @@ from napari_spi.io.matlab import load_matlab
 from napari_spi.io.stacks import Arrays, interpret_arrays
 from napari_spi.patterns.patterns import Patterns
 
-_NPY, _ZIP, _MATLAB = b"\x93NUMPY", b"PK\3\4", b"MATLAB "
+_NPY, _ZIP, _MATLAB = b"\x93NUMPY", b"PK\3\4", (b"MATLAB 5.0", b"MATLAB 7.3")
 
 
 def _claims(path: Path, head: bytes) -> bool:
     headerless_matlab = path.suffix.lower() == ".mat" and b"\0" in head[:4]
     is_npz = head.startswith(_ZIP) and b".npy" in head[:300]
-    return (
-        is_npz or headerless_matlab or head.startswith((_NPY, _MATLAB + b"5.0", _MATLAB + b"7.3"))
-    )
+    return is_npz or headerless_matlab or head.startswith((_NPY, *_MATLAB))
 
 
 def _ours(path: Path, head: bytes) -> bool:

@@ -12,7 +12,7 @@ from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format, parsing
 from napari_spi.io.text.dialect import to_number
-from napari_spi.io.text.lines import decode, lines_forwards, load_text
+from napari_spi.io.text.lines import decode, forwards, load_text
 from napari_spi.io.units import shared_axis, spectra
 
 MAX_POINTS = 2**20  # in one spectrum
@@ -39,7 +39,7 @@ def _read(path: Path) -> Readings:
 def _blocks(path: Path) -> Iterator[Block]:
     unfinished: list[dict[str, list[str]]] = []
     lines: list[str] = []  # of the current label
-    for _, raw in lines_forwards(load_text(path)):
+    for _, raw in forwards(load_text(path)):
         line = decode(raw).partition("$$")[0].strip()
         if not line.startswith("##"):
             lines.append(line)

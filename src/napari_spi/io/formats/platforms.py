@@ -84,11 +84,8 @@ def _spas_stem(path: Path) -> str | None:
     if len(files) != 1 or not files[0].name.endswith((_SPAS_DATA, _SPAS_METADATA)):
         return None
     stem = str(files[0]).rpartition("_")[0]
-    return (
-        stem
-        if Path(stem + _SPAS_DATA).is_file() and Path(stem + _SPAS_METADATA).is_file()
-        else None
-    )
+    both = all(Path(stem + ending).is_file() for ending in (_SPAS_DATA, _SPAS_METADATA))
+    return stem if both else None
 
 
 def _spas_numbers(listed: Any) -> np.ndarray:
@@ -104,10 +101,7 @@ def _read_spas(path: Path) -> Measurement:
         groups = {entry["class_description"]: entry for entry in entries}
         settings = groups["Acquisition parameters"]
         shape = (int(settings["pattern_dimension_y"]), int(settings["pattern_dimension_x"]))
-        indices, wavelengths = (
-            _spas_numbers(settings["patterns"]),
-            _spas_numbers(settings["wavelengths"]),
-        )
+        indices, wavelengths = (_spas_numbers(settings[key]) for key in ("patterns", "wavelengths"))
         masked = _spas_numbers(settings.get("mask_index")).size
         family = str(groups.get("Metadata", {}).get("pattern_prefix", "Walsh"))
         spectra = load_npz(Path(f"{stem}{_SPAS_DATA}"))["spectral_data"]
@@ -116,9 +110,8 @@ def _read_spas(path: Path) -> Measurement:
     paired = not (indices[::2] % 2).any() and np.array_equal(indices[::2] + 1, indices[1::2])
     if not paired or "walsh" not in family.lower():
         raise SpiError(f"Its patterns ({family[:40]}) are not Walsh patterns indices in pairs.")
-    patterns = Patterns.hadamard(
-        shape, indices=np.column_stack(np.divmod(indices[::2] // 2, shape[1]))
-    )
+    places = np.column_stack(np.divmod(indices[::2] // 2, shape[1]))
+    patterns = Patterns.hadamard(shape, indices=places)
     return calibrate(Readings(spectra, wavelengths), Layout(patterns, "pairs"))
 
 

@@ -23,21 +23,8 @@ VERSION = 2
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # A group is one of these, and its members are named after the fields: renaming one needs a new
 # version with a migration. Nothing else is ever built from a file.
-_TYPES = {
-    kind.__name__: kind
-    for kind in (
-        Bayer,
-        Cube,
-        Geometry,
-        Layout,
-        Measurement,
-        Patterns,
-        Picture,
-        Readings,
-        Reconstruction,
-        Trace,
-    )
-}
+_CONTENTS = (Cube, Measurement, Patterns, Picture, Readings, Reconstruction, Trace)
+_TYPES = {kind.__name__: kind for kind in (*_CONTENTS, Bayer, Geometry, Layout)}
 _ARRAY_GROUPS = ("history", "extras")
 _SLASH = "%2F"  # In a name, HDF5 would take one for a group.
 
@@ -113,15 +100,12 @@ def _read_group(group: Any, file_size: int, version: int) -> Any:
         elif isinstance(group[name], h5py.Dataset):
             values[name] = _read_array(group[name], file_size)
         elif name in _ARRAY_GROUPS:
-            values[name] = {
-                key.replace(_SLASH, "/"): _read_array(item, file_size)
-                for key, item in group[name].items()
-            }
+            arrays = {key.replace(_SLASH, "/"): item for key, item in group[name].items()}
+            values[name] = {key: _read_array(item, file_size) for key, item in arrays.items()}
         else:
             values[name] = _read_group(group[name], file_size, version)
     if version == 1:
-        migrate(kind, values, json.loads(group.attrs.get("corrections", "[]")))
-        kind = Picture if kind is Cube and "times" in values else kind
+        kind = migrate(kind, values, json.loads(group.attrs.get("corrections", "[]")))
     return kind(**values)
 
 

@@ -73,10 +73,5 @@ def _column_names(readings: Readings) -> list[str]:
 
 
 FORMAT = Format(
-    lambda path, head: is_text(head),
-    _read,
-    _write,
-    (".csv",),
-    last_resort=True,
-    ours=_ours,
+    lambda path, head: is_text(head), _read, _write, (".csv",), last_resort=True, ours=_ours
 )

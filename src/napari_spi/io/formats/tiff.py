@@ -55,19 +55,12 @@ def _write(path: Path, content: Any) -> None:
     import tifffile
 
     picture = checked_picture(content, "TIFF")
+    data = np.asarray(picture.data, np.float32)
+    colours = "rgb" if picture.kind == "colour" else "minisblack"
     with atomic_path(path) as partial:
-        tifffile.imwrite(
-            partial,
-            np.asarray(picture.data, np.float32),
-            photometric="rgb" if picture.kind == "colour" else "minisblack",
-            description=describe(picture),
-        )
+        tifffile.imwrite(partial, data, photometric=colours, description=describe(picture))
 
 
 FORMAT = Format(
-    lambda path, head: head.startswith(_SIGNATURES),
-    _read,
-    _write,
-    (".tif", ".tiff"),
-    ours=_ours,
+    lambda path, head: head.startswith(_SIGNATURES), _read, _write, (".tif", ".tiff"), ours=_ours
 )

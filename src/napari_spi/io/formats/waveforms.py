@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -186,7 +185,9 @@ def _read_tdms(path: Path) -> Trace | Readings:
         check_memory(8 * sum(map(len, channels)))
         data = np.stack([channel[:] for channel in channels])
         times = [
-            _tdms_time(channel) for channel in channels if "wf_increment" in channel.properties
+            tags.get("wf_start_offset", 0) + np.arange(data.shape[1]) * float(tags["wf_increment"])
+            for tags in (channel.properties for channel in channels)
+            if "wf_increment" in tags
         ]
     names = [channel.name for channel in channels]
     if len(set(names)) < len(names):
@@ -194,11 +195,6 @@ def _read_tdms(path: Path) -> Trace | Readings:
     if not times:
         return as_readings(data.T, names)
     return Trace(data, shared_axis(times, "channels"), tuple(names))
-
-
-def _tdms_time(channel: Any) -> np.ndarray:
-    start, step = channel.properties.get("wf_start_offset", 0), channel.properties["wf_increment"]
-    return start + np.arange(len(channel)) * float(step)
 
 
 def _check_tdms_whole(path: Path) -> None:

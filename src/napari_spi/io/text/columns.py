@@ -190,11 +190,7 @@ def as_spectra(table: Table, labels: list[Label], unit: str | None = None) -> Re
     """Return one spectrum per column, after a column of wavelengths."""
     _check_complete(table, True)
     columns, names = table.values.T, [label.name.lower() for label in labels]
-    axes = [
-        n
-        for n in range(len(labels))
-        if n == 0 or (labels[n] == labels[0] and labels[n].is_wavelength)
-    ]
+    axes = [n for n, one in enumerate(labels) if n == 0 or (one == labels[0] and one.is_wavelength)]
     axis = shared_axis([columns[n] for n in axes], "spectra")
     kept = [n for n in range(len(labels)) if n not in axes]
     if any(name.startswith("dark") for name in names):
@@ -226,10 +222,8 @@ def _check_neighbours(table: Table, counted: bool) -> None:
     for which, line in (("first", above), ("last", table.footer)):
         if not line or line.startswith("#"):
             continue
-        cells, row = (
-            split(re.sub(r"[-+]?\d+", "0", each), table.dialect.delimiter)
-            for each in (line, table.first_row)
-        )
+        shapes = (re.sub(r"[-+]?\d+", "0", each) for each in (line, table.first_row))
+        cells, row = (split(shape, table.dialect.delimiter) for shape in shapes)
         alike = {a for a, b in zip(cells, row, strict=False) if a == b and "0" in a}
         # Whole numbers alone may name the columns.
         if len(cells) == len(row) and alike and (alike != {"0"} or ("" in cells and not counted)):

@@ -3,24 +3,18 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
 import numpy as np
 
 from napari_spi.errors import SpiError
-from napari_spi.io.text.lines import (
-    SAMPLE_LINES,
-    Text,
-    decode,
-    lines_backwards,
-    lines_forwards,
-    sample_of,
-)
+from napari_spi.io.text.lines import SAMPLE_LINES, Text, backwards, decode, forwards, sampled
 
 NUMBER = r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+−]?\d+)?"
 BEGUN_NUMBER = re.compile(r"[-+]|[-+]?[\d.,]+[eE][-+]?")
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # What programs write where a number should be. A row with one of these is data, never a header.
 _FAILED = r"[-+]?(?:nan|inf|infinity|∞|1\.#\w+)|n/?a|null|none|#n/[av]|#[a-z/\d]+[!?]|-+"
 _GROUPED = r"[-+]?\d{1,3}(?:[.,'’\u00a0\u202f]\d{3})+(?:[.,]\d+)?"
@@ -35,6 +29,7 @@ _ACCOUNTING_NEGATIVE = re.compile(r"\(\d*[.,]\d+\)|\d*[.,]\d+-")
 _ALL_ONES = str.maketrans("0123456789", "1" * 10)
 _SCORED_CHARACTERS = 1000
 _CHECKED_COLUMNS = 100
+_PLAIN_VALUES = 20  # After this many whole numbers, `1,234` is likelier to be one more.
 
 
 def is_value(cell: str) -> bool:
@@ -62,7 +57,7 @@ def split(line: str, delimiter: str) -> list[str]:
     return list(map(str.strip, cells))
 
 
-def thousands_error(cell: str) -> SpiError:
+def _thousands_error(cell: str) -> SpiError:
     return SpiError(
         f"'{cell}' may be a decimal or thousands; save it without thousands separators."
     )
@@ -79,6 +74,26 @@ class Dialect:
         """Return the cells in the columns of numbers; fewer if the line is short."""
         cells = split(line, self.delimiter)
         return [cells[column] for column in self.columns if column < len(cells)]
+
+    def decimal_mark(self, text: Text, start: int, end: int) -> str:
+        """Return the mark of the first number that has one."""
+        for count, cell in enumerate(self._early_cells(text, start, end)):
+            if "." in cell and is_number(cell):
+                break
+            if "," in cell and is_number(cell):
+                if count > _PLAIN_VALUES and _THOUSANDS.fullmatch(cell):
+                    raise _thousands_error(cell)
+                return ","
+        return "."
+
+    def _early_cells(self, text: Text, start: int, end: int) -> Iterator[str]:
+        """Yield the values of the first rows, then of the rows around the first comma."""
+        for _, line in sampled(forwards(text, start)):
+            yield from self.cells(decode(line))
+        if (comma := text.find(b",", start, end)) >= 0:
+            begin = max(start, *(text.rfind(mark, start, comma) + 1 for mark in (b"\r", b"\n")))
+            for _, line in sampled(forwards(text, begin)):
+                yield from self.cells(decode(line))
 
 
 def sniff(text: Text, start: int = 0) -> Dialect:
@@ -99,9 +114,9 @@ def sniff(text: Text, start: int = 0) -> Dialect:
 
 
 def _sample(text: Text, start: int) -> list[str]:
-    head = sample_of(lines_forwards(text, start))
+    head = sampled(forwards(text, start))
     after = head[-1][0] + len(head[-1][1]) if head else start
-    tail = sample_of(lines_backwards(text, after))[::-1]
+    tail = sampled(backwards(text, after))[::-1]
     # A long file may have a long header too, which must not outvote its rows.
     if len(tail) == SAMPLE_LINES and sum(line[:1].isalpha() for _, line in head) > len(head) / 2:
         head = []
@@ -170,10 +185,10 @@ def _check_notation(rows: list[list[str]]) -> None:
         if not (whole := [float(cell) for cell in cells if cell.isdecimal()]):
             continue
         marked = [cell for cell in cells if ("." in cell or "," in cell) and is_value(cell)]
-        if marked and all(map(THOUSANDS.fullmatch, marked)):
+        if marked and all(map(_THOUSANDS.fullmatch, marked)):
             typical = np.median([abs(to_number(cell)) for cell in marked])
             if 3 * typical < np.median(whole) < 1000:
-                raise thousands_error(marked[0])
+                raise _thousands_error(marked[0])
 
 
 def _check_texts(texts: list[str], count: int) -> None:

@@ -69,11 +69,11 @@ def count_lines(text: bytes) -> int:
     return int(np.count_nonzero(ends[:-1])) + 1
 
 
-def lines_forwards(text: Text, start: int = 0) -> Lines:
+def forwards(text: Text, start: int = 0) -> Lines:
     return ((match.start(), match[0]) for match in _LINE.finditer(text, start))
 
 
-def lines_backwards(text: Text, start: int = 0) -> Lines:
+def backwards(text: Text, start: int = 0) -> Lines:
     end, size = len(text), _SAMPLE_BYTES // 64
     while end > start:
         size *= 2
@@ -84,7 +84,7 @@ def lines_backwards(text: Text, start: int = 0) -> Lines:
             yield end, line
 
 
-def sample_of(lines: Lines) -> list[tuple[int, bytes]]:
+def sampled(lines: Lines) -> list[tuple[int, bytes]]:
     """Return the first lines that are not blank."""
     sample, size = [], 0
     for entry in islice((entry for entry in lines if entry[1].strip(BLANK)), SAMPLE_LINES):

@@ -16,31 +16,14 @@ from functools import partial
 import numpy as np
 
 from napari_spi.errors import SpiError
-from napari_spi.io.text.dialect import (
-    THOUSANDS,
-    Dialect,
-    has_value,
-    is_number,
-    is_value,
-    split,
-    thousands_error,
-    to_number,
-)
-from napari_spi.io.text.lines import (
-    Text,
-    count_lines,
-    decode,
-    lines_forwards,
-    sample_of,
-    with_line_feeds,
-)
+from napari_spi.io.text.dialect import Dialect, has_value, is_number, is_value, split, to_number
+from napari_spi.io.text.lines import Text, count_lines, decode, forwards, with_line_feeds
 
 _PANDAS_BYTES = 2**20  # NumPy reads a smaller table before pandas would have loaded,
 _PANDAS_COLUMNS = 2**12  # and a wider one more quickly.
 _PIECE_BYTES = 2**24
 _SEARCH_BYTES = 2**17
 _MOST_THREADS = 8
-_PLAIN_VALUES = 20  # After this many whole numbers, `1,234` is likelier to be one more.
 _LINE_ENDS = re.compile(rb"[\r\n]+")
 _EMPTY_ROW = re.compile(rb'\n[ \t,;|"]+(?=\n)')
 _COMMENT = re.compile(rb"\n[ \t]*[#%].*")
@@ -67,11 +50,8 @@ def parse_rows(
     Return the values, the number of the first empty line (0 if there is none, or the rows are
     double-spaced), and the number of the line below the rows.
     """
-    reader = _Reader(
-        dialect,
-        _decimal_mark(text, start, end, dialect),
-        end - start > _PANDAS_BYTES and len(dialect.columns) <= _PANDAS_COLUMNS,
-    )
+    large = end - start > _PANDAS_BYTES and len(dialect.columns) <= _PANDAS_COLUMNS
+    reader = _Reader(dialect, dialect.decimal_mark(text, start, end), use_pandas=large)
 
     def read(span: slice) -> _Piece:
         return reader.read_quickly(text[span])
@@ -96,28 +76,6 @@ def _spans(text: Text, start: int, end: int, size: int) -> Iterator[slice]:
         stop = line_end.end() if line_end else end
         yield slice(start, stop)
         start = stop
-
-
-def _decimal_mark(text: Text, start: int, end: int, dialect: Dialect) -> str:
-    """Return the mark of the first number that has one."""
-    for count, cell in enumerate(_early_cells(text, start, end, dialect)):
-        if "." in cell and is_number(cell):
-            break
-        if "," in cell and is_number(cell):
-            if count > _PLAIN_VALUES and THOUSANDS.fullmatch(cell):
-                raise thousands_error(cell)
-            return ","
-    return "."
-
-
-def _early_cells(text: Text, start: int, end: int, dialect: Dialect) -> Iterator[str]:
-    """Yield the values of the first rows, then of the rows around the first comma."""
-    for _, line in sample_of(lines_forwards(text, start)):
-        yield from dialect.cells(decode(line))
-    if (comma := text.find(b",", start, end)) >= 0:
-        line_start = max(start, *(text.rfind(mark, start, comma) + 1 for mark in (b"\r", b"\n")))
-        for _, line in sample_of(lines_forwards(text, line_start)):
-            yield from dialect.cells(decode(line))
 
 
 @dataclass(frozen=True)
@@ -248,7 +206,7 @@ def _load_with_pandas(piece: bytes, dialect: Dialect, decimal: str) -> np.ndarra
 
 def _width(piece: bytes, dialect: Dialect) -> int:
     """Return how many cells the first row has."""
-    first_row = next((line for _, line in lines_forwards(piece) if line.strip()), b"")
+    first_row = next((line for _, line in forwards(piece) if line.strip()), b"")
     width = len(split(decode(first_row), dialect.delimiter))
     if not first_row or width <= dialect.columns[-1]:
         raise ValueError("a short row")

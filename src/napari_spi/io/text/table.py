@@ -7,15 +7,7 @@ import numpy as np
 
 from napari_spi.errors import SpiError
 from napari_spi.io.text.dialect import BEGUN_NUMBER, Dialect, is_value, sniff, split
-from napari_spi.io.text.lines import (
-    BLANK,
-    Text,
-    count_lines,
-    decode,
-    lines_backwards,
-    lines_forwards,
-    sample_of,
-)
+from napari_spi.io.text.lines import BLANK, Text, backwards, count_lines, decode, forwards, sampled
 from napari_spi.io.text.rows import check_row, parse_rows
 from napari_spi.io.units import factor
 
@@ -77,20 +69,14 @@ def parse_table(text: Text, start: int = 0, dialect: Dialect | None = None) -> T
     header = _filled(above[: len(above) - leading], 1)
     below = _filled(text[end:].splitlines(), next_line)
     footer = [(line, number) for line, number in below[:1] if not _SUMMARY.match(line)]
-    first_row = decode(next(lines_forwards(text, first))[1])
+    first_row = decode(next(forwards(text, first))[1])
     for line, number in header[-1:] + footer:
         _check_neighbour(line, number, dialect, values)
     if guessed and len(values) == 1:
         _check_row_ends(first_row, dialect, values)
-    return Table(
-        values,
-        [line for line, _ in header],
-        dialect,
-        first_row,
-        footer[0][0] if footer and not trailing else "",
-        gap,
-        trimmed=len(above) if leading else next_line if trailing else 0,
-    )
+    lines, after = [line for line, _ in header], footer[0][0] if footer and not trailing else ""
+    trimmed = len(above) if leading else next_line if trailing else 0
+    return Table(values, lines, dialect, first_row, after, gap, trimmed)
 
 
 def _filled(lines: list[bytes], first_number: int) -> list[tuple[str, int]]:
@@ -111,7 +97,7 @@ def _lacks_values(cells: list[str], dialect: Dialect) -> bool:
 def _first_row(text: Text, start: int, dialect: Dialect) -> tuple[int, int]:
     """Return where the rows begin, and how many lines just above them lack some values."""
     lacking, first_hole = 0, None
-    for offset, line in lines_forwards(text, start):
+    for offset, line in forwards(text, start):
         cells = dialect.cells(decode(line))
         if line.strip() == b'""':  # how pandas writes a lone missing value
             lacking += 1
@@ -131,7 +117,7 @@ def _first_row(text: Text, start: int, dialect: Dialect) -> tuple[int, int]:
 def _last_row(text: Text, first: int, dialect: Dialect) -> tuple[int, bool]:
     """Return where the rows end, and whether a line below them lacks some values."""
     lacking = False
-    for offset, line in lines_backwards(text, first):
+    for offset, line in backwards(text, first):
         cells, finished = dialect.cells(decode(line)), line.endswith((b"\n", b"\r"))
         if not cells or _SUMMARY.match(decode(line)):
             continue
@@ -146,7 +132,7 @@ def _check_last_number(text: Text, first: int, dialect: Dialect) -> None:
     """Refuse an unfinished last line whose last number is shorter than a fixed format allows."""
     if text[-1] in b"\r\n":
         return
-    rows = [dialect.cells(decode(line)) for _, line in sample_of(lines_backwards(text, first))]
+    rows = [dialect.cells(decode(line)) for _, line in sampled(backwards(text, first))]
     last, *others = [cells[-1] for cells in rows if cells] if len(rows) > 1 else rows[0][:-100:-1]
     lengths = {_decimals(cell) for cell in others}
     fixed = len(others) >= _LEAST_FIXED_NUMBERS and len(lengths) == 1

@@ -19,7 +19,7 @@ from napari_spi.io.text.columns import (
     labels_of,
 )
 from napari_spi.io.text.dialect import Dialect, is_number, is_value, split, to_number
-from napari_spi.io.text.lines import Text, decode, lines_forwards, sample_of
+from napari_spi.io.text.lines import Text, decode, forwards, sampled
 from napari_spi.io.text.table import Table, parse_table
 
 _HEADER_BYTES = 2**12
@@ -80,7 +80,7 @@ def _rigol_untimed(text: Text) -> Trace:
 def _tektronix_beside(text: Text) -> Trace:
     """Each channel has six columns: three of settings, time, volts and an empty one."""
     start = len(re.split(rb'"? *record length', text[:_HEADER_BYTES].lower())[0])
-    lines = [decode(line) for _, line in sample_of(lines_forwards(text, start))]
+    lines = [decode(line) for _, line in sampled(forwards(text, start))]
     delimiter = re.findall("[,;\t]", lines[0])[0]
     rows = [split(line, delimiter) for line in lines]
     blocks = range(0, max(1, len(rows[0]) - 4), 6)

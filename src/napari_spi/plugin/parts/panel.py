@@ -7,18 +7,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from qtpy import QtWidgets
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
-from qtpy.QtWidgets import (
-    QDockWidget,
-    QFileDialog,
-    QHBoxLayout,
-    QLabel,
-    QPushButton,
-    QScrollArea,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QDockWidget, QFileDialog, QLabel, QPushButton, QScrollArea, QWidget
 
 from napari_spi.errors import SpiError
 from napari_spi.plugin.layers import show_wavelengths
@@ -36,7 +28,7 @@ class Column(QWidget):
 
     def __init__(self, *rows: Any, spacing: int = 3, top: bool = False) -> None:
         super().__init__()
-        self.rows, self._top = QVBoxLayout(self), top
+        self.rows, self._top = QtWidgets.QVBoxLayout(self), top
         self.rows.setContentsMargins(0, 3 * top, 0, 0)
         self.rows.setSpacing(spacing)
         if top:
@@ -56,7 +48,7 @@ class SideBySide(QWidget):
 
     def __init__(self, *widgets: Any, stretch: tuple[int, ...] = ()) -> None:
         super().__init__()
-        layout = QHBoxLayout(self)
+        layout = QtWidgets.QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         for widget, share in zip_longest(widgets, stretch, fillvalue=1):
             layout.addWidget(getattr(widget, "native", widget), share)
@@ -84,7 +76,7 @@ class Panel(QWidget):
         scroll = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
         scroll.setWidget(self._body)
         self.status = paragraph("")
-        column = QVBoxLayout(self)
+        column = QtWidgets.QVBoxLayout(self)
         column.setContentsMargins(6, 4, 4, 4)
         column.addWidget(scroll, 1)
         column.addWidget(self._footer)

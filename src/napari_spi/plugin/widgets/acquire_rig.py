@@ -88,12 +88,13 @@ class RigPanel(Panel):
         self.placement = page.add(SettingsForm(Placement))
         self.timing = page.add(SettingsForm(Timing))
         tooltip = "Fill 80 % of the range with the all-on pattern."
-        self.exposure_button = self.button("Find exposure", self._find_exposure, tooltip)
+        self.exposure_button = self.button("Find exposure", lambda: self._find("exposure"), tooltip)
         tooltip = "Find how long a new frame takes to arrive."
-        self.settling_button = self.button("Find settling", self._find_settling, tooltip)
-        self.dark_button = self.button(
-            "Take dark", lambda: self._take("dark"), "Read black frames."
+        self.settling_button = self.button(
+            "Find settling", lambda: self._find("settling time"), tooltip
         )
+        tooltip = "Read black frames."
+        self.dark_button = self.button("Take dark", lambda: self._take("dark"), tooltip)
         tooltip = "Put a white target in place of the sample first."
         self.white_button = self.button("Take white", lambda: self._take("white"), tooltip)
         self.forget_button = self.button("Forget", self._forget_references, "Drop both references.")
@@ -189,19 +190,15 @@ class RigPanel(Panel):
         if name := QFileDialog.getOpenFileName(self, "Load rig", "", _FILE_TYPES)[0]:
             self.show_settings(rig_file.load_rig(Path(name)))
 
-    def _find_exposure(self) -> None:
-        self._find("exposure", lambda rig, plan: calibration.find_exposure(rig, plan.shape))
-
-    def _find_settling(self) -> None:
-        self._find(
-            "settling time", lambda rig, plan: calibration.find_settling(rig, plan.patterns())
-        )
-
-    def _find(self, what: str, find: Callable[[Rig, Plan], float]) -> None:
+    def _find(self, what: str) -> None:
         plan, ready = self.plan.settings(), self.connector()
-        self.job.start(
-            lambda: find(ready(), plan), lambda ms: self.say(f"Set the {what} to {ms:g} ms.")
-        )
+
+        def find() -> float:
+            if what == "exposure":
+                return calibration.find_exposure(ready(), plan.shape)
+            return calibration.find_settling(ready(), plan.patterns())
+
+        self.job.start(find, lambda ms: self.say(f"Set the {what} to {ms:g} ms."))
 
     def _take(self, name: str) -> None:
         plan, ready = self.plan.settings(), self.connector()

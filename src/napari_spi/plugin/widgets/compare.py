@@ -9,19 +9,10 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from qtpy import QtWidgets
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QFont
-from qtpy.QtWidgets import (
-    QAbstractItemView,
-    QApplication,
-    QCheckBox,
-    QComboBox,
-    QGridLayout,
-    QLineEdit,
-    QTableView,
-    QTabWidget,
-    QWidget,
-)
+from qtpy.QtWidgets import QApplication, QCheckBox, QComboBox, QLineEdit, QTableView, QWidget
 
 from napari_spi.data.pictures import Picture, Reconstruction
 from napari_spi.errors import SpiError
@@ -35,19 +26,11 @@ from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
 from napari_spi.plugin.widgets.reconstruct import python_call, reconstruct_line
 from napari_spi.scenes.photographs import SIX_PICTURES
 from napari_spi.workflows.compare import figures, tables
+from napari_spi.workflows.compare import study as studies
 from napari_spi.workflows.compare.advice import Advice, Outlook, advise
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names
-from napari_spi.workflows.compare.study import (
-    DEFAULT_METHODS,
-    SETTING_NAMES,
-    Case,
-    Grid,
-    Study,
-    Variant,
-    heeded_options,
-    list_cases,
-)
+from napari_spi.workflows.compare.study import Case, Grid, Study, Variant, list_cases
 from napari_spi.workflows.compare.tables import SCORE_TITLES, Table
 
 _SHORT_TITLES = {"psnr": "PSNR", "snr_db": "SNR", "fit": "Misfit"}
@@ -85,7 +68,7 @@ class CompareWidget(Panel):
         self.choices, self.table, self.curves = StudyForm(self), RowTable(), ScoreCurves(self)
         self.means = QCheckBox("Means over the scenes", checked=True, visible=False)
         self.means.toggled.connect(self.guard(self._show_table))
-        self.tabs = self.add(QTabWidget(), stretch=1)
+        self.tabs = self.add(QtWidgets.QTabWidget(), stretch=1)
         self._table_page = Column(self.table, self.means)
         self.tabs.addTab(self.choices, "Set-up")
         self.tabs.addTab(self._table_page, "Table")
@@ -94,13 +77,11 @@ class CompareWidget(Panel):
         self.export_job = self.add(Job(self), fixed=True)
         self.copy_button = self.button("Copy as Python", self.copy, "Repeats the selected row.")
         figure = partial(self.save_button, types="Figures (*.pdf *.svg *.png)")
-        export_pictures = partial(self.export_figure, pictures=True)
+        export_grid = partial(self.export_figure, pictures=True)
         exports = SideBySide(
             self.save_button("CSV…", "comparison.csv", self.export_table, "Save the table."),
             figure("Curves…", "curves.pdf", self.export_figure, "Save the curves as a figure."),
-            figure(
-                "Pictures…", "pictures.pdf", export_pictures, "Save the image grid as a figure."
-            ),
+            figure("Pictures…", "pictures.pdf", export_grid, "Save the image grid as a figure."),
         )
         self._result_rows = [self.add(row, fixed=True) for row in (exports, self.copy_button)]
         self._show_rows([])
@@ -253,9 +234,9 @@ class RowTable(QTableView):
         super().__init__(sortingEnabled=True, wordWrap=False)
         self._model = _Model()
         self.setModel(self._model)
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.setStyleSheet("QHeaderView::section { padding: 2px; }")
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
@@ -360,7 +341,7 @@ class StudyForm(Column):
         narrow(self.scene)
         self.add(paragraph("Methods"))
         self.methods = {name: QCheckBox(name) for name in method_names()}
-        grid = QGridLayout(self.add(QWidget()))
+        grid = QtWidgets.QGridLayout(self.add(QWidget()))
         grid.setContentsMargins(0, 2, 0, 2)
         self.variants = self.add(QLineEdit(placeholderText="tv:weight=0.1"), "Variants")
         self.variants.setToolTip("More methods, with options: tv:weight=0.1; gd:nonnegative=yes")
@@ -369,7 +350,7 @@ class StudyForm(Column):
         adapt = panel.guard(self._offer_sweeps)
         for index, (name, box) in enumerate(self.methods.items()):
             grid.addWidget(box, *divmod(index, 3))
-            box.setChecked(name in DEFAULT_METHODS)
+            box.setChecked(name in studies.DEFAULT_METHODS)
             box.toggled.connect(adapt)
         self.source.changed.connect(adapt)
         self.variants.editingFinished.connect(adapt)
@@ -404,8 +385,8 @@ class StudyForm(Column):
         self.form.setVisible(not self._is_real)
         free = {
             name: option
-            for name, option in heeded_options(self._variants()).items()
-            if not (self._is_real and name in SETTING_NAMES)
+            for name, option in studies.heeded_options(self._variants()).items()
+            if not (self._is_real and name in studies.SETTING_NAMES)
         }
         swept: list[str] = []
         for place, sweep in enumerate(self.sweeps):

@@ -17,15 +17,9 @@ from napari_spi.plugin.parts.controls import NO_CUBE, NO_PICTURE, LayerPicker, S
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, paragraph
 from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_at, start_drawing, white_mask
+from napari_spi.workflows import cubes
 from napari_spi.workflows.composites import CompositeSettings, composite
-from napari_spi.workflows.cubes import (
-    BandChoice,
-    PixelChoice,
-    montage,
-    similarity_map,
-    split_bands,
-    stack_bands,
-)
+from napari_spi.workflows.cubes import BandChoice, PixelChoice, montage, similarity_map
 
 _CLICK_PIXELS = 4  # how far the mouse may move on the screen without it being a drag
 
@@ -218,7 +212,7 @@ class BandsWidget(Panel):
     def stack(self) -> None:
         selected = [layer for layer in self.viewer.layers if layer in self.viewer.layers.selection]
         pictures = {one.name: layers.content_of(one) for one in selected if layers.is_picture(one)}
-        cube = stack_bands(pictures)
+        cube = cubes.stack_bands(pictures)
         layers.show(self.viewer, cube, "stacked bands")
         order = "from the bottom of the list" if cube.wavelengths is None else "by wavelength"
         self.say(f"Stacked {len(pictures)} bands, {order}.")
@@ -226,7 +220,7 @@ class BandsWidget(Panel):
     def split(self) -> None:
         source = self.source.required()
         cube, name = layers.on_show(self.viewer, source), source.name
-        bands = split_bands(cube, self.form.settings())
+        bands = cubes.split_bands(cube, self.form.settings())
         self._waiting.extend((band, f"{name} {band.metadata['caption']}") for band in bands)
         self.split_button.setEnabled(False)
         self._timer.start()

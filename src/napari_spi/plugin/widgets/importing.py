@@ -27,12 +27,8 @@ from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
 from napari_spi.plugin.regions import is_drawing, white_mask
 from napari_spi.workflows.importing import ImportSettings, import_capture
-from napari_spi.workflows.importing.capture import (
-    CAPTURE_SETTINGS,
-    Capture,
-    column_names,
-    to_capture,
-)
+from napari_spi.workflows.importing import capture as captures
+from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, CHANNELS, Capture, to_capture
 from napari_spi.workflows.importing.references import gains_from_region
 from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
 
@@ -49,7 +45,6 @@ _FLIPS = {"flip_vertical": "Flip ↕", "flip_horizontal": "Flip ↔", "transpose
 _FILES = ("patterns", "dark", "white", "white_dark")
 _LAYOUT = ("size", "order", "encoding", "columns", "patterns", "runs", "repeats")
 _FIRST = ("exposures", "channel", "sync_channel")  # what a trace that cannot be cut needs
-_CHANNELS = ("channel", "sync_channel", "reference_channel")
 _SIDE = 86
 _STYLE = """
 QToolButton { font-size: 8pt; padding: 2px; border: 2px solid transparent; }
@@ -137,20 +132,17 @@ class ImportWidget(Panel):
         self._stale = False  # whether there was an edit after the latest update began
         self._next_step: NextStep = None
         self._layouts: list[dict[str, Any]] = []  # the settings behind each thumbnail
-        self.source = LayerPicker(
-            self, self._is_capture, missing=_NO_CAPTURE, tooltip="A trace or a table of readings."
-        )
-        self.add(
-            SideBySide(self.source, self.button("Open…", self._ask_for_capture), stretch=(3, 1))
-        )
+        tooltip = "A trace or a table of readings."
+        self.source = LayerPicker(self, self._is_capture, missing=_NO_CAPTURE, tooltip=tooltip)
+        open_button = self.button("Open…", self._ask_for_capture)
+        self.add(SideBySide(self.source, open_button, stretch=(3, 1)))
         self._plot_row = self.add(SideBySide())
         self.gallery = self.add(Gallery())
         self.verdict = self.add(paragraph(""))
         self.findings = self.add(Findings(), fixed=True)
         self.region = LayerPicker(self, is_drawing, missing="Draw a shape on a white area first.")
-        self.balance_button = self.button(
-            "Balance", self._balance, "Make the region drawn in this layer white."
-        )
+        tooltip = "Make the region drawn in this layer white."
+        self.balance_button = self.button("Balance", self._balance, tooltip)
         region = SideBySide(self.region, self.balance_button)
         self.form = self.add(ImportForm(self.findings.corrections, region))
         self.job = self.add(Job(self), fixed=True)
@@ -367,10 +359,10 @@ class ImportForm(SettingsForm[ImportSettings]):
         self.setEnabled(content is not None)
         names = content.channels if isinstance(content, Trace) else ()
         if isinstance(content, Readings) and content.wavelengths is None:
-            names = column_names(content)
+            names = captures.column_names(content)
         for name in (*_LAYOUT, *CAPTURE_SETTINGS):
-            self.show_row(name, not self._decoded and (name not in _CHANNELS or len(names) > 1))
-        for name in _CHANNELS:
+            self.show_row(name, not self._decoded and (name not in CHANNELS or len(names) > 1))
+        for name in CHANNELS:
             self.fields[name].native.setPlaceholderText(f"one of {', '.join(names[:8])}")
 
     def fill(self, values: Mapping[str, Any]) -> None:

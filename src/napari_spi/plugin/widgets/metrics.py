@@ -135,9 +135,8 @@ class MetricWidget(Panel):
         return (self.curve_title or default).replace("band", "frame" if over_time else "band")
 
     def _leaves_frame(self, _: object) -> bool:
-        return bool(self._frame) and self._frame != layers.frame_note(
-            self.viewer, self.source.layer
-        )
+        frame = self._frame
+        return bool(frame) and frame != layers.frame_note(self.viewer, self.source.layer)
 
     def _edits_an_input(self, event: Any) -> bool:
         inputs = (self.source.layer, self.other.layer)

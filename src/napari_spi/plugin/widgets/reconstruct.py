@@ -39,12 +39,9 @@ class ReconstructWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        picker = LayerPicker(
-            self,
-            layers.is_measurement,
-            missing="There is no measurement yet. Open a sample, or use Import or Simulate.",
-            tooltip="The layer with the patterns and their signals.",
-        )
+        missing = "There is no measurement yet. Open a sample, or use Import or Simulate."
+        tooltip = "The layer with the patterns and their signals."
+        picker = LayerPicker(self, layers.is_measurement, missing=missing, tooltip=tooltip)
         self.source = self.add(picker, "Measurement")
         self._about_source = self.add(paragraph(""))
         if self.fixed_method is None:

@@ -27,13 +27,9 @@ class SimulateWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        picker = LayerPicker(
-            self,
-            layers.is_picture,
-            follow=False,
-            none="a built-in scene",
-            tooltip="An image, colour picture or cube. Its centre is cropped and resized to fit.",
-        )
+        tooltip = "An image, colour picture or cube. Its centre is cropped and resized to fit."
+        none = "a built-in scene"
+        picker = LayerPicker(self, layers.is_picture, follow=False, none=none, tooltip=tooltip)
         self.source = self.add(picker, "Measure")
         self.scene = self.add(ComboBox(choices=SCENES, tooltip="The built-in scene."), "Scene")
         self.form = self.add(SettingsForm(SimulateSettings))

@@ -23,14 +23,8 @@ from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide
 from napari_spi.plugin.parts.plot import COLOURS, Plot
 from napari_spi.plugin.regions import is_drawing, pixel_at, regions, start_drawing
-from napari_spi.workflows.spectra import (
-    WAVELENGTH,
-    Spectrum,
-    pixel_spectrum,
-    region_spectrum,
-    stack_axis,
-    write_spectra,
-)
+from napari_spi.workflows import spectra
+from napari_spi.workflows.spectra import WAVELENGTH, Spectrum, pixel_spectrum, stack_axis
 
 _SETTLE_MS = 40
 _CHANGES = {"data", "metadata", "paint", "visible", "scale", "translate", "rotate", "affine"}
@@ -56,12 +50,10 @@ class SpectraWidget(Panel):
         pin = self.button("Pin points", self.pin, "Then click pixels to keep their spectra.")
         draw = self.button("Draw regions", self.draw, "Then drag to get a mean and its spread.")
         self.add(SideBySide(pin, draw), fixed=True)
-        csv = self.save_button(
-            "Export CSV…", "spectra.csv", self.export_csv, "Save the spectra, one row per band."
-        )
-        png = self.save_button(
-            "Export PNG…", "spectra.png", self._export_png, "Save a picture of the plot."
-        )
+        tooltip = "Save the spectra, one row per band."
+        csv = self.save_button("Export CSV…", "spectra.csv", self.export_csv, tooltip)
+        tooltip = "Save a picture of the plot."
+        png = self.save_button("Export PNG…", "spectra.png", self._export_png, tooltip)
         self.add(SideBySide(csv, png), fixed=True)
         self.export_job = self.add(Job(self), fixed=True)
         self.job = self.add(Job(self), fixed=True)
@@ -98,11 +90,10 @@ class SpectraWidget(Panel):
         live = [spectrum for spectrum in self.live if spectrum]
 
         def work() -> Generator[float, None, int]:
-            spectra = (yield from _measure(marked)) or live
-            if not spectra:
+            if not (found := (yield from _measure(marked)) or live):
                 raise SpiError("There is no spectrum yet; pin a point or draw a region.")
-            write_spectra(path, spectra)
-            return len(spectra)
+            spectra.write_spectra(path, found)
+            return len(found)
 
         name = Path(path).name
         self.export_job.start(work(), lambda count: self.say(f"Saved {count} spectra in {name}."))
@@ -223,11 +214,11 @@ def _changes_spectra(event: Any) -> bool:
 
 
 def _measure(marked: list[Region]) -> Generator[float, None, list[Spectrum]]:
-    spectra = []
+    found = []
     for region in marked:
-        spectra.append(region_spectrum(*region))
-        yield len(spectra) / len(marked)
-    return spectra
+        found.append(spectra.region_spectrum(*region))
+        yield len(found) / len(marked)
+    return found
 
 
 class SpectrumChart(Plot):

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +35,10 @@ class TrainWidget(Panel):
         )
         self.patterns = self.add(patterns, "Patterns")
         tooltip = "A fully sampled picture or cube to train on."
-        self.pictures = [
-            self.add(
-                LayerPicker(self, layers.is_still, follow=False, none="none", tooltip=tooltip),
-                label,
-            )
-            for label in ("Picture", "Second picture")
-        ]
+        choose = partial(
+            LayerPicker, self, layers.is_still, follow=False, none="none", tooltip=tooltip
+        )
+        self.pictures = [self.add(choose(), label) for label in ("Picture", "Second picture")]
         folder = FileEdit(mode="d", tooltip="A folder of pictures to train on.")
         self.folder = self.add(folder, "Picture folder")
         self.output = self.add(FileEdit(mode="w", tooltip="A new name for the result."), "Output")
@@ -79,9 +77,8 @@ class TrainWidget(Panel):
         for picker in self.pictures:
             picker.parent().setVisible(trainer.pictures)
         self.folder.line_edit.native.setPlaceholderText("none" if trainer.pictures else "generated")
-        self.output.line_edit.native.setPlaceholderText(
-            "" if "output" in trainer.needs else "cache"
-        )
+        unnamed = "" if "output" in trainer.needs else "cache"
+        self.output.line_edit.native.setPlaceholderText(unnamed)
         self.forms.choose(trainer.name)
         self.losses.hide()
 
@@ -93,6 +90,7 @@ def _typed(field: FileEdit) -> Path | None:
 
 def _watch(steps: trainers.Training) -> Generator[Progress, None, Path]:
     losses: list[float] = []
+    curves = partial(loss_curves, {"training": losses})
     yield Progress(None, "Preparing…")
     with closing(steps):
         while True:
@@ -104,6 +102,4 @@ def _watch(steps: trainers.Training) -> Generator[Progress, None, Path]:
                 yield Progress(step.fraction, "Downloading the model…")
             else:
                 losses.append(step.loss)
-                yield Progress(
-                    step.fraction, "Training…", lambda: loss_curves({"training": losses}), wait=True
-                )
+                yield Progress(step.fraction, "Training…", curves, wait=True)

@@ -133,7 +133,10 @@ class Acquisition:
         began = datetime.fromisoformat(header.metadata[KEY]["started"]).timestamp()
         frame_bytes = self.patterns.pixels * (3 if self.patterns.bayer else 1)
         while self.done < self.total and measurer:
-            self._wait_while_paused()
+            if self.paused.is_set():
+                self.rig.blank()
+            while self.paused.is_set():
+                self.rig.wait(0.02)
             started = time.perf_counter()
             exposures = min(measurer.sequencer.batch_exposures, _BATCH_BYTES // frame_bytes)
             count = max(1, exposures // (2 * self.plan.repeats))
@@ -170,16 +173,9 @@ class Acquisition:
             raise SpiError(f"{self.file.path.name} has just changed; resume it once more.")
         rig, before, measurer = self.rig, earlier.measurement, None
         # The readings keep their own bands, whatever is connected now.
-        detector = before.bands, before.wavelengths, earlier.readings.full_scale
-        header = Header(
-            self.patterns,
-            self.plan.repeats,
-            *detector,
-            before.dark,
-            before.white,
-            before.metadata,
-            before.geometry,
-        )
+        sensor = before.bands, before.wavelengths, earlier.readings.full_scale
+        kept = *sensor, before.dark, before.white, before.metadata, before.geometry
+        header = Header(self.patterns, self.plan.repeats, *kept)
         if self.done < self.total:  # or else there is at most a journal to turn in
             rig.adjust(earlier.settings.placement, exposure_ms=earlier.settings.timing.exposure_ms)
             continuity.require_same_devices(rig, earlier)
@@ -203,24 +199,10 @@ class Acquisition:
         bands, wavelengths = rig.bands, detector.wavelengths
         wavelengths = None if wavelengths is None else np.asarray(wavelengths, float)
         full_scale = float(detector.full_scale) if np.isfinite(detector.full_scale) else None
-        return Header(
-            self.patterns,
-            repeats,
-            bands,
-            wavelengths,
-            full_scale,
-            dark,
-            white,
-            {KEY: record},
-            Geometry(area=tuple(rig.area(self.patterns.shape).bounds)),
-        )
+        geometry = Geometry(area=tuple(rig.area(self.patterns.shape).bounds))
+        sensor = bands, wavelengths, full_scale
+        return Header(self.patterns, repeats, *sensor, dark, white, {KEY: record}, geometry)
 
     def _require_memory(self) -> None:
         needed = _COPIES * 4 * 2 * self.total * self.plan.repeats * self.rig.bands
         check_memory(needed, "lower the size, the rate or the repeats")
-
-    def _wait_while_paused(self) -> None:
-        if self.paused.is_set():
-            self.rig.blank()
-        while self.paused.is_set():
-            self.rig.wait(0.02)

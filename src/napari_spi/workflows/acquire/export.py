@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_spi.data.layout import Encoding, exposures_per_pattern
 from napari_spi.errors import SpiError, file_errors
-from napari_spi.hardware.frames import MAX_MODULATOR_SIDE, Area, Placement, pair_frames
+from napari_spi.hardware.frames import Area, Placement, pair_frames, pixels_option
 from napari_spi.io.atomic import partial_path
 from napari_spi.io.formats.pattern_list import NAME, list_text
 from napari_spi.options import Settings, option
@@ -22,12 +22,8 @@ MAX_IMAGES = 2**19
 
 @dataclass(frozen=True, kw_only=True)
 class ExportSettings(Settings):
-    width: int = option(
-        1024, "Width of the modulator, in its pixels.", low=1, high=MAX_MODULATOR_SIDE, main=True
-    )
-    height: int = option(
-        768, "Height of the modulator, in its pixels.", low=1, high=MAX_MODULATOR_SIDE, main=True
-    )
+    width: int = pixels_option(1024, "Width of the modulator, in its pixels.")
+    height: int = pixels_option(768, "Height of the modulator, in its pixels.")
     format: Literal["png", "bmp"] = option("png", "File format of the images.", main=True)
     bits: Literal[1, 8] = option(1, "Bits per pixel of grey images; colour has 24.", main=True)
     complements: bool = option(

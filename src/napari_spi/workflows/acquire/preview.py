@@ -44,9 +44,8 @@ class Preview:
     def picture(self) -> Reconstruction:
         count = self._count
         signals = self._signals[:count] if self._is_cube else self._signals[:count, 0]
-        return quick_picture(
-            Measurement(self._patterns[:count], signals, self._wavelengths, judged=True)
-        )
+        so_far = Measurement(self._patterns[:count], signals, self._wavelengths, judged=True)
+        return quick_picture(so_far)
 
     def _binned(self, values: np.ndarray) -> np.ndarray:
         if len(self._starts) == values.shape[-1]:

@@ -136,9 +136,8 @@ class RunFile:
     def take_over(self, header: Header, earlier: EarlierRun) -> None:
         """Move an earlier run into a new journal."""
         readings, patterns = earlier.readings, earlier.plan.patterns()[: earlier.done]
-        self.append(
-            header, Batch(patterns, readings.data.reshape(len(readings), -1), readings.times)
-        )
+        data = readings.data.reshape(len(readings), -1)
+        self.append(header, Batch(patterns, data, readings.times))
         with self._writing():
             self.path.unlink(missing_ok=True)
 
@@ -158,9 +157,8 @@ class RunFile:
         try:
             dispatch.save(self.path, measurement)
         except SpiError as error:
-            raise SpiError(
-                f"{error} The readings are safe in {self._journal_path.name}."
-            ) from error
+            safe = f"The readings are safe in {self._journal_path.name}."
+            raise SpiError(f"{error} {safe}") from error
         with suppress(OSError):  # Windows refuses while another program reads it
             self._journal_path.unlink()
         return measurement

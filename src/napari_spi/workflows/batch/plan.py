@@ -137,10 +137,8 @@ def _into_folder(inputs: Sequence[Path], output: Path, suffix: str, finder: Find
         for source in finder.captures_below(path):
             name = _without_extension(source, source.relative_to(path))
             found.setdefault(source.resolve(), Job(source, name, optional=True))
-    return [
-        replace(job, target=output / f"{job.target}{suffix}")
-        for job in _with_distinct_names(list(found.values()))
-    ]
+    jobs = _with_distinct_names(list(found.values()))
+    return [replace(job, target=output / f"{job.target}{suffix}") for job in jobs]
 
 
 def _without_extension(source: Path, name: Path) -> Path:

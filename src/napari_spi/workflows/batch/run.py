@@ -99,9 +99,8 @@ def _existing(job: Job, recipe: Recipe, alone: bool) -> Outcome:
         # Some formats keep no provenance; in a batch, their presence has to do.
         trusted = not (digest or alone or job.target.suffix.lower() == ".spi")
         if trusted or digest == recipe.digest(job.source):
-            return Outcome(
-                job, "skipped", doubts=old.doubts if isinstance(old, Reconstruction) else ()
-            )
+            doubts = old.doubts if isinstance(old, Reconstruction) else ()
+            return Outcome(job, "skipped", doubts=doubts)
     except SpiError as error:
         return Outcome(job, "failed", (str(error),))
     why = "was made from other data or with other settings" if digest else "exists already"

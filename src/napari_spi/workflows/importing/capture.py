@@ -12,15 +12,8 @@ from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.workflows.importing.settings import ImportSettings
 
-# The settings that `to_capture` looks at.
-CAPTURE_SETTINGS = (
-    "channel",
-    "sync_channel",
-    "reference_channel",
-    "exposures",
-    "markers",
-    "inverted",
-)
+CHANNELS = ("channel", "sync_channel", "reference_channel")
+CAPTURE_SETTINGS = (*CHANNELS, "exposures", "markers", "inverted")  # which `to_capture` looks at
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +38,8 @@ def to_capture(content: Content, settings: ImportSettings) -> Capture:
                 f"There are {len(content)} readings, not {settings.exposures} exposures."
             )
         samples = content.data.reshape(len(content), -1).T  # a trace saved without its times
-        content = Trace(
-            samples, np.arange(float(len(content))), column_names(content), content.metadata
-        )
+        times = np.arange(float(len(content)))
+        content = Trace(samples, times, column_names(content), content.metadata)
     channels = settings.channel, settings.sync_channel
     cut = find_cut(content, settings.exposures, *channels, settings.markers, settings.inverted)
     reference = cut.levels_of(settings.reference_channel) if settings.reference_channel else None

@@ -70,9 +70,8 @@ def import_capture(content: Content | Capture, settings: ImportSettings) -> Meas
     if settings.shape not in (None, shape):
         note = Correction("size", detail="{}×{}".format(*shape))
         measurement = replace(measurement, calibration=(*measurement.calibration, note))
-    return measurement.oriented(
-        settings.transpose, settings.flip_vertical, settings.flip_horizontal
-    )
+    turns = settings.transpose, settings.flip_vertical, settings.flip_horizontal
+    return measurement.oriented(*turns)
 
 
 def _revised(measurement: Measurement, settings: ImportSettings) -> Measurement:
@@ -122,14 +121,10 @@ def _decoded(
         part = np.split(align(over_bands(readings.data), layout, False)[0], layout.runs)[number - 1]
         layout = replace(layout, runs=1)
         readings, reference = readings[part], None if reference is None else reference[part]
+    series = settings.time_series and layout.runs > 1
+    drift, faults = settings.correct_drift, settings.correct_faults
     return calibrate(
-        readings,
-        layout,
-        dark=dark,
-        reference=reference,
-        series=settings.time_series and layout.runs > 1,
-        drift=settings.correct_drift,
-        faults=settings.correct_faults,
+        readings, layout, dark=dark, reference=reference, series=series, drift=drift, faults=faults
     )
 
 
@@ -167,13 +162,9 @@ def _white_from_file(
             elif dark is None and layout:
                 dark = layout.all_off(like.data[align(over_bands(like.data), layout, False)[0]])
             # Grey patterns from images count a lit pixel as 255, say, and not as 1.
-            lit = max(1.0, patterns.levels[1])
-            return white_from_spectrum(
-                values.mean(axis=0),
-                patterns.pixels,
-                dark=0.0 if dark is None else dark,
-                exposure_ratio=settings.exposure_ratio / lit,
-            )
+            ratio = settings.exposure_ratio / max(1.0, patterns.levels[1])
+            spectrum, level = values.mean(axis=0), 0.0 if dark is None else dark
+            return white_from_spectrum(spectrum, patterns.pixels, dark=level, exposure_ratio=ratio)
     own = replace(settings, white=None, dark=settings.white_dark or settings.dark)
     target = import_capture(content, replace(own, time_series=False, only_run=None))
     references.check_wavelengths(target.wavelengths, measurement.wavelengths, "white")
@@ -184,6 +175,5 @@ def _white_from_file(
 def _shows_patterns(levels: np.ndarray) -> bool:
     """Tell a capture, whose all-on reading towers above the rest, from steady readings."""
     usual = np.median(levels)
-    return len(levels) > 3 and levels.max() - usual > max(
-        0.2 * abs(usual), 8 * scatter(levels - usual)
-    )
+    rise = levels.max() - usual
+    return len(levels) > 3 and rise > max(0.2 * abs(usual), 8 * scatter(levels - usual))

@@ -33,7 +33,10 @@ def suggest(
     for layout in guesses.layouts:  # most orders give the same picture at every size
         patterns = layout.patterns
         distinct.setdefault((layout.encoding, patterns.order, patterns.table[:8].tobytes()), layout)
-    return [_suggestion(brightness, one) for one in [*distinct.values()][:most]], guesses.doubts
+    return [
+        Suggestion(_values(layout), thumbnail(calibrate(brightness, layout, verdict=False)))
+        for layout in [*distinct.values()][:most]
+    ], guesses.doubts
 
 
 def likeliest_flags(readings: Readings, settings: ImportSettings) -> str:
@@ -42,7 +45,9 @@ def likeliest_flags(readings: Readings, settings: ImportSettings) -> str:
         guesses = guess_layouts(readings, settings.shape, settings.mosaic)
     except SpiError:
         return ""
-    return " ".join([f"The likeliest are {_flags(guesses.layouts[0])}.", *guesses.doubts])
+    values, usual = _values(guesses.layouts[0]).items(), ImportSettings()
+    flags = " ".join(f"--{name} {value}" for name, value in values if value != getattr(usual, name))
+    return " ".join([f"The likeliest are {flags}.", *guesses.doubts])
 
 
 def thumbnail(measurement: Measurement) -> np.ndarray:
@@ -76,15 +81,3 @@ def _values(layout: Layout) -> dict[str, Any]:
         "runs": layout.runs,
         "repeats": layout.repeats,
     }
-
-
-def _flags(layout: Layout) -> str:
-    values, defaults = _values(layout).items(), ImportSettings()
-    return " ".join(
-        f"--{name} {value}" for name, value in values if value != getattr(defaults, name)
-    )
-
-
-def _suggestion(readings: Readings, layout: Layout) -> Suggestion:
-    measurement = calibrate(readings, layout, verdict=False)
-    return Suggestion(_values(layout), thumbnail(measurement))

@@ -117,9 +117,8 @@ def _measured(
     sigma = noisy * strength * 10 ** (-rng.uniform(-3, 33, count) / 20)
     blank = noisy & (rng.random(count) < 0.03)  # pure noise, from which nothing may be made up
     scenes[blank] = level[blank]
-    signals = operator.forward(scenes) + sigma[:, None] * rng.standard_normal(
-        (count, len(patterns))
-    )
+    signals = operator.forward(scenes)
+    signals = signals + sigma[:, None] * rng.standard_normal(signals.shape)
     units, signals, start = normalise(patterns, signals)
     noise = sigma / (units.scale * np.sqrt(operator.gain))
     if rng.random() >= _KNOWN_NOISE_SHARE:

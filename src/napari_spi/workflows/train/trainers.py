@@ -30,11 +30,8 @@ class Job:
 
     def images(self) -> list[Path]:
         """Return the files among `scenes`, and the images in its folders."""
-        return [
-            image
-            for path in self.scenes
-            for image in (image_paths(path) if path.is_dir() else [path])
-        ]
+        found = (image_paths(path) if path.is_dir() else [path] for path in self.scenes)
+        return [image for images in found for image in images]
 
 
 @dataclass(frozen=True)
