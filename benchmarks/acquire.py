@@ -116,9 +116,9 @@ def widget(path, exposure_ms, size):
     from qtpy.QtCore import QEventLoop
 
     from napari_spi.plugin.widgets.acquire import AcquireWidget
-    from napari_spi.workflows.acquire import rig_file
+    from napari_spi.workflows.acquire import run_file
 
-    rig_file.remembered_path = lambda: path.with_name("rig.json")
+    run_file.remembered_path = lambda: path.with_name("rig.json")
     settings, viewer = rig_settings(exposure_ms), napari.Viewer()
     viewer.window.add_dock_widget(panel := AcquireWidget(viewer))
     panel.show_settings(settings)

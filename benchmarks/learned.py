@@ -18,8 +18,7 @@ from napari_spi.metrics.reference import psnr
 from napari_spi.metrics.signals import signal_fit
 from napari_spi.patterns.orders import DEFAULT_ORDER, ORDERS
 from napari_spi.scenes.catalogue import make_scene
-from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
-from napari_spi.scenes.resize import fit_scene
+from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, fit_scene, photograph
 from tests.cases import beads
 
 SIZES, RATES = (64, 128), (0.05, 0.1, 0.2)

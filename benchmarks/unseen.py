@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.cbook import get_sample_data
 from skimage import data
 
-from napari_spi.scenes.resize import fit_scene
+from napari_spi.scenes.photographs import fit_scene
 
 
 def _sample(name):

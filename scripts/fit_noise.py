@@ -19,7 +19,7 @@ from napari_spi.methods.variation import scattered, typical_signal
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.scenes.drawings import log_uniform
 from napari_spi.scenes.training import ScenePool, image_paths
-from napari_spi.workflows.train.examples import draw_patterns, draw_scenes
+from napari_spi.workflows.train.learned import draw_patterns, draw_scenes
 
 # Side: the number of pattern sets, and of scenes for each.
 DRAWS = {16: (200, 24), 32: (1800, 24), 64: (3500, 12), 128: (2000, 3), 256: (1200, 1)}

@@ -11,8 +11,8 @@ from PIL import Image
 import napari_spi as spi
 from napari_spi.cli import main
 from napari_spi.hardware.simulated import SimulatedDetector
-from napari_spi.io.journal import journal_path
-from napari_spi.workflows.acquire.rig_file import save_rig
+from napari_spi.io.formats.journal import journal_path
+from napari_spi.workflows.acquire.run_file import save_rig
 from tests.hardware.rigs import error, grey, quick_settings
 
 QUICK = "--exposure-ms 0.01 --settle-ms 0 --detector-option saturation_ms=0.02"

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import napari_spi as spi
 from napari_spi.cli import main
 from napari_spi.data.pictures import Picture
-from napari_spi.io.journal import Batch, Header, Journal
+from napari_spi.io.formats.journal import Batch, Header, Journal
 from napari_spi.scenes.photographs import photograph
 from napari_spi.workflows.batch.recipe import Recipe
 from napari_spi.workflows.importing import ImportSettings

@@ -6,7 +6,7 @@ import pytest
 
 import napari_spi as spi
 from napari_spi.hardware.rig import Rig
-from napari_spi.io.journal import Batch, Header, Journal, journal_path
+from napari_spi.io.formats.journal import Batch, Header, Journal, journal_path
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.run_file import RunFile
 

@@ -6,7 +6,7 @@ import pytest
 from napari.components import ViewerModel
 
 from napari_spi.plugin.parts.job import Job
-from napari_spi.workflows.acquire import rig_file
+from napari_spi.workflows.acquire import run_file
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def finish(qtbot):
 @pytest.fixture
 def open_widget(viewer, finish, monkeypatch, tmp_path):
     """Build a widget on `viewer`, and close it after the test as its dock would."""
-    monkeypatch.setattr(rig_file, "remembered_path", lambda: tmp_path / "config" / "rig.json")
+    monkeypatch.setattr(run_file, "remembered_path", lambda: tmp_path / "config" / "rig.json")
     opened = []
 
     def build(widget_class):

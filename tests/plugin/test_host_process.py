@@ -38,9 +38,9 @@ for command in PluginManifest.from_distribution("napari-spi").contributions.comm
 from napari_spi.plugin.parts.job import wait_for
 from napari_spi.plugin.widgets.acquire import AcquireWidget
 from napari_spi.plugin.widgets.reconstruct import GanWidget
-from napari_spi.workflows.acquire import rig_file
+from napari_spi.workflows.acquire import run_file
 
-rig_file.remembered_path = lambda: folder / "rig.json"
+run_file.remembered_path = lambda: folder / "rig.json"
 seen.add(wait_for(state, "Reading"))
 acquire = AcquireWidget(viewer)
 acquire.plan.set_values({"size": 16, "rate": 0.5})

@@ -9,8 +9,8 @@ from npe2 import PluginManager, PluginManifest
 
 import napari_spi as spi
 from napari_spi.plugin import layers, samples
-from napari_spi.plugin.demo import start_demo
 from napari_spi.plugin.docks import open_widget as open_dock
+from napari_spi.plugin.samples import start_demo
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.workflows.samples import sample_path
 

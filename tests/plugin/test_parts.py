@@ -12,8 +12,8 @@ from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.findings import LossPlots, loss_curves
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
-from napari_spi.plugin.parts.losses import LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.plugin.parts.plot import Plot
 

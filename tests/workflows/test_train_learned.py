@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 import napari_spi as spi
 from napari_spi.cli import main
 from napari_spi.methods.builtin.learned.network import BUILT_IN
-from napari_spi.workflows.train import examples, learned
+from napari_spi.workflows.train import learned
 from napari_spi.workflows.train.trainers import Job, get_trainer
 
 TRAINER = get_trainer("learned")
@@ -18,7 +18,7 @@ TRAINER = get_trainer("learned")
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(examples, "_GROUPS", 1)
+    monkeypatch.setattr(learned, "_GROUPS", 1)
     monkeypatch.setattr(learned, "CHECKPOINT_EVERY", 2)
 
 

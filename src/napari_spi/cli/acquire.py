@@ -23,8 +23,7 @@ from napari_spi.options import describe, parse_assignments
 from napari_spi.scenes.catalogue import SCENES
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
-from napari_spi.workflows.acquire.rig_file import load_rig
-from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile
+from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile, load_rig
 
 _PATH = click.Path(dir_okay=False, path_type=Path)
 _SECTIONS = {Plan: "Patterns", Timing: "Timing", Placement: "Placement"}

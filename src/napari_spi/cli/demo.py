@@ -31,7 +31,7 @@ def command(output: Path | None) -> None:
     With no display, the pictures are written to a folder. Nothing is overwritten.
     """
     if output is None and _can_open_window():
-        from napari_spi.plugin.demo import run_demo
+        from napari_spi.plugin.samples import run_demo
 
         run_demo()
         return

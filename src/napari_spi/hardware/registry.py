@@ -20,8 +20,8 @@ _BUILT_IN = {
     },
     "detector": {
         SIMULATED: "napari_spi.hardware.simulated:SimulatedDetector",
-        "ideaoptics": "napari_spi.hardware.drivers.ideaoptics:Ideaoptics",
-        "ocean": "napari_spi.hardware.drivers.ocean:Ocean",
+        "ideaoptics": "napari_spi.hardware.drivers.spectrometers:Ideaoptics",
+        "ocean": "napari_spi.hardware.drivers.spectrometers:Ocean",
         "scope": "napari_spi.hardware.drivers.scope:Scope",
     },
 }

@@ -1,13 +1,17 @@
-"""The entries of File → Open Sample. None needs a network."""
+"""The entries of File → Open Sample, and the demo. None needs a network."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import napari
+from qtpy.QtWidgets import QApplication
+
 from napari_spi.data.measurement import Measurement
 from napari_spi.data.pictures import Picture
 from napari_spi.io.dispatch import read
-from napari_spi.plugin.docks import open_layers
+from napari_spi.plugin import layers
+from napari_spi.plugin.docks import open_layers, open_widget
 from napari_spi.plugin.layers import LayerData
 from napari_spi.plugin.parts.job import wait_for
 from napari_spi.scenes.catalogue import make_scene
@@ -44,3 +48,16 @@ indian_pines = partial(
 photodiode = partial(_capture, "photodiode")
 oscilloscope = partial(_capture, "oscilloscope")
 spectrometer = partial(_capture, "spectrometer")
+
+
+def start_demo(viewer: napari.Viewer) -> None:
+    layers.show(viewer, CAPTURES["photodiode"].measurement(), "simulated photodiode")
+    open_widget(viewer, "Reconstruct").job.button.click()
+
+
+def run_demo() -> None:
+    viewer = napari.Viewer(title="napari-spi demo")
+    screen = QApplication.primaryScreen().availableGeometry()
+    viewer.window.set_geometry(*screen.adjusted(40, 40, -40, -30).getRect())
+    start_demo(viewer)
+    napari.run()

@@ -5,8 +5,7 @@ import numpy as np
 from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.patterns.patterns import MAX_SIDE, Size
-from napari_spi.scenes.photographs import photograph
-from napari_spi.scenes.resize import fit_scene
+from napari_spi.scenes.photographs import fit_scene, photograph
 
 SCENES = ("photograph", "chart", "text", "colour-photograph", "infrared")
 

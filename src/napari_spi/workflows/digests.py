@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_spi.errors import file_errors
-from napari_spi.io.journal import journal_path
+from napari_spi.io.formats.journal import journal_path
 from napari_spi.methods.base import Method
 from napari_spi.options import Settings, describe, typed_path
 

@@ -13,7 +13,7 @@ from napari_spi.data.records import Geometry
 from napari_spi.options import option
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.scenes.flaws import Flaw, simulate_readings
-from napari_spi.scenes.resize import fit_scene
+from napari_spi.scenes.photographs import fit_scene
 from napari_spi.scenes.simulation import simulate
 from napari_spi.workflows.choice import PatternChoice
 

@@ -11,10 +11,9 @@ import numpy as np
 from napari_spi.data.pictures import Cube, Picture
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path, check_replaceable
-from napari_spi.io.base import Format, parsing
+from napari_spi.io.base import Format, parsing, spectral_axis
 from napari_spi.io.provenance import checked_picture, describe, restore
 from napari_spi.io.text.lines import decode, load_text, with_line_feeds
-from napari_spi.io.units import spectral_axis
 
 _SIGNATURE = re.compile(rb"\W*ENVI\s")
 _ENTRY = re.compile(r"^([^=\n]+)=[ \t]*(?:\{([^}]*)(\}?)|(.*))", re.MULTILINE)

@@ -14,9 +14,8 @@ from napari_spi.data.pictures import Picture
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io import dispatch
-from napari_spi.io.base import Format
+from napari_spi.io.base import Format, shared_axis
 from napari_spi.io.stacks import patterns_from_images
-from napari_spi.io.units import shared_axis
 from napari_spi.patterns.patterns import Patterns
 
 _DIGITS = re.compile(r"[0-9]+")

@@ -10,10 +10,9 @@ import numpy as np
 
 from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Format, parsing
+from napari_spi.io.base import Format, parsing, shared_axis, spectra
 from napari_spi.io.text.dialect import to_number
 from napari_spi.io.text.lines import decode, forwards, load_text
-from napari_spi.io.units import shared_axis, spectra
 
 MAX_POINTS = 2**20  # in one spectrum
 _PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]\d+)?"

@@ -1,13 +1,198 @@
-"""The journal of a run that has not ended, by its own name or by the name of the run."""
+"""The file that a run appends its readings to, which stays readable however the run ends.
 
+After `SIGNATURE` and the version come blocks, each a little-endian 64-bit length, a 32-bit CRC and
+that many bytes. The first holds the `Header` as JSON. Every other one holds a batch, as three .npy
+arrays: its rows of the patterns' table, their readings, and the readings' times. In version 1, the
+header listed all patterns, and a batch was bare readings.
+"""
+
+import json
+import os
+import struct
+import threading
+import zlib
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from io import BytesIO
 from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
+
+from napari_spi.calibration.calibrate import calibrate
+from napari_spi.data.layout import Layout
 from napari_spi.data.measurement import Measurement
+from napari_spi.data.raw import Readings
+from napari_spi.data.records import Correction, Geometry
+from napari_spi.errors import SpiError
+from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Format
-from napari_spi.io.journal import SIGNATURE, journal_path, read_journal
+from napari_spi.io.provenance import acquired_area
+from napari_spi.patterns.bayer import Bayer
+from napari_spi.patterns.patterns import Patterns
+
+SIGNATURE = b"napari-spi journal "
+_VERSION = 2
+_BLOCK = struct.Struct("<QI")
+_SYNC_S = 0.4
+_ROWS_PER_BLOCK = 1024  # patterns, when earlier readings are copied in
+
+
+def journal_path(run: Path) -> Path:
+    return run.with_name(f"{run.name}.journal")
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    """What holds for a whole run. Each pattern, then its complement, is read `repeats` times.
+
+    `patterns` give only the family, shape and mosaic; each batch brings its own.
+    """
+
+    patterns: Patterns
+    repeats: int
+    bands: int
+    wavelengths: np.ndarray | None
+    full_scale: float | None
+    dark: np.ndarray | None
+    white: np.ndarray | None
+    metadata: dict[str, Any]
+    geometry: Geometry = field(default_factory=Geometry)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """Spectra are counts, which single precision holds; a photodiode's mean is finer."""
+        return np.dtype("<f8" if self.bands == 1 else "<f4")
+
+
+class Batch(NamedTuple):
+    """Whole `patterns`, their `readings` (exposures, bands), and those `times` in s, if known."""
+
+    patterns: Patterns
+    readings: np.ndarray
+    times: np.ndarray | None = None
+
+
+class Journal:
+    """Starts a journal with its `first` batch, all or nothing."""
+
+    def __init__(self, path: Path, header: Header, first: Batch) -> None:
+        self._dtype, each = header.dtype, 2 * header.repeats
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            values = asdict(replace(header, patterns=header.patterns[:1]))
+            text = json.dumps(values, default=np.ndarray.tolist)
+            file.write(b"%b%d\n%b" % (SIGNATURE, _VERSION, _block(text.encode())))
+            for start in range(0, len(first.patterns), _ROWS_PER_BLOCK):
+                rows = slice(each * start, each * (start + _ROWS_PER_BLOCK))
+                times = None if first.times is None else first.times[rows]
+                patterns = first.patterns[start : start + _ROWS_PER_BLOCK]
+                file.write(self._packed(Batch(patterns, first.readings[rows], times)))
+        self._file = path.open("ab", buffering=0)
+        self._closed, self._failure = threading.Event(), list[OSError]()
+        # Waiting for the disk would stall the detector.
+        self._syncer = threading.Thread(target=self._sync, name="journal", daemon=True)
+        self._syncer.start()
+
+    def append(self, batch: Batch) -> None:
+        """Hand a batch to the system, where a kill cannot reach it."""
+        if self._failure:
+            raise self._failure[0]
+        left = memoryview(self._packed(batch))
+        while left:
+            left = left[self._file.write(left) :]
+
+    def close(self) -> None:
+        self._closed.set()
+        self._syncer.join(timeout=30)
+        self._file.close()
+
+    def _packed(self, batch: Batch) -> bytes:
+        payload, times = BytesIO(), np.zeros(0) if batch.times is None else batch.times
+        for array in (batch.patterns.table, batch.readings.astype(self._dtype), times):
+            np.save(payload, array, allow_pickle=False)
+        return _block(payload.getvalue())
+
+    def _sync(self) -> None:
+        closed = False
+        while not (closed or self._failure):
+            closed = self._closed.wait(_SYNC_S)
+            try:
+                os.fsync(self._file.fileno())
+            except OSError as error:
+                self._failure.append(error)
+
+
+def read_journal(path: Path) -> Measurement:
+    """Return every pattern whose readings reached the disk whole."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        version, blocks = file.readline(32).removeprefix(SIGNATURE).strip(), _blocks(file, size)
+        if version.isdigit() and int(version) > _VERSION:
+            raise SpiError(f"It has the newer format version {int(version)}; upgrade napari-spi.")
+        try:
+            header = _header(json.loads(next(blocks)))
+            patterns, readings = _batches(blocks, header, size, int(version))
+        except (StopIteration, ValueError, TypeError, KeyError, ArithmeticError) as error:
+            raise SpiError("The run's journal is cut off or damaged.") from error
+        damage = (Correction("journal"),) * (file.tell() < size)
+    layout = Layout(patterns, "pairs", repeats=header.repeats)
+    measurement = calibrate(readings, layout, dark=header.dark, white=header.white)
+    calibration = (*measurement.calibration, *damage)
+    return replace(
+        measurement, metadata=header.metadata, geometry=header.geometry, calibration=calibration
+    )
+
+
+def _block(payload: bytes) -> bytes:
+    return _BLOCK.pack(len(payload), zlib.crc32(payload)) + payload
+
+
+def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    while len(head := file.read(_BLOCK.size)) == _BLOCK.size:
+        length, checksum = _BLOCK.unpack(head)
+        payload = file.read(min(length, size))
+        if not length or len(payload) < length or zlib.crc32(payload) != checksum:
+            return
+        yield payload
+
+
+def _header(values: dict[str, Any]) -> Header:
+    patterns = values["patterns"]
+    bayer = patterns["bayer"] and Bayer(**patterns["bayer"])
+    values["patterns"] = Patterns(**patterns | {"bayer": bayer})
+    geometry = values.get("geometry") or {"area": acquired_area(values["metadata"])}
+    values["geometry"] = Geometry(**geometry)
+    return Header(**values)
+
+
+def _batches(
+    blocks: Iterator[bytes], header: Header, size: int, version: int
+) -> tuple[Patterns, Readings]:
+    values, count = np.empty(size // header.dtype.itemsize, header.dtype), 0
+    tables, times = [], []
+    for block in blocks:
+        if version == 1:
+            part = np.frombuffer(block, header.dtype)
+        else:
+            payload = BytesIO(block)
+            table, part, seconds = (np.lib.format.read_array(payload) for _ in range(3))
+            tables.append(table)
+            times.append(seconds)
+        values[count : count + part.size] = part.ravel()
+        count += part.size
+    if not count:
+        raise ValueError("no readings")
+    data, patterns = values[:count].reshape(-1, header.bands), header.patterns
+    if tables:
+        patterns = replace(patterns, table=np.concatenate(tables))
+    moments = np.concatenate(times) if sum(map(len, times)) == len(data) else None
+    data = data[:, 0] if header.bands == 1 and header.wavelengths is None else data
+    readings = Readings(data, header.wavelengths, times=moments, full_scale=header.full_scale)
+    return patterns[: len(data) // (2 * header.repeats)], readings
 
 
 def _claims(path: Path, head: bytes) -> bool:
+    """A run that has not ended opens by its journal's name or by its own."""
     return head.startswith(SIGNATURE) if head or path.exists() else journal_path(path).is_file()
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from napari_spi.data.raw import Readings
 from napari_spi.errors import SpiError
-from napari_spi.io.base import DAMAGED, Format, number, parsing, take
-from napari_spi.io.units import shared_axis, spectra
+from napari_spi.io.base import DAMAGED, Format, number, parsing, shared_axis, spectra, take
 
 _STR8_HEADER = 10_000
 

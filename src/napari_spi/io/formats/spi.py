@@ -15,7 +15,7 @@ from napari_spi.data.records import Correction, Geometry
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing
-from napari_spi.io.version1 import migrate
+from napari_spi.io.provenance import migrate
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 

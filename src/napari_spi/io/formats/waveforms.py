@@ -8,9 +8,8 @@ import numpy as np
 
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError, check_memory
-from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, take
+from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, shared_axis, take
 from napari_spi.io.text.columns import as_readings
-from napari_spi.io.units import shared_axis
 
 _ISF_CURVE = re.compile(rb":CURVE? #([1-9])", re.IGNORECASE)
 _ISF_PREAMBLE = 4096

@@ -9,9 +9,9 @@ import numpy as np
 
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError
+from napari_spi.io.base import factor, shared_axis, spectra
 from napari_spi.io.text.dialect import NUMBER, split, to_number
 from napari_spi.io.text.table import Table
-from napari_spi.io.units import factor, shared_axis, spectra
 
 _TIME = re.compile(r"t$|t[\W_]|time|zeit|temps|tiempo|tempo|tijd|czas|时间|時間|время|seconds?$")
 _WAVELENGTH = re.compile(r"wave|wellenl|longueur|longitud|lambda|λ|wl\b|波长|波長|nm$|bands?$")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spi.errors import SpiError
+from napari_spi.io.base import factor
 from napari_spi.io.text.dialect import BEGUN_NUMBER, Dialect, is_value, sniff, split
 from napari_spi.io.text.lines import BLANK, Text, backwards, count_lines, decode, forwards, sampled
 from napari_spi.io.text.rows import check_row, parse_rows
-from napari_spi.io.units import factor
 
 _SUMMARY = re.compile(r"\W*(total|sum|mean|average|median|min|max|std)\b", re.IGNORECASE)
 _LEAST_FIXED_NUMBERS = 16  # that show a fixed count of decimals

@@ -25,11 +25,10 @@ from napari_spi.plugin.parts.findings import Findings
 from napari_spi.plugin.parts.job import Cancelled, Progress, load_units
 from napari_spi.plugin.parts.panel import Column, SideBySide, paragraph
 from napari_spi.plugin.widgets.acquire_rig import RigPanel
-from napari_spi.workflows.acquire import rig_file
-from napari_spi.workflows.acquire.acquisition import Acquisition
+from napari_spi.workflows.acquire import run_file
+from napari_spi.workflows.acquire.acquisition import Acquisition, quick_picture
 from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
 from napari_spi.workflows.acquire.plan import duration_text
-from napari_spi.workflows.acquire.preview import quick_picture
 from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile, free_name
 
 # A summary, the measurement and its quick picture, and what ended the run if it failed.
@@ -53,7 +52,7 @@ class AcquireWidget(RigPanel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        path, plan = rig_file.remembered_run()
+        path, plan = run_file.remembered_run()
         self.plan.set_values(asdict(plan))
         self._path, self._paused = path, threading.Event()
         self._layers: dict[str, Any] = {}  # the "picture" and "measurement" of the run at that path
@@ -81,7 +80,7 @@ class AcquireWidget(RigPanel):
         self._timer.start()
         self._show_busy()
         with suppress(SpiError):  # there are none yet, or they name a device that has gone
-            self.show_settings(rig_file.load_rig(rig_file.remembered_path()))
+            self.show_settings(run_file.load_rig(run_file.remembered_path()))
         self._describe()
         if (run := self._existing_run()) and not run.path.exists():  # only its journal does
             self.say(f"{run.path.name} was interrupted, and its readings are safe. Press Continue.")
@@ -173,8 +172,8 @@ class AcquireWidget(RigPanel):
             acquisition = make(ready())
             acquisition.paused = self._paused
             with suppress(OSError):  # now, since the run may end in a crash
-                rig_file.save_rig(rig_file.remembered_path(), acquisition.rig.settings)
-                rig_file.remember_run(path, acquisition.plan)
+                run_file.save_rig(run_file.remembered_path(), acquisition.rig.settings)
+                run_file.remember_run(path, acquisition.plan)
             self._checking.emit()
             return acquisition
 

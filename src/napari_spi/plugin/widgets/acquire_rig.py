@@ -16,17 +16,16 @@ from qtpy.QtWidgets import QFileDialog, QStackedWidget
 
 from napari_spi.errors import SpiError
 from napari_spi.hardware import calibration
-from napari_spi.hardware.connection import Connection
 from napari_spi.hardware.frames import TEST_PATTERNS, Placement, alignment_frame
 from napari_spi.hardware.registry import SIMULATED, Role, device_class, devices
-from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.rig import Connection, Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph, set_text
 from napari_spi.scenes.catalogue import SCENES
-from napari_spi.workflows.acquire import rig_file
+from napari_spi.workflows.acquire import run_file
 from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
 
 _FILE_TYPES = "Rig settings (*.json)"
@@ -180,15 +179,15 @@ class RigPanel(Panel):
         if used and (rig := self.connection.rig):
             self._show_adjustments(rig.settings)
             with suppress(OSError):
-                rig_file.save_rig(rig_file.remembered_path(), rig.settings)
+                run_file.save_rig(run_file.remembered_path(), rig.settings)
 
     def _save_rig(self, path: str) -> None:
-        rig_file.save_rig(Path(path), self.settings())
+        run_file.save_rig(Path(path), self.settings())
         self.say(f"Saved {path}.")
 
     def _load_rig(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Load rig", "", _FILE_TYPES)[0]:
-            self.show_settings(rig_file.load_rig(Path(name)))
+            self.show_settings(run_file.load_rig(Path(name)))
 
     def _find(self, what: str) -> None:
         plan, ready = self.plan.settings(), self.connector()

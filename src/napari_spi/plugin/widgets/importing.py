@@ -29,8 +29,8 @@ from napari_spi.plugin.regions import is_drawing, white_mask
 from napari_spi.workflows.importing import ImportSettings, import_capture
 from napari_spi.workflows.importing import capture as captures
 from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, CHANNELS, Capture, to_capture
-from napari_spi.workflows.importing.references import gains_from_region
-from napari_spi.workflows.importing.survey import Suggestion, suggest, thumbnail
+from napari_spi.workflows.importing.layouts import Suggestion, suggest, thumbnail
+from napari_spi.workflows.importing.measure import gains_from_region
 
 NextStep = Literal["import", "reconstruct"] | None  # what to do after the next update
 

@@ -20,9 +20,8 @@ from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.methods.run import Run
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
-from napari_spi.plugin.parts.findings import Findings
+from napari_spi.plugin.parts.findings import Curves, Findings, LossPlots, loss_curves
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
-from napari_spi.plugin.parts.losses import Curves, LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel, paragraph
 
 _HINT = "A measurement's layer shows its signals. Press Reconstruct for the picture."

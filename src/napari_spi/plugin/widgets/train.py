@@ -13,8 +13,8 @@ from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
+from napari_spi.plugin.parts.findings import LossPlots, loss_curves
 from napari_spi.plugin.parts.job import Job, Progress
-from napari_spi.plugin.parts.losses import LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel, paragraph
 from napari_spi.workflows.train import trainers
 

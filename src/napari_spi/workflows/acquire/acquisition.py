@@ -1,4 +1,4 @@
-"""The acquisition loop: measure a batch, check it, put it on disk."""
+"""The acquisition loop: measure a batch, check it, put it on disk, and show the picture so far."""
 
 import math
 import threading
@@ -14,19 +14,65 @@ from typing import Self
 import numpy as np
 
 from napari_spi.data.measurement import Measurement
+from napari_spi.data.pictures import Reconstruction
+from napari_spi.data.raw import same_wavelengths
 from napari_spi.data.records import Geometry
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.hardware.calibration import Reference, dark_level, white_level
-from napari_spi.hardware.checks import CheckedMeasurer
+from napari_spi.hardware.checks import CheckedMeasurer, halves
 from napari_spi.hardware.rig import Rig, Stopped
-from napari_spi.io.journal import Batch, Header
-from napari_spi.workflows.acquire import continuity
+from napari_spi.io.formats.journal import Batch, Header
+from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.acquire.plan import Plan
-from napari_spi.workflows.acquire.preview import Preview
 from napari_spi.workflows.acquire.run_file import KEY, EarlierRun, RunFile
 
+_MOST_VALUES = 2**22  # of a cube; a larger one is previewed with its bands binned
 _BATCH_BYTES = 2**25  # of frames
 _COPIES = 3  # of the readings, while a file opens
+_COMPARED_PATTERNS = 12
+_ALLOWED_CHANGE = 0.005  # of all the light
+
+
+def quick_picture(measurement: Measurement) -> Reconstruction:
+    """Return the least-norm picture, which takes an instant."""
+    from napari_spi.methods.run import Run  # slow to import
+
+    return Run(measurement, "pinv").finish()
+
+
+class Preview:
+    """One thread may `add` readings, cheaply, while another asks for the `picture`."""
+
+    def __init__(
+        self, patterns: Patterns, repeats: int, bands: int, wavelengths: np.ndarray | None
+    ) -> None:
+        self._patterns, self._repeats, self._count = patterns, repeats, 0
+        self._starts = np.arange(0, bands, math.ceil(bands * patterns.pixels / _MOST_VALUES))
+        self._sizes = np.diff(self._starts, append=bands)
+        self._signals = np.empty((len(patterns), len(self._starts)), np.float32)
+        self._wavelengths = None if wavelengths is None else self._binned(wavelengths)
+        self._is_cube = bands > 1 or wavelengths is not None
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, readings: np.ndarray) -> None:
+        """Take the next whole patterns' readings, (exposures, bands)."""
+        binned = self._binned(readings)
+        pairs = binned.reshape(-1, 2, self._repeats, binned.shape[1]).mean(axis=2)
+        self._signals[self._count : self._count + len(pairs)] = pairs[:, 0] - pairs[:, 1]
+        self._count += len(pairs)
+
+    def picture(self) -> Reconstruction:
+        count = self._count
+        signals = self._signals[:count] if self._is_cube else self._signals[:count, 0]
+        so_far = Measurement(self._patterns[:count], signals, self._wavelengths, judged=True)
+        return quick_picture(so_far)
+
+    def _binned(self, values: np.ndarray) -> np.ndarray:
+        if len(self._starts) == values.shape[-1]:
+            return values
+        return np.add.reduceat(values, self._starts, axis=-1) / self._sizes
 
 
 class Acquisition:
@@ -178,10 +224,10 @@ class Acquisition:
         header = Header(self.patterns, self.plan.repeats, *kept)
         if self.done < self.total:  # or else there is at most a journal to turn in
             rig.adjust(earlier.settings.placement, exposure_ms=earlier.settings.timing.exposure_ms)
-            continuity.require_same_devices(rig, earlier)
+            _require_same_devices(rig, earlier)
             self._require_memory()
             measurer = CheckedMeasurer(rig, self.patterns)
-            continuity.require_same_scene(measurer, earlier)
+            _require_same_scene(measurer, earlier)
             now = self._header(before.dark, before.white, before.metadata[KEY])
             # An oscilloscope's range may have been turned up, and the old readings still clipped.
             ceiling = min(filter(None, (header.full_scale, now.full_scale)), default=None)
@@ -206,3 +252,31 @@ class Acquisition:
     def _require_memory(self) -> None:
         needed = _COPIES * 4 * 2 * self.total * self.plan.repeats * self.rig.bands
         check_memory(needed, "lower the size, the rate or the repeats")
+
+
+def _require_same_devices(rig: Rig, earlier: EarlierRun) -> None:
+    before = earlier.measurement
+    if tuple(rig.area(earlier.plan.shape).bounds) != before.geometry.area:
+        raise SpiError("The modulator has another resolution than when the run began.")
+    then, now = before.wavelengths, rig.detector.wavelengths
+    if rig.bands != before.bands or not same_wavelengths(then, now):
+        raise SpiError("The detector has other bands than when the run began.")
+
+
+def _require_same_scene(measurer: CheckedMeasurer, earlier: EarlierRun) -> None:
+    """Measure the first patterns again; only the lamp's brightness may have changed."""
+    plan, count = earlier.plan, min(earlier.done, _COMPARED_PATTERNS)
+    if count < 2 or not measurer.sequencer.rig.timing.check:
+        return
+    # The all-on pattern is left out, since it may have clipped.
+    old = halves(earlier.readings.data[: 2 * plan.repeats * count].reshape(count, -1))[1:]
+    new = halves(measurer.measure(plan.patterns()[1:count], 1).reshape(count - 1, -1))
+    dark = earlier.measurement.dark
+    old_light = np.median(old.sum(axis=1)) - 2 * (measurer.dark if dark is None else dark).mean()
+    new_light = np.median(new.sum(axis=1)) - 2 * measurer.dark.mean()
+    change = np.abs(np.diff(new) - np.diff(old) * new_light / old_light).max()
+    if change > _ALLOWED_CHANGE * new_light + 1.5 * measurer.tolerance:
+        raise SpiError(
+            "The scene or the alignment has changed since the run began, "
+            "so new readings would not fit the old ones."
+        )

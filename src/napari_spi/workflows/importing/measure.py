@@ -1,26 +1,29 @@
-"""The second half of an import: from the detector's readings to a measurement."""
+"""The second half of an import: from readings, and any dark and white ones, to a measurement."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from napari_spi.analysis.reflectance import white_from_spectrum
+from napari_spi.analysis.reflectance import white_from_region, white_from_spectrum
 from napari_spi.calibration.alignment import align
 from napari_spi.calibration.calibrate import calibrate
+from napari_spi.calibration.cutting import channel_index
 from napari_spi.calibration.robust import scatter
 from napari_spi.calibration.verdict import doubts_about
 from napari_spi.data.layout import Layout
 from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings, Trace, over_bands
+from napari_spi.data.raw import Readings, Trace, over_bands, same_wavelengths
 from napari_spi.data.records import Correction
 from napari_spi.errors import SpiError, warn_of
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
-from napari_spi.options import typed_path
-from napari_spi.workflows.importing import references
+from napari_spi.methods.run import Run
+from napari_spi.options import typed_number, typed_path
 from napari_spi.workflows.importing.capture import Capture, to_capture
+from napari_spi.workflows.importing.layouts import layout_for
 from napari_spi.workflows.importing.settings import ImportSettings
-from napari_spi.workflows.importing.shown import layout_for
 
 # A file that holds its own patterns is decoded afresh if one of these is changed.
 _DECODING = ("dark", "correct_drift", "correct_faults", "full_scale", "time_series", "only_run")
@@ -112,7 +115,7 @@ def _decoded(
 ) -> Measurement:
     readings, reference = capture.readings, capture.reference
     if settings.dark:
-        dark = references.dark_reading(settings.dark, readings, settings)
+        dark = _dark_reading(settings.dark, readings, settings)
     if settings.full_scale is not None:
         readings = replace(readings, full_scale=settings.full_scale * readings.polarity)
     if number := settings.only_run:
@@ -134,7 +137,7 @@ def _white(measurement: Measurement, settings: ImportSettings) -> np.ndarray:
     if settings.colour_gains:
         if settings.white or not bayer:
             raise SpiError("Colour gains need a Bayer cell size, and no white file.")
-        white = references.typed_gains(settings.colour_gains)
+        white = _typed_gains(settings.colour_gains)
     else:
         white = _white_from_file(read(typed_path(settings.white or "")), measurement, settings)
     if not (white.min() if bayer else white.max()) > 0:
@@ -152,13 +155,13 @@ def _white_from_file(
     if isinstance(content, Trace | Readings):
         if patterns.bayer and content.data.size == 3:  # the all-on readings of the three colours
             return content.data.ravel() / np.abs(content.data).max()
-        values = references.exposures_in(content, like, settings, "white")
+        values = _exposures_in(content, like, settings, "white")
         if not _shows_patterns(values.sum(axis=1)):
             if patterns.bayer:
                 raise SpiError("White balance needs a whole capture of a target, or three values.")
             dark = measurement.dark
             if settings.white_dark:
-                dark = references.dark_reading(settings.white_dark, like, settings).mean(axis=0)
+                dark = _dark_reading(settings.white_dark, like, settings).mean(axis=0)
             elif dark is None and layout:
                 dark = layout.all_off(like.data[align(over_bands(like.data), layout, False)[0]])
             # Grey patterns from images count a lit pixel as 255, say, and not as 1.
@@ -167,9 +170,9 @@ def _white_from_file(
             return white_from_spectrum(spectrum, patterns.pixels, dark=level, exposure_ratio=ratio)
     own = replace(settings, white=None, dark=settings.white_dark or settings.dark)
     target = import_capture(content, replace(own, time_series=False, only_run=None))
-    references.check_wavelengths(target.wavelengths, measurement.wavelengths, "white")
+    _check_wavelengths(target.wavelengths, measurement.wavelengths, "white")
     pixels = target.patterns.pixels / patterns.pixels  # larger pixels gather more light
-    return references.white_level(target) * settings.exposure_ratio * pixels
+    return _white_level(target) * settings.exposure_ratio * pixels
 
 
 def _shows_patterns(levels: np.ndarray) -> bool:
@@ -177,3 +180,75 @@ def _shows_patterns(levels: np.ndarray) -> bool:
     usual = np.median(levels)
     rise = levels.max() - usual
     return len(levels) > 3 and rise > max(0.2 * abs(usual), 8 * scatter(levels - usual))
+
+
+def _dark_reading(source: str, like: Readings, settings: ImportSettings) -> np.ndarray:
+    """Return the dark frames (count, bands) in the file `source`, or the number that it spells."""
+    with suppress(ValueError):
+        return np.array([[typed_number(source, "dark reading") * like.polarity]])
+    frames = _exposures_in(content := read(typed_path(source)), like, settings, "dark")
+    return frames.mean(axis=0, keepdims=True) if isinstance(content, Trace) else frames
+
+
+def _exposures_in(
+    content: Content, like: Readings, settings: ImportSettings, role: str
+) -> np.ndarray:
+    """Return the values (count, bands) of a dark or white file from the detector of `like`."""
+    if isinstance(content, Trace):
+        channel = channel_index(content.channels, settings.channel or like.channel)
+        return content.data[channel, :, None].astype(np.float64) * like.polarity
+    if not isinstance(content, Readings):
+        raise SpiError(f"The {role} file holds a {type(content).__name__.lower()}, not readings.")
+    bands = like.data[0].size
+    if content.data[0].size not in (1, bands):
+        columns = ImportSettings(
+            channel=settings.channel, reference_channel=settings.reference_channel, inverted=False
+        )
+        content = to_capture(content, columns).readings
+    table = content.data.reshape(len(content), -1)
+    if table.shape == (bands, 1):  # one spectrum, written down a column
+        table = table.T
+    if table.shape[1] != bands:
+        raise SpiError(
+            f"The {role} file has {table.shape[1]} band(s), but the capture has {bands}."
+        )
+    _check_wavelengths(content.wavelengths, like.wavelengths, role)
+    return table.astype(np.float64) * like.polarity
+
+
+def _check_wavelengths(theirs: np.ndarray | None, ours: np.ndarray | None, role: str) -> None:
+    if not same_wavelengths(ours, theirs):
+        raise SpiError(f"The {role} file has other wavelengths than the capture.")
+
+
+def _white_level(target: Measurement) -> np.ndarray:
+    """Return the uniform level, per band or per colour, that explains a white target's signals."""
+    operator = target.patterns.operator
+    channels = operator.image_shape[0]
+    uniform = np.eye(channels)[:, :, None, None] * np.ones(operator.image_shape)
+    design, trusted = operator.forward(uniform).T, target.trusted
+    levels, _, rank, _ = np.linalg.lstsq(design[trusted], target.signals[trusted], rcond=1e-9)
+    if not target.offset_known:
+        raise SpiError("The white target has no usable all-on reading; measure it with less light.")
+    if rank < channels:
+        raise SpiError("The white target's patterns are too few to tell the three colours apart.")
+    return levels.ravel()
+
+
+def _typed_gains(text: str) -> np.ndarray:
+    """Return the three numbers in "1:0.6:0.3", "1 0,6 0,3" or "1,0.6,0.3"."""
+    parts = [part.strip(",") for part in re.split(r"[:;\s]+", text.strip())]
+    with suppress(ValueError):
+        parts = text.split(",") if len(parts) == 1 else parts
+        if len(parts) == 3:
+            return np.array([float(part.replace(",", ".")) for part in parts])
+    raise SpiError(f"The colour gains must be three numbers, such as 1:0.6:0.3, not {text!r}.")
+
+
+def gains_from_region(measurement: Measurement, region: np.ndarray) -> np.ndarray:
+    """Return the gains of red, green and blue that turn `region`, booleans (rows, cols), white."""
+    if not measurement.patterns.bayer:
+        raise SpiError("White balance needs Bayer-coded patterns; set the Bayer cell size first.")
+    if not measurement.offset_known:
+        raise SpiError("White balance needs the mean level, but the all-on reading is unusable.")
+    return white_from_region(Run(replace(measurement, white=None), "tv").finish(), region)

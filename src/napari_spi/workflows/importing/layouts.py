@@ -1,10 +1,13 @@
-"""The patterns that a capture was made with: a named order, an index list or a pattern file."""
+"""A capture's layout, from a named order, an index list or a pattern file; or the likeliest."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from napari_spi.calibration.alignment import lead_in
+from napari_spi.calibration.calibrate import calibrate
+from napari_spi.calibration.detection import guess_layouts
 from napari_spi.calibration.robust import without_overload
 from napari_spi.data.layout import Layout, exposures_per_pattern
 from napari_spi.data.measurement import Measurement
@@ -15,8 +18,8 @@ from napari_spi.io.dispatch import read
 from napari_spi.io.stacks import recognise
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
+from napari_spi.workflows.importing.capture import Capture
 from napari_spi.workflows.importing.settings import ImportSettings
-from napari_spi.workflows.importing.survey import likeliest_flags
 
 
 def layout_for(readings: Readings, settings: ImportSettings) -> Layout:
@@ -115,3 +118,71 @@ def _from_table(table: np.ndarray, settings: ImportSettings) -> Patterns:
     if table.min() < 0 or table.max() >= rows * cols:
         raise SpiError(f"The index list goes beyond the {rows * cols} patterns of {rows}×{cols}.")
     return replace(_named(settings)[table[:, 0].astype(np.intp)], order="custom")
+
+
+@dataclass(frozen=True, eq=False)
+class Suggestion:
+    """The `values` of the import settings for one layout, and its `picture`."""
+
+    values: dict[str, Any]
+    picture: np.ndarray
+
+
+def suggest(
+    capture: Capture, settings: ImportSettings, most: int
+) -> tuple[list[Suggestion], tuple[str, ...]]:
+    """Return the likeliest layouts of the size and mosaic in `settings`, and any doubts."""
+    brightness = Readings(over_bands(capture.readings.data))
+    guesses = guess_layouts(brightness, settings.shape, settings.mosaic)
+    distinct: dict[tuple[object, ...], Layout] = {}
+    for layout in guesses.layouts:  # most orders give the same picture at every size
+        patterns = layout.patterns
+        distinct.setdefault((layout.encoding, patterns.order, patterns.table[:8].tobytes()), layout)
+    return [
+        Suggestion(_values(layout), thumbnail(calibrate(brightness, layout, verdict=False)))
+        for layout in [*distinct.values()][:most]
+    ], guesses.doubts
+
+
+def likeliest_flags(readings: Readings, settings: ImportSettings) -> str:
+    """Return sentences that name the likeliest layout and any doubt; "" if there is no guess."""
+    try:
+        guesses = guess_layouts(readings, settings.shape, settings.mosaic)
+    except SpiError:
+        return ""
+    values, usual = _values(guesses.layouts[0]).items(), ImportSettings()
+    flags = " ".join(f"--{name} {value}" for name, value in values if value != getattr(usual, name))
+    return " ".join([f"The likeliest are {flags}.", *guesses.doubts])
+
+
+def thumbnail(measurement: Measurement) -> np.ndarray:
+    """Return a quick picture from 0 to 1: grey of all bands together, or colour."""
+    patterns = measurement.patterns
+    signals = over_bands(measurement.columns())
+    # A dense set's pseudo-inverse can take a minute.
+    dense = not patterns.has_fast_inverse
+    solve = patterns.operator.adjoint if dense else patterns.operator.pinv
+    picture = solve((signals - dense * signals.mean()).astype(np.float32))
+    if patterns.bayer:
+        (rows, cols), tile = patterns.shape, 2 * patterns.bayer.cell
+        tiles = picture.reshape(3, rows // tile, tile, cols // tile, tile).sum(axis=(2, 4))
+        gains = np.multiply((1, 2, 1), 1 if measurement.white is None else measurement.white)
+        picture = np.moveaxis(tiles, 0, -1) / gains
+    else:
+        picture = picture[0]
+    low, high = np.percentile(picture, (0.5, 99.5))
+    return np.clip((picture - low) / (high - low or 1), 0, 1)
+
+
+def _values(layout: Layout) -> dict[str, Any]:
+    """Return the values of the import settings that describe `layout`."""
+    patterns, (rows, cols) = layout.patterns, layout.patterns.shape
+    return {
+        "size": rows,
+        "columns": None if cols == rows else cols,
+        "order": patterns.order,
+        "encoding": layout.encoding,
+        "bayer": patterns.bayer and patterns.bayer.cell,
+        "runs": layout.runs,
+        "repeats": layout.repeats,
+    }
