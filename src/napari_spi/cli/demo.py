@@ -30,7 +30,8 @@ def command(output: Path | None) -> None:
 
     With no display, the pictures are written to a folder. Nothing is overwritten.
     """
-    if output is None and _can_open_window():
+    attempt = [sys.executable, "-c", _TRY_DISPLAY]
+    if output is None and subprocess.run(attempt, capture_output=True).returncode == 0:
         from napari_spi.plugin.samples import run_demo
 
         run_demo()
@@ -45,11 +46,6 @@ def command(output: Path | None) -> None:
         path = _unused((output or _DEFAULT_FOLDER) / f"{name}.png")
         save(path, picture)
         click.echo(f"Wrote {path}")
-
-
-def _can_open_window() -> bool:
-    attempt = subprocess.run([sys.executable, "-c", _TRY_DISPLAY], capture_output=True)
-    return attempt.returncode == 0
 
 
 def _unused(path: Path) -> Path:

@@ -55,12 +55,10 @@ def command(
     napari-spi reconstruct campaign -o results --method tv --workers 4
     """
     method = values["method"]
-    recipe = Recipe(
-        method,
-        flags.given_options(ctx, method) | parse_assignments(values["typed"], options_of(method)),
-        ImportSettings(**given(ctx, _IMPORT)),
-        QuantitySettings(**given(ctx, _QUANTITY)),
-    )
+    options = flags.given_options(ctx, method)
+    options |= parse_assignments(values["typed"], options_of(method))
+    importing = ImportSettings(**given(ctx, _IMPORT))
+    recipe = Recipe(method, options, importing, QuantitySettings(**given(ctx, _QUANTITY)))
     cluster = Cluster(**given(ctx, _CLUSTER))
     finder = Finder(values["file_per_exposure"], recipe.side_files)
     is_folder = output.endswith(("/", os.sep))  # even with a dot in its name

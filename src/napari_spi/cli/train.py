@@ -43,13 +43,9 @@ def _subcommand(trainer: Trainer) -> click.Command:
     if "patterns" in trainer.needs:
         text = "A file with the patterns, or a measurement that was made with them."
         parameters.append(click.Option(["--patterns"], type=path, required=True, help=text))
-    return click.Command(
-        trainer.name,
-        callback=run,
-        params=[*parameters, *map(flag, options)],
-        help=f"{trainer.summary}\n\nSCENES are pictures, or folders of them.",
-        short_help=trainer.summary,
-    )
+    parameters += map(flag, options)
+    text = f"{trainer.summary}\n\nSCENES are pictures, or folders of them."
+    return click.Command(trainer.name, None, run, parameters, text, short_help=trainer.summary)
 
 
 _TRAINERS = map(trainers.get_trainer, trainers.trainer_names())

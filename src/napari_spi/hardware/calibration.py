@@ -7,9 +7,8 @@ import numpy as np
 
 from napari_spi.analysis.reflectance import white_from_spectrum
 from napari_spi.errors import SpiError
-from napari_spi.hardware.checks import NotFollowing, probe, retried
 from napari_spi.hardware.rig import Rig
-from napari_spi.hardware.timings import sequencer_for
+from napari_spi.hardware.timings import NotFollowing, probe, retried, sequencer_for
 from napari_spi.patterns.patterns import Patterns
 
 _TARGET = 0.8  # of the range above dark, for the all-on pattern

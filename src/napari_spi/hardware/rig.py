@@ -33,13 +33,10 @@ class NoAnswer(SpiError):
 
 
 class DeviceThread:
-    """Makes all calls to `device`, in order, and turns whatever they raise into a sentence.
-
-    `failed` tells whether any call has.
-    """
+    """Makes all calls to `device`, in order, and turns whatever they raise into a sentence."""
 
     def __init__(self, device: Device) -> None:
-        self._device, self.failed = device, False
+        self._device, self.failed = device, False  # whether any call has raised or hung
         self._calls: SimpleQueue = SimpleQueue()
         if device.own_thread:
             # A daemon, since nothing can interrupt a vendor's call that never returns.

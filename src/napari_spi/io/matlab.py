@@ -33,12 +33,6 @@ def load_matlab(path: Path) -> dict[str, np.ndarray]:
         return {name: np.load(arrays) for name in np.load(arrays).tolist()}
 
 
-def _classic(path: str) -> Variables:
-    from scipy.io import loadmat
-
-    return _flatten(loadmat(path, appendmat=False, simplify_cells=True))
-
-
 def _flatten(struct: dict[str, Any], prefix: str = "") -> Variables:
     for name, value in struct.items():
         if isinstance(value, dict):
@@ -64,7 +58,12 @@ def _hdf5(path: str) -> Variables:
 def _send(path: str) -> None:
     """Write the names, then each array, to standard output."""
     with Path(path).open("rb") as file:
-        arrays = dict(_hdf5(path) if file.read(10) == b"MATLAB 7.3" else _classic(path))
+        if file.read(10) == b"MATLAB 7.3":
+            arrays = dict(_hdf5(path))
+        else:
+            from scipy.io import loadmat
+
+            arrays = dict(_flatten(loadmat(path, appendmat=False, simplify_cells=True)))
     for array in (np.array(list(arrays), str), *arrays.values()):
         np.save(sys.stdout.buffer, array, allow_pickle=False)
 

@@ -71,10 +71,7 @@ def restore(data: np.ndarray, description: str, planar: bool = False) -> Picture
 
 
 def migrate(kind: type, values: dict[str, Any], corrections: list[str]) -> type[Any]:
-    """Turn format version 1's `values` of a `kind` into today's, in place; return today's kind.
-
-    That version held sentences and metadata where there are typed fields now.
-    """
+    """Turn version 1's sentences and metadata in `values` into fields, and return today's kind."""
     metadata = values.get("metadata", {})
     if kind is Readings:
         values |= {key: metadata.pop(key) for key in ("full_scale", "channel") if key in metadata}

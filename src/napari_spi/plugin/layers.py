@@ -202,13 +202,11 @@ def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Pictu
         wavelengths = None
     if isinstance(carried, Picture) and carried.data.shape == data.shape:
         return replace(carried, data=data, wavelengths=wavelengths)
-    return (Cube if frame.ndim == 3 and not rgb else Picture)(
-        data,
-        wavelengths,
-        times=frames.positions if frames else None,
-        time_unit="frame" if frames and frames.title != TIME else "s",
-        quantity=carried.quantity if isinstance(carried, Picture) else "intensity",
-    )
+    kind = Cube if frame.ndim == 3 and not rgb else Picture
+    times = frames.positions if frames else None
+    unit: Any = "frame" if frames and frames.title != TIME else "s"
+    quantity = carried.quantity if isinstance(carried, Picture) else "intensity"
+    return kind(data, wavelengths, times=times, time_unit=unit, quantity=quantity)
 
 
 def _frames(carried: Any, data: np.ndarray) -> Axis | None:

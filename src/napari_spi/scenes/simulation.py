@@ -80,15 +80,9 @@ def simulate(
         table = table if frames.ndim == 4 and not patterns.bayer else table[..., 0]
         return table[:, 0] if known["times"] is None else table.swapaxes(0, 1)
 
-    return Measurement(
-        patterns,
-        arranged(signals),
-        metadata={"simulated": {"snr_db": snr_db, "photons": photons, "seed": seed}},
-        noise=arranged(np.sqrt(variance + sigma**2)),
-        noise_source="simulated",
-        judged=True,
-        **known,
-    )
+    known["metadata"] = {"simulated": {"snr_db": snr_db, "photons": photons, "seed": seed}}
+    known |= {"noise": arranged(np.sqrt(variance + sigma**2)), "noise_source": "simulated"}
+    return Measurement(patterns, arranged(signals), judged=True, **known)
 
 
 def _as_batch(scene: np.ndarray, patterns: Patterns) -> np.ndarray:

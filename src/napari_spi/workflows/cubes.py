@@ -57,17 +57,12 @@ def split_bands(cube: Picture, choice: BandChoice) -> list[Picture]:
     >>> [band.metadata["caption"] for band in split_bands(cube, BandChoice())]
     ['900.0 nm', '950.0 nm']
     """
-    axis = stack_axis(cube)
-    return [
-        Picture(
-            np.array(cube.data[band]),
-            axis.positions[[band]] if axis.title == WAVELENGTH else None,
-            {"caption": axis.caption(band)},
-            geometry=cube.geometry,
-            quantity=cube.quantity,
-        )
-        for band in _chosen_bands(band_positions(cube), choice)
-    ]
+    axis, bands = stack_axis(cube), []
+    for band in _chosen_bands(band_positions(cube), choice):
+        data, about = np.array(cube.data[band]), {"caption": axis.caption(band)}
+        nm = axis.positions[[band]] if axis.title == WAVELENGTH else None
+        bands.append(Picture(data, nm, about, geometry=cube.geometry, quantity=cube.quantity))
+    return bands
 
 
 def stack_bands(bands: Mapping[str, Picture]) -> Cube:

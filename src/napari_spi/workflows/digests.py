@@ -32,12 +32,9 @@ def file_digest(source: Path) -> str:
 
 def named_files(settings: Settings) -> list[Path]:
     """Return the files and folders that `settings` name, such as references or weights."""
-    texts = (
-        getattr(settings, entry.name)
-        for entry in describe(type(settings))
-        # `--channel 1` does not mean a folder called 1.
-        if entry.type is str and not (entry.choices or entry.name.endswith("channel"))
-    )
+    names = [one.name for one in describe(type(settings)) if one.type is str and not one.choices]
+    # `--channel 1` does not mean a folder called 1.
+    texts = (getattr(settings, name) for name in names if not name.endswith("channel"))
     return [path.resolve() for path in map(typed_path, filter(None, texts)) if path.exists()]
 
 

@@ -212,11 +212,8 @@ class SiglentHd(Dialect):
 
 
 def _centred_start(span: float, delay: float) -> float:
-    """Return the time of the first sample, taking the trigger to lie left of the screen's centre.
-
-    Siglent's models differ in the sign of the delay.
-    """
-    return abs(delay) - span / 2
+    """Return the time of the first sample, with the trigger left of the screen's centre."""
+    return abs(delay) - span / 2  # Siglent's models differ in the sign of the delay
 
 
 Family = Literal["rigol", "keysight", "tektronix", "tektronix-tds", "siglent-xe", "siglent-hd"]

@@ -1,1 +1,1 @@
-"""One module per file format, each with a `FORMAT` entry."""
+"""The file formats: each `Format` at the top level of a module here."""

@@ -1,25 +1,30 @@
-"""PNG for looking at; PNG, JPEG and BMP as scenes and patterns."""
+"""PNG to look at, TIFF for float32 pictures, and those, JPEG and BMP as scenes and patterns."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_spi.data.pictures import Picture
-from napari_spi.errors import SpiError
+from napari_spi.data.layout import is_binary
+from napari_spi.data.pictures import Cube, Picture
+from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import Format, parsing
-from napari_spi.io.provenance import checked_picture, describe
+from napari_spi.io.base import DAMAGED, Format, parsing
+from napari_spi.io.provenance import checked_picture, describe, restore
+from napari_spi.io.stacks import patterns_from_images
+from napari_spi.patterns.patterns import Patterns
 
 _STRETCH = (0.5, 99.5)  # percentiles that become black and white
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DESCRIPTION_START = '{"napari-spi": '
 
 
-def _claims(path: Path, head: bytes) -> bool:
+def _claims_plain(path: Path, head: bytes) -> bool:
     is_bitmap = head.startswith(b"BM") and head[6:10] == bytes(4)
     return is_bitmap or head.startswith((b"\x89PNG", b"\xff\xd8\xff"))
 
 
-def _read(path: Path) -> Picture:
+def _read_plain(path: Path) -> Picture:
     from PIL import Image, ImageOps
 
     with parsing(), Image.open(path, formats=("PNG", "JPEG", "BMP")) as stored:
@@ -30,13 +35,15 @@ def _read(path: Path) -> Picture:
     return Picture(data[..., 0] if is_grey else data)
 
 
-def _write(path: Path, content: Any) -> None:
+def _write_plain(path: Path, content: Any) -> None:
     """Write 8 bits, stretched; bands and frames that are not masked are averaged."""
     from PIL import Image, PngImagePlugin
 
     picture = checked_picture(content, "PNG")
     stacked = picture.data.shape[-2 - (picture.kind == "colour") :]
-    data = _band_mean(picture.data.reshape(-1, *stacked))
+    cube = picture.data.reshape(-1, *stacked)
+    counts = (usable := np.isfinite(cube)).sum(axis=0)
+    data = cube.sum(axis=0, dtype=np.float64, where=usable) / np.where(counts, counts, np.nan)
     if not (shown := data[np.isfinite(data)]).size:
         raise SpiError("Every pixel is masked, so there is nothing to show.")
     low, high = np.percentile(shown, _STRETCH)
@@ -51,10 +58,56 @@ def _write(path: Path, content: Any) -> None:
         Image.fromarray(np.rint(255 * levels).astype(np.uint8)).save(partial, "PNG", pnginfo=notes)
 
 
-def _band_mean(cube: np.ndarray) -> np.ndarray:
-    usable = np.isfinite(cube)
-    counts = usable.sum(axis=0)
-    return cube.sum(axis=0, dtype=np.float64, where=usable) / np.where(counts, counts, np.nan)
+PLAIN = Format(_claims_plain, _read_plain, _write_plain, (".png",), ours=lambda path, head: False)
 
 
-FORMAT = Format(_claims, _read, _write, (".png",), ours=lambda path, head: False)
+def _ours(path: Path, head: bytes) -> bool:
+    return _DESCRIPTION_START.encode() in head
+
+
+def _read_tiff(path: Path) -> Picture | Patterns:
+    import tifffile
+
+    with parsing(), tifffile.TiffFile(path) as file:
+        series, description = file.series[0], file.pages.first.description
+        check_memory(series.nbytes * len(file.series))
+        _check_whole(file, path.stat().st_size)
+        data = series.asarray()
+        if description.startswith(_DESCRIPTION_START):
+            return restore(data, description)
+        if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):
+            data = np.stack([other.asarray() for other in file.series])
+    if series.axes.endswith("S"):
+        data = data[..., :3] if data.shape[-1] > 2 else data[..., 0]
+        if data.ndim == series.ndim == 3:
+            return Picture(data)
+    if data.ndim == 2:
+        return Picture(data)
+    return patterns_from_images(data) if is_binary(data) and data.ndim == 3 else Cube(data)
+
+
+def _check_whole(file: Any, size: int) -> None:
+    """Refuse a cut-off stack, of which tifffile would return the first pages."""
+    last = file.pages[-1]
+    file.filehandle.seek(file.pages.next_page_offset)
+    if any(file.filehandle.read(4)) or last.dataoffsets[-1] + last.databytecounts[-1] > size:
+        raise SpiError(DAMAGED)
+
+
+def _write_tiff(path: Path, content: Any) -> None:
+    import tifffile
+
+    picture = checked_picture(content, "TIFF")
+    data = np.asarray(picture.data, np.float32)
+    colours = "rgb" if picture.kind == "colour" else "minisblack"
+    with atomic_path(path) as partial:
+        tifffile.imwrite(partial, data, photometric=colours, description=describe(picture))
+
+
+TIFF = Format(
+    lambda path, head: head.startswith(_TIFF),
+    _read_tiff,
+    _write_tiff,
+    (".tif", ".tiff"),
+    ours=_ours,
+)

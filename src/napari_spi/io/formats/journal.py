@@ -44,12 +44,9 @@ def journal_path(run: Path) -> Path:
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """What holds for a whole run. Each pattern, then its complement, is read `repeats` times.
+    """What holds for a whole run. Each pattern, then its complement, is read `repeats` times."""
 
-    `patterns` give only the family, shape and mosaic; each batch brings its own.
-    """
-
-    patterns: Patterns
+    patterns: Patterns  # only the family, shape and mosaic; each batch brings its own
     repeats: int
     bands: int
     wavelengths: np.ndarray | None

@@ -15,18 +15,10 @@ from napari_spi.data.raw import Readings, Trace, band_count
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.tables import write_columns
-from napari_spi.io.text import columns
+from napari_spi.io.text import columns, lines
 from napari_spi.io.text.columns import Label, as_spectra, as_trace, interpret, labels_of
 from napari_spi.io.text.dialect import Dialect, is_number, is_value, sniff, split, to_number
-from napari_spi.io.text.lines import (
-    Text,
-    count_lines,
-    decode,
-    forwards,
-    is_text,
-    mapped_text,
-    sampled,
-)
+from napari_spi.io.text.lines import Text, decode
 from napari_spi.io.text.table import Table, parse_table
 
 _LONG_ROW_BYTES = 2**15
@@ -46,7 +38,7 @@ def _ours(path: Path, head: bytes) -> bool:
 
 
 def _read(path: Path) -> Trace | Readings:
-    with mapped_text(path) as text:
+    with lines.mapped_text(path) as text:
         if reader := _vendor_reader(text):
             return reader(text)
         return _long_row(text) or interpret(_counted_table(text))
@@ -60,7 +52,7 @@ def _long_row(text: Text) -> Readings | None:
         delimiter = sniff(text[: _LONG_ROW_BYTES // 8]).delimiter
         column = text[:].replace(delimiter.encode(), b"\n")
         values = parse_table(column).values
-        if values.shape == (count_lines(column.rstrip()), 1):
+        if values.shape == (lines.count_lines(column.rstrip()), 1):
             return Readings(values[:, 0])
     return None
 
@@ -140,9 +132,9 @@ def _rigol_untimed(text: Text) -> Trace:
 def _tektronix_beside(text: Text) -> Trace:
     """Each channel has six columns: three of settings, time, volts and an empty one."""
     start = len(re.split(rb'"? *record length', text[:_HEADER_BYTES].lower())[0])
-    lines = [decode(line) for _, line in sampled(forwards(text, start))]
-    delimiter = re.findall("[,;\t]", lines[0])[0]
-    rows = [split(line, delimiter) for line in lines]
+    head = [decode(line) for _, line in lines.sampled(lines.forwards(text, start))]
+    delimiter = re.findall("[,;\t]", head[0])[0]
+    rows = [split(line, delimiter) for line in head]
     blocks = range(0, max(1, len(rows[0]) - 4), 6)
     used = tuple(block + column for block in blocks for column in (3, 4))
     table = parse_table(text, start, Dialect(delimiter, used))
@@ -232,5 +224,5 @@ _READERS: tuple[tuple[bytes, Callable[[Text], Trace | Readings]], ...] = (
 )
 
 FORMAT = Format(
-    lambda path, head: is_text(head), _read, _write, (".csv",), last_resort=True, ours=_ours
+    lambda path, head: lines.is_text(head), _read, _write, (".csv",), last_resort=True, ours=_ours
 )

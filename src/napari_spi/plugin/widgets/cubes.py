@@ -143,16 +143,10 @@ class MontageWidget(PictureTool):
         name = f"{self.result.name} captions"
         layers.remove_output(self.viewer, name)
         text = {"string": result.metadata["captions"], "anchor": "upper_left", "size": 8}
-        captions = self.viewer.add_points(
-            np.array(result.metadata["corners"]) - 0.5,
-            name=name,
-            text=text | {"color": OUTLINE},
-            face_color="transparent",
-            border_color="transparent",
-            size=1,
-            scale=scale,
-            translate=self.result.translate,
-        )
+        unseen = {"face_color": "transparent", "border_color": "transparent", "size": 1}
+        place = {"scale": scale, "translate": self.result.translate}
+        corners, text = np.array(result.metadata["corners"]) - 0.5, text | {"color": OUTLINE}
+        captions = self.viewer.add_points(corners, name=name, text=text, **unseen, **place)
         layers.tag(captions, name)
         self.viewer.layers.selection.active = self.result
         self.viewer.reset_view()

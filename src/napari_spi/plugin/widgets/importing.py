@@ -26,11 +26,9 @@ from napari_spi.plugin.parts.findings import WARNING_STYLE, Findings
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
 from napari_spi.plugin.regions import is_drawing, white_mask
-from napari_spi.workflows.importing import ImportSettings, import_capture
-from napari_spi.workflows.importing import capture as captures
-from napari_spi.workflows.importing.capture import CAPTURE_SETTINGS, CHANNELS, Capture, to_capture
+from napari_spi.workflows.importing import ImportSettings, import_capture, measure
 from napari_spi.workflows.importing.layouts import Suggestion, suggest, thumbnail
-from napari_spi.workflows.importing.measure import gains_from_region
+from napari_spi.workflows.importing.measure import CAPTURE_SETTINGS, CHANNELS, Capture, to_capture
 
 NextStep = Literal["import", "reconstruct"] | None  # what to do after the next update
 
@@ -103,7 +101,7 @@ class ImportState:
             if [hints.shape, hints.mosaic] != self._guessed_with:
                 self._guessed_with = [hints.shape, hints.mosaic]
                 try:
-                    self.suggestions, self.doubts = suggest(capture, hints, THUMBNAILS)
+                    self.suggestions, self.doubts = suggest(capture.readings, hints, THUMBNAILS)
                 except SpiError as error:
                     self.suggestions, self.doubts = [], (str(error),)
                 self.filled = dict(self.suggestions[0].values) if self.suggestions else {}
@@ -310,7 +308,7 @@ class ImportWidget(Panel):
         if not measurement:
             raise SpiError("Choose a capture and its layout first.")
         region = white_mask(drawing, Image(np.zeros(measurement.patterns.shape, np.uint8)))
-        self.side_job.start(lambda: gains_from_region(measurement, region), self._balanced)
+        self.side_job.start(lambda: measure.gains_from_region(measurement, region), self._balanced)
 
     def _balanced(self, gains: np.ndarray) -> None:
         self.form.fill({"colour_gains": ":".join(f"{gain:.4g}" for gain in gains), "white": None})
@@ -359,7 +357,7 @@ class ImportForm(SettingsForm[ImportSettings]):
         self.setEnabled(content is not None)
         names = content.channels if isinstance(content, Trace) else ()
         if isinstance(content, Readings) and content.wavelengths is None:
-            names = captures.column_names(content)
+            names = measure.column_names(content)
         for name in (*_LAYOUT, *CAPTURE_SETTINGS):
             self.show_row(name, not self._decoded and (name not in CHANNELS or len(names) > 1))
         for name in CHANNELS:

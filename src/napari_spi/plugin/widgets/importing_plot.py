@@ -7,7 +7,7 @@ from napari_spi.data.raw import Readings, Trace
 from napari_spi.io.base import Content
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.plugin.parts.plot import COLOURS, Plot
-from napari_spi.workflows.importing.capture import Capture
+from napari_spi.workflows.importing.measure import Capture
 
 _MOST_POINTS = 2000
 _MOST_CUTS = 120

@@ -226,12 +226,9 @@ class ReferenceWidget(MetricWidget):
     def suggest(self) -> None:
         """Unless the reference suits the picture, choose one that does: a ground truth if any."""
         source = self.source.layer
-        suitable = [
-            layer
-            for layer in reversed(self.viewer.layers)
-            if source and layer is not source and self._offers(layer)
-            if layer.data.shape == source.data.shape
-        ]
+        others = (one for one in reversed(self.viewer.layers) if source and one is not source)
+        offered = filter(self._offers, others)
+        suitable = [layer for layer in offered if layer.data.shape == source.data.shape]
         truths = [layer for layer in suitable if not layers.holds(layer, Reconstruction)]
         if suitable and self.other.layer not in (truths or suitable):
             self.other.refresh()

@@ -19,8 +19,8 @@ from napari_spi.data.raw import same_wavelengths
 from napari_spi.data.records import Geometry
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.hardware.calibration import Reference, dark_level, white_level
-from napari_spi.hardware.checks import CheckedMeasurer, halves
 from napari_spi.hardware.rig import Rig, Stopped
+from napari_spi.hardware.timings import CheckedMeasurer, halves
 from napari_spi.io.formats.journal import Batch, Header
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.acquire.plan import Plan

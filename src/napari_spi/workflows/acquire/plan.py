@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from napari_spi.hardware.checks import PROBE_EXPOSURES
 from napari_spi.hardware.registry import ROLES, device_class
 from napari_spi.hardware.settings import RigSettings
+from napari_spi.hardware.timings import PROBE_EXPOSURES
 from napari_spi.options import option
 from napari_spi.workflows.choice import PatternChoice
 

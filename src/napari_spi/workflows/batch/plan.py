@@ -35,7 +35,10 @@ class Finder:
             if (entry := find_format(path)) and not entry.last_resort:
                 return False
             if series := numbered_series(path):
-                return not (self.file_per_exposure or _is_one_exposure(min(series[0].values())))
+                if self.file_per_exposure:
+                    return False
+                first = read(min(series[0].values()))
+                return not (isinstance(first, Readings) and len(first) == 1)
         return True
 
     def captures_below(self, folder: Path) -> Iterator[Path]:
@@ -57,11 +60,6 @@ class Finder:
         prose = path.suffix.lower() in _PROSE_SUFFIXES or path.stem.lower() in _PROSE_STEMS
         aside = path.name.startswith((".", "~$")) or path.name.endswith(".spi.traces")
         return not (aside or (prose and path.is_file()) or path.resolve() in self.excluded)
-
-
-def _is_one_exposure(path: Path) -> bool:
-    content = read(path)
-    return isinstance(content, Readings) and len(content) == 1
 
 
 def _is_known_file(path: Path) -> bool:

@@ -23,16 +23,12 @@ _DIGEST = "input_digest"
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a job ended: "skipped" was finished before, and "ignored" is no capture.
-
-    `notes` holds the corrections made to the readings, or why the job failed; `doubts`, why its
-    picture may be wrong.
-    """
+    """How a job ended: "skipped" was finished before, and "ignored" is no capture."""
 
     job: Job
     status: Status
-    notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # the corrections made to the readings, or why the job failed
+    doubts: tuple[str, ...] = ()  # why its picture may be wrong
 
 
 def run_batch(

@@ -63,10 +63,7 @@ class Axis(NamedTuple):
 
 
 def _tile_lines(rows: Sequence[Row]) -> dict[tuple[str, ...], list[Tile]]:
-    """Return a line of tiles per scene and swept values: any ground truth, then each variant.
-
-    The tiles of a line share one grey scale.
-    """
+    """Return per scene and swept values any ground truth and each variant, on one grey scale."""
     groups = group_by(
         rows, lambda row: (row.case.scene, *(caption(row, n) for n in row.case.values))
     )

@@ -32,10 +32,7 @@ MAX_CASES = 100_000
 
 @dataclass(frozen=True)
 class Variant:
-    """A method with its own options, under a label.
-
-    `options` may also hold settings of the simulation, such as the order that suits this method.
-    """
+    """A labelled method with its options, and any settings of the simulation that suit it."""
 
     label: str
     method: str

@@ -18,7 +18,6 @@ from napari_spi.io.dispatch import read
 from napari_spi.io.stacks import recognise
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.workflows.importing.capture import Capture
 from napari_spi.workflows.importing.settings import ImportSettings
 
 
@@ -129,10 +128,10 @@ class Suggestion:
 
 
 def suggest(
-    capture: Capture, settings: ImportSettings, most: int
+    readings: Readings, settings: ImportSettings, most: int
 ) -> tuple[list[Suggestion], tuple[str, ...]]:
     """Return the likeliest layouts of the size and mosaic in `settings`, and any doubts."""
-    brightness = Readings(over_bands(capture.readings.data))
+    brightness = Readings(over_bands(readings.data))
     guesses = guess_layouts(brightness, settings.shape, settings.mosaic)
     distinct: dict[tuple[object, ...], Layout] = {}
     for layout in guesses.layouts:  # most orders give the same picture at every size

@@ -1,15 +1,15 @@
-"""The second half of an import: from readings, and any dark and white ones, to a measurement."""
+"""From a trace or a table to the detector's readings, and with any references to a measurement."""
 
 import re
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_spi.analysis.reflectance import white_from_region, white_from_spectrum
-from napari_spi.calibration.alignment import align
+from napari_spi.calibration.alignment import align, is_inverted
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.calibration.cutting import channel_index
+from napari_spi.calibration.cutting import Cut, channel_index, find_cut
 from napari_spi.calibration.robust import scatter
 from napari_spi.calibration.verdict import doubts_about
 from napari_spi.data.layout import Layout
@@ -21,12 +21,70 @@ from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
 from napari_spi.methods.run import Run
 from napari_spi.options import typed_number, typed_path
-from napari_spi.workflows.importing.capture import Capture, to_capture
 from napari_spi.workflows.importing.layouts import layout_for
 from napari_spi.workflows.importing.settings import ImportSettings
 
+CHANNELS = ("channel", "sync_channel", "reference_channel")
+CAPTURE_SETTINGS = (*CHANNELS, "exposures", "markers", "inverted")  # which `to_capture` looks at
 # A file that holds its own patterns is decoded afresh if one of these is changed.
 _DECODING = ("dark", "correct_drift", "correct_faults", "full_scale", "time_series", "only_run")
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """The detector's `readings`, a `reference` photodiode's, and the `cut` if it was a trace."""
+
+    readings: Readings
+    reference: np.ndarray | None = None
+    cut: Cut | None = None
+
+
+def to_capture(content: Content, settings: ImportSettings) -> Capture:
+    """Pick the detector's channel or column, and cut it into exposures if it is a trace."""
+    if not isinstance(content, Trace | Readings):
+        kind = type(content).__name__.lower()
+        raise SpiError(f"This holds a {kind} rather than the readings of a detector.")
+    if isinstance(content, Readings):
+        if not settings.sync_channel and settings.exposures in (None, len(content)):
+            return _from_table(content, settings)
+        if content.wavelengths is not None or len(content) < 3 * (settings.exposures or 0):
+            raise SpiError(
+                f"There are {len(content)} readings, not {settings.exposures} exposures."
+            )
+        samples = content.data.reshape(len(content), -1).T  # a trace saved without its times
+        times = np.arange(float(len(content)))
+        content = Trace(samples, times, column_names(content), content.metadata)
+    channels = settings.channel, settings.sync_channel
+    cut = find_cut(content, settings.exposures, *channels, settings.markers, settings.inverted)
+    reference = cut.levels_of(settings.reference_channel) if settings.reference_channel else None
+    return Capture(cut.readings, reference, cut)
+
+
+def column_names(readings: Readings) -> tuple[str, ...]:
+    count, names = readings.data[0].size, readings.metadata.get("columns", ())
+    return tuple(map(str, names if len(names) == count else range(1, count + 1)))
+
+
+def _from_table(readings: Readings, settings: ImportSettings) -> Capture:
+    table, names = readings.data.reshape(len(readings), -1), column_names(readings)
+    kept, reference = np.arange(len(names)), None
+    if settings.reference_channel:
+        column = channel_index(names, settings.reference_channel)
+        kept, reference = np.delete(kept, column), table[:, column]
+    if settings.channel:
+        kept = np.array([channel_index(names, settings.channel)])
+    if len(kept) < len(names):
+        wavelengths = None if readings.wavelengths is None else readings.wavelengths[kept]
+        data = table[:, kept[0]] if len(kept) == 1 else table[:, kept]
+        readings = replace(readings, data=data, wavelengths=wavelengths)
+    inverted = settings.inverted
+    if inverted is None:
+        levels = over_bands(readings.data)
+        inverted = is_inverted(levels, slice(0, len(levels)))
+    if inverted:
+        calibration = (*readings.calibration, Correction("negated"))
+        readings = replace(readings, data=-readings.data, calibration=calibration)
+    return Capture(readings, reference)
 
 
 def to_measurement(
