@@ -25,8 +25,8 @@ from scipy.io import loadmat, savemat
 
 import napari_spi as spi
 from napari_spi.data.pictures import Picture
-from napari_spi.io.formats.folder import list_text
 from napari_spi.io.formats.journal import Header, Journal
+from napari_spi.io.formats.pattern_list import list_text
 from tests.io import instrument_files as files
 
 SAMPLES = 1_000_000  # of a trace

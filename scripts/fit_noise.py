@@ -17,8 +17,7 @@ from napari_spi.methods.noise.clues import clues
 from napari_spi.methods.units import normalise
 from napari_spi.methods.variation import scattered, typical_signal
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.scenes.drawings import log_uniform
-from napari_spi.scenes.training import ScenePool, image_paths
+from napari_spi.scenes.training import ScenePool, image_paths, log_uniform
 from napari_spi.workflows.train.learned import draw_patterns, draw_scenes
 
 # Side: the number of pattern sets, and of scenes for each.

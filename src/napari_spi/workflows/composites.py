@@ -71,14 +71,12 @@ def composite(cube: Picture, settings: CompositeSettings) -> Picture:
         bands.append(lit[np.abs(positions[lit] - position).argmin()])
     listed = ", ".join(f"{round(positions[band], 1):g}" for band in bands)
     where = f"{listed} nm" if in_nm else f"{'bands' if cube.times is None else 'frames'} {listed}"
-    data = np.stack([_stretched(cube.data[band]) for band in bands], axis=-1)
+    data = np.empty((*cube.data.shape[1:], 3), np.float32)
+    for channel, band in enumerate(cube.data[index] for index in bands):
+        black, white = np.percentile(band[np.isfinite(band)], (1, 99))
+        data[..., channel] = np.nan_to_num((band - black) / (white - black or 1)).clip(0, 1)
     about = {"description": f"Red, green and blue show {where}."}
     return Picture(data, metadata=about, geometry=cube.geometry)
-
-
-def _stretched(band: np.ndarray) -> np.ndarray:
-    low, high = np.percentile(band[np.isfinite(band)], (1, 99))
-    return np.nan_to_num((band - low) / (high - low or 1)).clip(0, 1).astype(np.float32)
 
 
 def _true_colour(cube: Picture, bands: np.ndarray) -> np.ndarray:

@@ -169,8 +169,10 @@ def _chosen_bands(positions: np.ndarray, choice: BandChoice) -> np.ndarray:
         raise SpiError(f"The cube covers only {positions.min():g} to {positions.max():g}.")
     bands = bands[np.argsort(positions[bands], kind="stable")]
     every, inside = choice.every, positions[bands]
-    if every is None:
-        every = 0 if len(bands) <= _USUAL_BANDS else _round_step(np.ptp(inside) / _USUAL_BANDS)
+    if every is None and len(bands) > _USUAL_BANDS:  # a round step
+        least = np.ptp(inside) / _USUAL_BANDS
+        power = 10 ** math.floor(math.log10(least or 1))
+        every = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
     if every:  # the band nearest to each multiple of the step
         multiples = np.round(inside / every) * every
         nearest_first = np.lexsort([np.abs(inside - multiples), multiples])
@@ -183,11 +185,6 @@ def _chosen_bands(positions: np.ndarray, choice: BandChoice) -> np.ndarray:
             "take them further apart, or narrow the range."
         )
     return bands
-
-
-def _round_step(least: float) -> float:
-    power = 10 ** math.floor(math.log10(least or 1))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
 
 
 def _wavelength(name: str, band: Picture) -> float | None:

@@ -1,11 +1,9 @@
-"""A folder with one numbered file per exposure or pattern, and the list of exported patterns."""
+"""A folder with one numbered file per exposure, or one image per pattern."""
 
-import json
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -18,7 +16,6 @@ from napari_spi.errors import SpiError, check_memory
 from napari_spi.io import dispatch
 from napari_spi.io.base import Format, shared_axis
 from napari_spi.io.stacks import patterns_from_images
-from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
 _DIGITS = re.compile(r"[0-9]+")
@@ -28,9 +25,6 @@ Series = dict[tuple[int, ...], Path]
 
 _FILES_TO_JUDGE_BY = 8
 _LARGEST_PATTERN_FILE = 2**24
-NAME = "patterns.json"
-_MARK = "napari-spi patterns"
-_VERSION = 1
 
 
 def numbered_series(folder: Path) -> list[Series]:
@@ -142,39 +136,3 @@ def _description(content: Any, file: Path) -> str:
 
 
 FORMAT = Format(lambda path, head: path.is_dir(), _read, last_resort=True, ours=_ours)
-
-
-def list_text(patterns: Patterns, about: dict[str, Any]) -> str:
-    """Return the list of `patterns`, one entry a line, with what else a reader should know."""
-    entries = {
-        "format": _MARK,
-        "version": _VERSION,
-        "family": patterns.family,
-        "shape": patterns.shape,
-        "order": patterns.order,
-        "bayer": patterns.bayer and asdict(patterns.bayer),
-        **about,
-        "indices": patterns.table.tolist(),
-    }
-    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items())
-    return "{\n" + ",\n".join(lines) + "\n}\n"
-
-
-def _claims_list(path: Path, head: bytes) -> bool:
-    """A folder of exported patterns reads as its list does."""
-    return f'"{_MARK}"'.encode() in head[:256] if head else (path / NAME).is_file()
-
-
-def _read_list(path: Path) -> Patterns:
-    try:
-        entries = json.loads((path / NAME if path.is_dir() else path).read_bytes())
-        if entries["version"] > _VERSION:
-            raise SpiError("The pattern list has a newer format; upgrade napari-spi.")
-        bayer = entries["bayer"] and Bayer(**entries["bayer"])
-        shape, order = tuple(entries["shape"]), str(entries["order"])
-        return Patterns(entries["family"], shape, entries["indices"], bayer or None, order)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise SpiError(f"Its {NAME} is damaged, or napari-spi did not write it.") from error
-
-
-PATTERN_LIST = Format(_claims_list, _read_list)

@@ -13,7 +13,7 @@ from napari_spi.data.layout import Encoding, exposures_per_pattern
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.frames import Area, Placement, pair_frames, pixels_option
 from napari_spi.io.atomic import partial_path
-from napari_spi.io.formats.folder import NAME, list_text
+from napari_spi.io.formats.pattern_list import NAME, list_text
 from napari_spi.options import Settings, option
 from napari_spi.patterns.patterns import Patterns
 

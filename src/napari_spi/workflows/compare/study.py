@@ -28,6 +28,7 @@ DEFAULT_METHODS = ("pinv", "tv", DEFAULT_METHOD)
 SETTING_NAMES = frozenset(entry.name for entry in describe(SceneSettings))
 
 MAX_CASES = 100_000
+_RIG = ("encoding", "flaw")
 
 
 @dataclass(frozen=True)
@@ -160,21 +161,17 @@ def _grid_cases(grid: Grid) -> Iterator[Case]:
         for (scene, source), variant in product(sources.items(), grid.variants):
             method = method_of(variant.method)
             settings, options = _split(method, grid.fixed, variant.options, values)
-            simulated = None
+            simulated = keyed = None
             if isinstance(source, Measurement):
                 options |= _real_options(source, settings)
             else:
                 simulated = SceneSettings.from_values(settings)
+                # Ideal signals have one key, whatever rigs can be simulated.
+                keyed = {n: v for n, v in asdict(simulated).items() if v or n not in _RIG}
             how = method_digest(variant.method, method.configure(**options))
-            key = digest(fingerprints[scene], simulated and _keyed(simulated), how)
+            key = digest(fingerprints[scene], keyed, how)
             named = (grid.name, scene, variant.label, values)
             yield Case(*named, source, simulated, variant.method, options, key)
-
-
-def _keyed(settings: SceneSettings) -> dict[str, Any]:
-    """Ideal signals have one key, whatever rigs can be simulated."""
-    values = asdict(settings).items()
-    return {name: value for name, value in values if value or name not in ("encoding", "flaw")}
 
 
 def _method_digest(method: str, options: Options) -> str:

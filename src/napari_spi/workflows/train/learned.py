@@ -26,8 +26,7 @@ from napari_spi.options import typed_path
 from napari_spi.patterns.bayer import PHASES, Bayer
 from napari_spi.patterns.orders import DEFAULT_ORDER
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.scenes.drawings import beads, log_uniform
-from napari_spi.scenes.training import ScenePool
+from napari_spi.scenes.training import ScenePool, beads, log_uniform
 from napari_spi.workflows.train.trainers import Job, LearnedTraining, Progress, Training
 
 CHECKPOINT_EVERY = 250
