@@ -10,7 +10,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from napari_spi.cli.flags import Flag, SectionedCommand, flag, given
+from napari_spi.cli.flags import DOUBTFUL, Flag, SectionedCommand, flag, given, output_option
 from napari_spi.data.pictures import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware import calibration
@@ -23,8 +23,7 @@ from napari_spi.options import describe, parse_assignments
 from napari_spi.scenes.catalogue import SCENES
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
-from napari_spi.workflows.acquire.rig_file import load_rig
-from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile
+from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile, load_rig
 
 _PATH = click.Path(dir_okay=False, path_type=Path)
 _SECTIONS = {Plan: "Patterns", Timing: "Timing", Placement: "Placement"}
@@ -32,7 +31,7 @@ _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 @click.command("acquire", cls=SectionedCommand)
-@click.option("-o", "--output", required=True, type=_PATH, help="The run's .spi file.")
+@output_option(required=True, type=_PATH, help="The run's .spi file.")
 @click.option("--rig", type=_PATH, help="Rig settings saved by the widget; flags override them.")
 @click.option("--simulate", is_flag=True, help="Use the simulated modulator and detector.")
 @click.option("--scene", help=f"What the simulated rig sees: a file, or {', '.join(SCENES)}.")
@@ -141,11 +140,13 @@ def _run(acquisition: Acquisition) -> None:
         )
     bar = tqdm(initial=done, total=total, unit="pattern", leave=False, disable=None)
     with bar, _on_signals(lambda *_: rig.stop.set()):
-        acquisition.run(lambda: bar.update(acquisition.done - bar.n))
+        measurement = acquisition.run(lambda: bar.update(acquisition.done - bar.n))
     click.echo(acquisition.summary())
     if acquisition.done < total:
         click.echo("Add --resume to finish it.")
         raise click.exceptions.Exit(130)
+    if measurement.doubts:  # the summary has named them
+        raise click.exceptions.Exit(DOUBTFUL)
 
 
 @contextmanager

@@ -32,23 +32,19 @@ def simulate(
     scene
         Grey (rows, cols), a cube (bands, rows, cols) or, for Bayer-coded patterns, colour
         (rows, cols, 3). A `Picture` brings its wavelengths, times and geometry along.
-    patterns
-        M of them, with the scene's rows and columns.
+    patterns : M of them, with the scene's rows and columns
     snr_db
         Adds white Gaussian noise of one σ for all bands: the rms of the signals, without the
         all-on pattern's, times 10^(−snr_db / 20).
     photons
         Adds photon noise to each pattern and its complement. This many photons arrive in one
         exposure of the whole scene, in the average band.
-    wavelengths, times
-        One per band in nm; one per frame in s, if the scene's first axis is time.
-    seed
-        Of the noise.
+    wavelengths, times : one per band in nm; one per frame in s, if the scene's first axis is time
+    seed : of the noise
 
     Returns
     -------
-    Measurement
-        Signals ([frames,] M[, bands]) in the scene's unit, with the `noise` that was added.
+    Measurement, with signals ([frames,] M[, bands]) in the scene's unit and the added `noise`
 
     Examples
     --------
@@ -62,11 +58,10 @@ def simulate(
         known["geometry"], scene = Geometry(scene.pixel_size_mm), scene.data
     scene = finite_array(scene, "scene")
     frames = scene[None] if known["times"] is None else scene
-    images = (
-        frames.reshape(-1, *_as_batch(frames[0], patterns).shape[1:])
-        if not patterns.bayer
-        else np.concatenate([_as_batch(frame, patterns) for frame in frames])
-    )
+    if patterns.bayer:
+        images = np.concatenate([_as_batch(frame, patterns) for frame in frames])
+    else:
+        images = frames.reshape(-1, *_as_batch(frames[0], patterns).shape[1:])
     signals, variance = _forward(images, patterns), np.zeros((1, 1))
     rng = np.random.default_rng(checked_seed(seed))
     sigma = 0.0
@@ -85,15 +80,9 @@ def simulate(
         table = table if frames.ndim == 4 and not patterns.bayer else table[..., 0]
         return table[:, 0] if known["times"] is None else table.swapaxes(0, 1)
 
-    return Measurement(
-        patterns,
-        arranged(signals),
-        metadata={"simulated": {"snr_db": snr_db, "photons": photons, "seed": seed}},
-        noise=arranged(np.sqrt(variance + sigma**2)),
-        noise_source="simulated",
-        judged=True,
-        **known,
-    )
+    known["metadata"] = {"simulated": {"snr_db": snr_db, "photons": photons, "seed": seed}}
+    known |= {"noise": arranged(np.sqrt(variance + sigma**2)), "noise_source": "simulated"}
+    return Measurement(patterns, arranged(signals), judged=True, **known)
 
 
 def _as_batch(scene: np.ndarray, patterns: Patterns) -> np.ndarray:

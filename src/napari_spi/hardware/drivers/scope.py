@@ -212,11 +212,8 @@ class SiglentHd(Dialect):
 
 
 def _centred_start(span: float, delay: float) -> float:
-    """Return the time of the first sample, taking the trigger to lie left of the screen's centre.
-
-    Siglent's models differ in the sign of the delay.
-    """
-    return abs(delay) - span / 2
+    """Return the time of the first sample, with the trigger left of the screen's centre."""
+    return abs(delay) - span / 2  # Siglent's models differ in the sign of the delay
 
 
 Family = Literal["rigol", "keysight", "tektronix", "tektronix-tds", "siglent-xe", "siglent-hd"]
@@ -304,9 +301,8 @@ class Scope(Recorder):
 
     def start_record(self) -> None:
         self._dialect.arm()
-        self.wait_until(
-            self._dialect.is_armed, "did not wait for a trigger; check its level", self._record_s
-        )
+        unarmed = "did not wait for a trigger; check its level"
+        self.wait_until(self._dialect.is_armed, unarmed, self._record_s)
 
     def fetch_record(self) -> Trace:
         untriggered = "was not triggered; check its trigger source and level"

@@ -3,15 +3,13 @@
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from napari_spi.data.raw import Readings, Trace
 from napari_spi.errors import SpiError, check_memory
-from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, take
+from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, shared_axis, take
 from napari_spi.io.text.columns import as_readings
-from napari_spi.io.units import shared_axis
 
 _ISF_CURVE = re.compile(rb":CURVE? #([1-9])", re.IGNORECASE)
 _ISF_PREAMBLE = 4096
@@ -186,7 +184,9 @@ def _read_tdms(path: Path) -> Trace | Readings:
         check_memory(8 * sum(map(len, channels)))
         data = np.stack([channel[:] for channel in channels])
         times = [
-            _tdms_time(channel) for channel in channels if "wf_increment" in channel.properties
+            tags.get("wf_start_offset", 0) + np.arange(data.shape[1]) * float(tags["wf_increment"])
+            for tags in (channel.properties for channel in channels)
+            if "wf_increment" in tags
         ]
     names = [channel.name for channel in channels]
     if len(set(names)) < len(names):
@@ -194,11 +194,6 @@ def _read_tdms(path: Path) -> Trace | Readings:
     if not times:
         return as_readings(data.T, names)
     return Trace(data, shared_axis(times, "channels"), tuple(names))
-
-
-def _tdms_time(channel: Any) -> np.ndarray:
-    start, step = channel.properties.get("wf_start_offset", 0), channel.properties["wf_increment"]
-    return start + np.arange(len(channel)) * float(step)
 
 
 def _check_tdms_whole(path: Path) -> None:

@@ -16,17 +16,16 @@ from qtpy.QtWidgets import QFileDialog, QStackedWidget
 
 from napari_spi.errors import SpiError
 from napari_spi.hardware import calibration
-from napari_spi.hardware.connection import Connection
 from napari_spi.hardware.frames import TEST_PATTERNS, Placement, alignment_frame
 from napari_spi.hardware.registry import SIMULATED, Role, device_class, devices
-from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.rig import Connection, Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph, set_text
 from napari_spi.scenes.catalogue import SCENES
-from napari_spi.workflows.acquire import rig_file
+from napari_spi.workflows.acquire import run_file
 from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
 
 _FILE_TYPES = "Rig settings (*.json)"
@@ -88,12 +87,13 @@ class RigPanel(Panel):
         self.placement = page.add(SettingsForm(Placement))
         self.timing = page.add(SettingsForm(Timing))
         tooltip = "Fill 80 % of the range with the all-on pattern."
-        self.exposure_button = self.button("Find exposure", self._find_exposure, tooltip)
+        self.exposure_button = self.button("Find exposure", lambda: self._find("exposure"), tooltip)
         tooltip = "Find how long a new frame takes to arrive."
-        self.settling_button = self.button("Find settling", self._find_settling, tooltip)
-        self.dark_button = self.button(
-            "Take dark", lambda: self._take("dark"), "Read black frames."
+        self.settling_button = self.button(
+            "Find settling", lambda: self._find("settling time"), tooltip
         )
+        tooltip = "Read black frames."
+        self.dark_button = self.button("Take dark", lambda: self._take("dark"), tooltip)
         tooltip = "Put a white target in place of the sample first."
         self.white_button = self.button("Take white", lambda: self._take("white"), tooltip)
         self.forget_button = self.button("Forget", self._forget_references, "Drop both references.")
@@ -179,29 +179,25 @@ class RigPanel(Panel):
         if used and (rig := self.connection.rig):
             self._show_adjustments(rig.settings)
             with suppress(OSError):
-                rig_file.save_rig(rig_file.remembered_path(), rig.settings)
+                run_file.save_rig(run_file.remembered_path(), rig.settings)
 
     def _save_rig(self, path: str) -> None:
-        rig_file.save_rig(Path(path), self.settings())
+        run_file.save_rig(Path(path), self.settings())
         self.say(f"Saved {path}.")
 
     def _load_rig(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Load rig", "", _FILE_TYPES)[0]:
-            self.show_settings(rig_file.load_rig(Path(name)))
+            self.show_settings(run_file.load_rig(Path(name)))
 
-    def _find_exposure(self) -> None:
-        self._find("exposure", lambda rig, plan: calibration.find_exposure(rig, plan.shape))
-
-    def _find_settling(self) -> None:
-        self._find(
-            "settling time", lambda rig, plan: calibration.find_settling(rig, plan.patterns())
-        )
-
-    def _find(self, what: str, find: Callable[[Rig, Plan], float]) -> None:
+    def _find(self, what: str) -> None:
         plan, ready = self.plan.settings(), self.connector()
-        self.job.start(
-            lambda: find(ready(), plan), lambda ms: self.say(f"Set the {what} to {ms:g} ms.")
-        )
+
+        def find() -> float:
+            if what == "exposure":
+                return calibration.find_exposure(ready(), plan.shape)
+            return calibration.find_settling(ready(), plan.patterns())
+
+        self.job.start(find, lambda ms: self.say(f"Set the {what} to {ms:g} ms."))
 
     def _take(self, name: str) -> None:
         plan, ready = self.plan.settings(), self.connector()

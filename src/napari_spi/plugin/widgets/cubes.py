@@ -17,15 +17,9 @@ from napari_spi.plugin.parts.controls import NO_CUBE, NO_PICTURE, LayerPicker, S
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, paragraph
 from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_at, start_drawing, white_mask
+from napari_spi.workflows import cubes
 from napari_spi.workflows.composites import CompositeSettings, composite
-from napari_spi.workflows.cubes import (
-    BandChoice,
-    PixelChoice,
-    montage,
-    similarity_map,
-    split_bands,
-    stack_bands,
-)
+from napari_spi.workflows.cubes import BandChoice, PixelChoice, montage, similarity_map
 
 _CLICK_PIXELS = 4  # how far the mouse may move on the screen without it being a drag
 
@@ -149,16 +143,10 @@ class MontageWidget(PictureTool):
         name = f"{self.result.name} captions"
         layers.remove_output(self.viewer, name)
         text = {"string": result.metadata["captions"], "anchor": "upper_left", "size": 8}
-        captions = self.viewer.add_points(
-            np.array(result.metadata["corners"]) - 0.5,
-            name=name,
-            text=text | {"color": OUTLINE},
-            face_color="transparent",
-            border_color="transparent",
-            size=1,
-            scale=scale,
-            translate=self.result.translate,
-        )
+        unseen = {"face_color": "transparent", "border_color": "transparent", "size": 1}
+        place = {"scale": scale, "translate": self.result.translate}
+        corners, text = np.array(result.metadata["corners"]) - 0.5, text | {"color": OUTLINE}
+        captions = self.viewer.add_points(corners, name=name, text=text, **unseen, **place)
         layers.tag(captions, name)
         self.viewer.layers.selection.active = self.result
         self.viewer.reset_view()
@@ -218,7 +206,7 @@ class BandsWidget(Panel):
     def stack(self) -> None:
         selected = [layer for layer in self.viewer.layers if layer in self.viewer.layers.selection]
         pictures = {one.name: layers.content_of(one) for one in selected if layers.is_picture(one)}
-        cube = stack_bands(pictures)
+        cube = cubes.stack_bands(pictures)
         layers.show(self.viewer, cube, "stacked bands")
         order = "from the bottom of the list" if cube.wavelengths is None else "by wavelength"
         self.say(f"Stacked {len(pictures)} bands, {order}.")
@@ -226,7 +214,7 @@ class BandsWidget(Panel):
     def split(self) -> None:
         source = self.source.required()
         cube, name = layers.on_show(self.viewer, source), source.name
-        bands = split_bands(cube, self.form.settings())
+        bands = cubes.split_bands(cube, self.form.settings())
         self._waiting.extend((band, f"{name} {band.metadata['caption']}") for band in bands)
         self.split_button.setEnabled(False)
         self._timer.start()

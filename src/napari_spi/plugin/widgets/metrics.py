@@ -135,9 +135,8 @@ class MetricWidget(Panel):
         return (self.curve_title or default).replace("band", "frame" if over_time else "band")
 
     def _leaves_frame(self, _: object) -> bool:
-        return bool(self._frame) and self._frame != layers.frame_note(
-            self.viewer, self.source.layer
-        )
+        frame = self._frame
+        return bool(frame) and frame != layers.frame_note(self.viewer, self.source.layer)
 
     def _edits_an_input(self, event: Any) -> bool:
         inputs = (self.source.layer, self.other.layer)
@@ -227,12 +226,9 @@ class ReferenceWidget(MetricWidget):
     def suggest(self) -> None:
         """Unless the reference suits the picture, choose one that does: a ground truth if any."""
         source = self.source.layer
-        suitable = [
-            layer
-            for layer in reversed(self.viewer.layers)
-            if source and layer is not source and self._offers(layer)
-            if layer.data.shape == source.data.shape
-        ]
+        others = (one for one in reversed(self.viewer.layers) if source and one is not source)
+        offered = filter(self._offers, others)
+        suitable = [layer for layer in offered if layer.data.shape == source.data.shape]
         truths = [layer for layer in suitable if not layers.holds(layer, Reconstruction)]
         if suitable and self.other.layer not in (truths or suitable):
             self.other.refresh()

@@ -20,9 +20,8 @@ from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.methods.run import Run
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
-from napari_spi.plugin.parts.findings import Findings
+from napari_spi.plugin.parts.findings import Curves, Findings, LossPlots, loss_curves
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
-from napari_spi.plugin.parts.losses import Curves, LossPlots, loss_curves
 from napari_spi.plugin.parts.panel import Panel, paragraph
 
 _HINT = "A measurement's layer shows its signals. Press Reconstruct for the picture."
@@ -39,12 +38,9 @@ class ReconstructWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        picker = LayerPicker(
-            self,
-            layers.is_measurement,
-            missing="There is no measurement yet. Open a sample, or use Import or Simulate.",
-            tooltip="The layer with the patterns and their signals.",
-        )
+        missing = "There is no measurement yet. Open a sample, or use Import or Simulate."
+        tooltip = "The layer with the patterns and their signals."
+        picker = LayerPicker(self, layers.is_measurement, missing=missing, tooltip=tooltip)
         self.source = self.add(picker, "Measurement")
         self._about_source = self.add(paragraph(""))
         if self.fixed_method is None:

@@ -18,15 +18,10 @@ _PROSE_STEMS = ("readme", "notes", "license", "licence")
 
 @dataclass(frozen=True)
 class Finder:
-    """Finds captures.
+    """Finds captures, passing over the resolved paths `excluded`, such as the dark reading's.
 
-    Attributes
-    ----------
-    file_per_exposure
-        Whether any folder of numbered files is one capture. Otherwise only one of single spectra
-        or values is, since a trace or a column of numbers may be a whole capture.
-    excluded
-        Resolved paths to pass over, such as the dark reading's.
+    With `file_per_exposure`, any folder of numbered files is one capture. Otherwise only one of
+    single spectra or values is, since a trace or a column of numbers may be a whole capture.
     """
 
     file_per_exposure: bool = False
@@ -40,7 +35,10 @@ class Finder:
             if (entry := find_format(path)) and not entry.last_resort:
                 return False
             if series := numbered_series(path):
-                return not (self.file_per_exposure or _is_one_exposure(min(series[0].values())))
+                if self.file_per_exposure:
+                    return False
+                first = read(min(series[0].values()))
+                return not (isinstance(first, Readings) and len(first) == 1)
         return True
 
     def captures_below(self, folder: Path) -> Iterator[Path]:
@@ -62,11 +60,6 @@ class Finder:
         prose = path.suffix.lower() in _PROSE_SUFFIXES or path.stem.lower() in _PROSE_STEMS
         aside = path.name.startswith((".", "~$")) or path.name.endswith(".spi.traces")
         return not (aside or (prose and path.is_file()) or path.resolve() in self.excluded)
-
-
-def _is_one_exposure(path: Path) -> bool:
-    content = read(path)
-    return isinstance(content, Readings) and len(content) == 1
 
 
 def _is_known_file(path: Path) -> bool:
@@ -142,10 +135,8 @@ def _into_folder(inputs: Sequence[Path], output: Path, suffix: str, finder: Find
         for source in finder.captures_below(path):
             name = _without_extension(source, source.relative_to(path))
             found.setdefault(source.resolve(), Job(source, name, optional=True))
-    return [
-        replace(job, target=output / f"{job.target}{suffix}")
-        for job in _with_distinct_names(list(found.values()))
-    ]
+    jobs = _with_distinct_names(list(found.values()))
+    return [replace(job, target=output / f"{job.target}{suffix}") for job in jobs]
 
 
 def _without_extension(source: Path, name: Path) -> Path:

@@ -23,22 +23,34 @@ _DIGEST = "input_digest"
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a job ended: "skipped" was finished before, and "ignored" is no capture.
-
-    `notes` holds the corrections made to the readings, or why the job failed; `doubts`, why its
-    picture may be wrong.
-    """
+    """How a job ended: "skipped" was finished before, and "ignored" is no capture."""
 
     job: Job
     status: Status
-    notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # the corrections made to the readings, or why the job failed
+    doubts: tuple[str, ...] = ()  # why its picture may be wrong
 
 
 def run_batch(
     jobs: Sequence[Job], recipe: Recipe, *, overwrite: bool = False, cluster: Cluster | None = None
 ) -> Generator[Outcome]:
-    """Yield the outcome of each job as it ends; one that fails does not end the others."""
+    """Reconstruct and save each job; one that fails does not end the others.
+
+    Parameters
+    ----------
+    jobs, recipe : the captures and outputs from `plan`, and what to do with each
+    overwrite, cluster : whether to replace outputs instead of skipping them, and where jobs run
+
+    Returns
+    -------
+    generator of one Outcome per job, as it ends
+
+    Examples
+    --------
+    >>> spi.save("a.spi", spi.simulate(np.eye(4), spi.Patterns.hadamard(4)))
+    >>> [one.status for one in run_batch([Job(Path("a.spi"), Path("a.tif"))], Recipe("pinv"))]
+    ['done']
+    """
     _ = recipe.white, recipe.side_digests  # once for all workers; a bad one stops the batch here
     waiting = []
     for job in jobs:
@@ -83,9 +95,8 @@ def _existing(job: Job, recipe: Recipe, alone: bool) -> Outcome:
         # Some formats keep no provenance; in a batch, their presence has to do.
         trusted = not (digest or alone or job.target.suffix.lower() == ".spi")
         if trusted or digest == recipe.digest(job.source):
-            return Outcome(
-                job, "skipped", doubts=old.doubts if isinstance(old, Reconstruction) else ()
-            )
+            doubts = old.doubts if isinstance(old, Reconstruction) else ()
+            return Outcome(job, "skipped", doubts=doubts)
     except SpiError as error:
         return Outcome(job, "failed", (str(error),))
     why = "was made from other data or with other settings" if digest else "exists already"

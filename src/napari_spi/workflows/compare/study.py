@@ -28,14 +28,12 @@ DEFAULT_METHODS = ("pinv", "tv", DEFAULT_METHOD)
 SETTING_NAMES = frozenset(entry.name for entry in describe(SceneSettings))
 
 MAX_CASES = 100_000
+_RIG = ("encoding", "flaw")
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A method with its own options, under a label.
-
-    `options` may also hold settings of the simulation, such as the order that suits this method.
-    """
+    """A labelled method with its options, and any settings of the simulation that suit it."""
 
     label: str
     method: str
@@ -54,19 +52,13 @@ class Variant:
 class Grid:
     """Every variant on every scene, for every combination of the swept values.
 
-    Attributes
-    ----------
-    scenes
-        Names of built-in scenes, or pictures and measurements by name.
-    sweep
-        Values by name: a field of `SceneSettings`, or an option of any of the methods. The first
-        is the x axis of the curves. A method without that option runs once, as a flat line.
-    fixed
-        One value by name, likewise. A variant's own options win over these, and `sweep` over both.
+    `sweep` and `fixed` name fields of `SceneSettings`, or options of any of the methods. The first
+    swept one is the x axis of the curves; a method without that option runs once, as a flat line.
+    A variant's own options win over `fixed`, and `sweep` over both.
     """
 
     name: str
-    scenes: Scenes
+    scenes: Scenes  # names of built-in scenes, or pictures and measurements by name
     variants: Sequence[Variant]
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
@@ -169,21 +161,17 @@ def _grid_cases(grid: Grid) -> Iterator[Case]:
         for (scene, source), variant in product(sources.items(), grid.variants):
             method = method_of(variant.method)
             settings, options = _split(method, grid.fixed, variant.options, values)
-            simulated = None
+            simulated = keyed = None
             if isinstance(source, Measurement):
                 options |= _real_options(source, settings)
             else:
                 simulated = SceneSettings.from_values(settings)
+                # Ideal signals have one key, whatever rigs can be simulated.
+                keyed = {n: v for n, v in asdict(simulated).items() if v or n not in _RIG}
             how = method_digest(variant.method, method.configure(**options))
-            key = digest(fingerprints[scene], simulated and _keyed(simulated), how)
+            key = digest(fingerprints[scene], keyed, how)
             named = (grid.name, scene, variant.label, values)
             yield Case(*named, source, simulated, variant.method, options, key)
-
-
-def _keyed(settings: SceneSettings) -> dict[str, Any]:
-    """Ideal signals have one key, whatever rigs can be simulated."""
-    values = asdict(settings).items()
-    return {name: value for name, value in values if value or name not in ("encoding", "flaw")}
 
 
 def _method_digest(method: str, options: Options) -> str:
