@@ -14,8 +14,7 @@ from napari_spi.calibration.plausibility import (
 )
 from napari_spi.calibration.robust import jitter, running_median, without_overload
 from napari_spi.calibration.verdict import FEWEST_SIGNALS
-from napari_spi.data.layout import Layout
-from napari_spi.data.records import Correction
+from napari_spi.data import Correction, Layout
 from napari_spi.errors import SpiError
 from napari_spi.patterns.patterns import Patterns
 

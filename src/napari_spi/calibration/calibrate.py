@@ -13,10 +13,17 @@ from napari_spi.calibration.faults import Signals, paired_signals, settle_offset
 from napari_spi.calibration.noise import FEWEST_VALUES, Noise, joined, measured_noise
 from napari_spi.calibration.robust import OVERLOAD, sample
 from napari_spi.calibration.verdict import doubts_about_import
-from napari_spi.data.layout import Layout, is_binary
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings, band_count, checked_table, over_bands, per_band
-from napari_spi.data.records import Correction
+from napari_spi.data import (
+    Correction,
+    Layout,
+    Measurement,
+    Readings,
+    band_count,
+    is_binary,
+    over_bands,
+    per_band,
+)
+from napari_spi.data.raw import checked_table
 from napari_spi.errors import SpiError, finite_array
 from napari_spi.patterns.patterns import Patterns
 

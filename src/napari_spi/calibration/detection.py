@@ -11,8 +11,7 @@ from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.encodings import find_repeats, find_runs, likely_encodings
 from napari_spi.calibration.plausibility import CLEAR_LEAD, coherence, plausibility
 from napari_spi.calibration.verdict import COHERENT, known_sequences
-from napari_spi.data.layout import Encoding, Layout, exposures_per_pattern
-from napari_spi.data.raw import Readings, over_bands
+from napari_spi.data import Encoding, Layout, Readings, exposures_per_pattern, over_bands
 from napari_spi.errors import SpiError, finite_array, warn_of
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.orders import KNOWN_ORDERS, ORDERS

@@ -15,8 +15,7 @@ from numpy.polynomial import chebyshev, legendre
 
 from napari_spi.calibration import plausibility as scene
 from napari_spi.calibration.robust import clipped_rms, jitter, rounding_step, running_median, sample
-from napari_spi.data.layout import Layout
-from napari_spi.data.records import Correction
+from napari_spi.data import Correction, Layout
 from napari_spi.errors import SpiError
 
 _MOST_READINGS, _MOST_TERMS = 2**12, 6  # a random choice of a longer run's readings serves as well

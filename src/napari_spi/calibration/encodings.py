@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_spi.calibration.robust import local_level, scatter
-from napari_spi.data.layout import Encoding
+from napari_spi.data import Encoding
 
 _MOST_REPEATS = 1024
 

@@ -14,8 +14,7 @@ from napari_spi.calibration.plausibility import (
     roughness,
 )
 from napari_spi.calibration.robust import clipped_rms, rounding_step, running_median, sample
-from napari_spi.data.layout import Layout
-from napari_spi.data.records import Correction
+from napari_spi.data import Correction, Layout
 from napari_spi.patterns.patterns import Patterns
 
 _OUT_OF_LINE = 6  # standard deviations of the noise

@@ -5,7 +5,7 @@ import numpy as np
 from napari_spi.calibration.faults import Signals
 from napari_spi.calibration.plausibility import back_projection, phase_coherence
 from napari_spi.calibration.robust import clipped_rms, rounding_step, sample
-from napari_spi.data.layout import Layout
+from napari_spi.data import Layout
 from napari_spi.patterns.patterns import Patterns
 
 FEWEST_VALUES = 16

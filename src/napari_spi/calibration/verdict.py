@@ -17,10 +17,7 @@ from napari_spi.calibration.plausibility import (
     roughness,
 )
 from napari_spi.calibration.robust import running_median, without_overload
-from napari_spi.data.layout import Layout, exposures_per_pattern
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import over_bands
-from napari_spi.data.records import Correction
+from napari_spi.data import Correction, Layout, Measurement, exposures_per_pattern, over_bands
 from napari_spi.errors import SpiError
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.orders import KNOWN_ORDERS

@@ -11,7 +11,7 @@ import click
 from tqdm import tqdm
 
 from napari_spi.cli.flags import DOUBTFUL, Flag, SectionedCommand, flag, given, output_option
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware import calibration
 from napari_spi.hardware.frames import Placement

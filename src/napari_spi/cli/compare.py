@@ -10,8 +10,7 @@ import click
 from tqdm import tqdm
 
 from napari_spi.cli.flags import FOLDER, MethodsCommand, flag, given, output_option
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.io.dispatch import read
 from napari_spi.methods.registry import method_names

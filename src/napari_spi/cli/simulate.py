@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from napari_spi.cli.flags import flag
-from napari_spi.data.pictures import Picture
+from napari_spi.cli.flags import DOUBTFUL, flag
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read, save
 from napari_spi.options import describe
@@ -46,3 +46,5 @@ def command(scene: str, output: Path, truth: Path | None, overwrite: bool, **val
     if truth:
         save(truth, measured, overwrite=overwrite)
         click.echo(f"Wrote the scene to {truth}.")
+    if measurement.doubts:
+        raise click.exceptions.Exit(DOUBTFUL)

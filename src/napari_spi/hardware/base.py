@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from napari_spi.data.raw import Trace
+from napari_spi.data import Trace
 from napari_spi.errors import SpiError
 from napari_spi.hardware.frames import Area
 from napari_spi.options import Settings

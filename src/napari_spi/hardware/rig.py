@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Detector, Device, Glitch, Modulator
 from napari_spi.hardware.frames import Area, Placement

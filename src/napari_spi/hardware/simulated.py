@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spi.data.pictures import Picture
-from napari_spi.data.raw import Trace
+from napari_spi.data import Picture, Trace
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Modulator, Recorder, sleep_until
 from napari_spi.hardware.frames import Area

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from napari_spi.calibration.traces.levels import Channel, settled_levels
-from napari_spi.data.raw import Trace
+from napari_spi.data import Trace
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Glitch, Recorder
 from napari_spi.hardware.frames import pair_frames

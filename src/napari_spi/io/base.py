@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Measurement, Picture, Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.patterns.patterns import Patterns
 

@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture, Reconstruction
-from napari_spi.data.raw import Readings
-from napari_spi.data.records import Correction, Geometry
+from napari_spi.data import (
+    Correction,
+    Cube,
+    Geometry,
+    Measurement,
+    Picture,
+    Readings,
+    Reconstruction,
+)
 from napari_spi.errors import SpiError
 
 _RECONSTRUCTION_FIELDS = ("method", "options", "seconds", "offset_known")

@@ -10,10 +10,17 @@ from collections.abc import Iterable
 import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.data.layout import Encoding, Layout, is_binary
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture, kind_of
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import (
+    Cube,
+    Encoding,
+    Layout,
+    Measurement,
+    Picture,
+    Readings,
+    Trace,
+    is_binary,
+    kind_of,
+)
 from napari_spi.errors import SpiError, check_memory, finite_array
 from napari_spi.io.base import Content
 from napari_spi.io.text.columns import as_readings

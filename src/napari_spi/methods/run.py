@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.calibration.verdict import doubts_about
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Reconstruction
-from napari_spi.data.selection import Selection
+from napari_spi.data import Measurement, Reconstruction, Selection
 from napari_spi.errors import SpiError, check_memory, warn_of
 from napari_spi.methods.estimate import Estimate
 from napari_spi.methods.registry import get_method
@@ -178,9 +176,7 @@ class Run:
 
 def _check_cube_fits(measurement: Measurement, binning: int) -> None:
     """Refuse a cube, already binned by `binning`, that is too large; name a binning that fits."""
-    per_band = (
-        2 * 4 * measurement.patterns.pixels * measurement.frames
-    )  # two float32 copies at the peak
+    per_band = 2 * 4 * measurement.patterns.pixels * measurement.frames  # two float32 copies
 
     def remedy(free: int) -> str:
         fitting = binning * math.ceil(measurement.bands / max(1, free // per_band))

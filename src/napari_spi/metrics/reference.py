@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_spi.data.pictures import Picture
-from napari_spi.data.raw import same_wavelengths
+from napari_spi.data import Picture, same_wavelengths
 from napari_spi.errors import SpiError
 
 SSIM_WINDOW = 7

@@ -4,10 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture, Reconstruction
-from napari_spi.data.raw import same_wavelengths
-from napari_spi.data.selection import Selection
+from napari_spi.data import Measurement, Picture, Reconstruction, Selection, same_wavelengths
 from napari_spi.errors import SpiError
 from napari_spi.metrics.reference import Scored, as_picture
 from napari_spi.scenes.simulation import simulate

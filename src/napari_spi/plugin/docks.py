@@ -7,7 +7,7 @@ import napari
 from npe2 import plugin_manager
 from qtpy.QtCore import QTimer
 
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Readings, Trace
 from napari_spi.io.base import Content
 from napari_spi.plugin import layers
 

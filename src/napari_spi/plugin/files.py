@@ -9,7 +9,7 @@ from napari.plugins.utils import get_preferred_reader
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QThread
 
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import is_ours, read, save
 from napari_spi.plugin import layers

@@ -15,9 +15,7 @@ from napari.layers import Image
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QLineEdit
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Cube, Measurement, Picture, Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.patterns.patterns import Patterns

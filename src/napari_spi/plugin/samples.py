@@ -7,8 +7,7 @@ from typing import Any
 import napari
 from qtpy.QtWidgets import QApplication
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.io.dispatch import read
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_layers, open_widget

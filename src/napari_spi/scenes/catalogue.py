@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_spi.data.pictures import Cube, Picture
+from napari_spi.data import Cube, Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.patterns.patterns import MAX_SIDE, Size
 from napari_spi.scenes.photographs import fit_scene, photograph

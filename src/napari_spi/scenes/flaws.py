@@ -5,9 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from napari_spi.data.layout import Encoding, Layout
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings
+from napari_spi.data import Encoding, Layout, Measurement, Readings
 from napari_spi.errors import SpiError, check_known
 
 Flaw = Literal[

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_spi.data.pictures import Kind, kind_of
+from napari_spi.data import Kind, kind_of
 
 SIX_PICTURES = ("camera", "astronaut", "coffee", "chelsea", "rocket", "stereo_motorcycle")
 # Kept apart to confirm settings that were tuned on the six.

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
-from napari_spi.data.records import Geometry
+from napari_spi.data import Geometry, Measurement, Picture
 from napari_spi.errors import SpiError, finite_array
 from napari_spi.patterns.patterns import Patterns, checked_seed
 

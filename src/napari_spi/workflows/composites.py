@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
 from napari_spi.workflows.spectra import WAVELENGTH, band_positions, stack_axis

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spi.data.pictures import Cube, Picture
+from napari_spi.data import Cube, Picture
 from napari_spi.errors import SpiError
 from napari_spi.metrics.reference import spectral_angle_map
 from napari_spi.options import Settings, option

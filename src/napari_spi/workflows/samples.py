@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from napari_spi.data.measurement import Measurement
+from napari_spi.data import Measurement
 from napari_spi.io.dispatch import read
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 

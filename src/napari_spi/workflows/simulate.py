@@ -6,10 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.data.layout import Encoding, Layout
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture
-from napari_spi.data.records import Geometry
+from napari_spi.data import Cube, Encoding, Geometry, Layout, Measurement, Picture
 from napari_spi.options import option
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.scenes.flaws import Flaw, simulate_readings

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from napari_spi.data.raw import Trace
+from napari_spi.data import Trace
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Glitch, Recorder
 from napari_spi.options import Settings, option

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing

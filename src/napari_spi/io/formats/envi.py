@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from napari_spi.data.pictures import Cube, Picture
+from napari_spi.data import Cube, Picture
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path, check_replaceable
 from napari_spi.io.base import Format, parsing, spectral_axis

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.pictures import Picture
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Picture, Readings, Trace
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io import dispatch
 from napari_spi.io.base import Format, shared_axis

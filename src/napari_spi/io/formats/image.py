@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.layout import is_binary
-from napari_spi.data.pictures import Cube, Picture
+from napari_spi.data import Cube, Picture, is_binary
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import DAMAGED, Format, parsing

@@ -20,10 +20,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.data.layout import Layout
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings
-from napari_spi.data.records import Correction, Geometry
+from napari_spi.data import Correction, Geometry, Layout, Measurement, Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Format

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.data.layout import Layout
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings
+from napari_spi.data import Layout, Measurement, Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format, parsing
 from napari_spi.io.formats.arrays import load_npy, load_npz

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_spi.data.raw import Readings
+from napari_spi.data import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import DAMAGED, Format, number, parsing, shared_axis, spectra, take
 from napari_spi.io.text.dialect import to_number

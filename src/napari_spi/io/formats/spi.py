@@ -7,11 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.layout import Layout
-from napari_spi.data.measurement import Measurement, unbroadcast
-from napari_spi.data.pictures import Cube, Picture, Reconstruction
-from napari_spi.data.raw import Readings, Trace
-from napari_spi.data.records import Correction, Geometry
+from napari_spi.data import (
+    Correction,
+    Cube,
+    Geometry,
+    Layout,
+    Measurement,
+    Picture,
+    Readings,
+    Reconstruction,
+    Trace,
+    unbroadcast,
+)
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing

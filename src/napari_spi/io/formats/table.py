@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings, Trace, band_count
+from napari_spi.data import Measurement, Readings, Trace, band_count
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
 from napari_spi.io.tables import write_columns

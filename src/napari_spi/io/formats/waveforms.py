@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Readings, Trace
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, shared_axis, take
 from napari_spi.io.text.columns import as_readings

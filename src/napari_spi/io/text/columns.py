@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import factor, shared_axis, spectra
 from napari_spi.io.text.dialect import NUMBER, split, to_number

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement, unbroadcast
-from napari_spi.data.pictures import Reconstruction
-from napari_spi.data.records import noise_sentence
+from napari_spi.data import Measurement, Reconstruction, noise_sentence, unbroadcast
 from napari_spi.plugin.parts.controls import Fold
 from napari_spi.plugin.parts.panel import Column, Panel, paragraph
 

@@ -14,8 +14,7 @@ import numpy as np
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabBar
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data import Measurement, Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.hardware.rig import Rig
 from napari_spi.options import typed_path

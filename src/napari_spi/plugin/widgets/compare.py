@@ -14,7 +14,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QFont
 from qtpy.QtWidgets import QApplication, QCheckBox, QComboBox, QLineEdit, QTableView, QWidget
 
-from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data import Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
 from napari_spi.methods.registry import get_method, method_names

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from napari_spi.analysis.reflectance import absorbance, reflectance, white_from_region
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers

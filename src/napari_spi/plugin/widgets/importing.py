@@ -13,9 +13,7 @@ from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QButtonGroup, QFileDialog, QToolButton, QWidget
 
 from napari_spi.calibration.traces.clock import NoClock
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Cube, Measurement, Picture, Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Measurement, Readings, Trace
 from napari_spi.io.base import Content
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.plugin.parts.plot import COLOURS, Plot

@@ -8,8 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from napari.layers import Shapes
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture, Reconstruction
+from napari_spi.data import Cube, Measurement, Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
 from napari_spi.metrics import reference as metrics

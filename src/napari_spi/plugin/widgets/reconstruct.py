@@ -13,8 +13,7 @@ import numpy as np
 from magicgui.widgets import ComboBox
 from qtpy.QtWidgets import QApplication
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture, Reconstruction
+from napari_spi.data import Cube, Measurement, Picture, Reconstruction
 from napari_spi.methods.base import Method
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.methods.run import Run

@@ -7,8 +7,7 @@ from typing import Any
 
 from magicgui.widgets import ComboBox
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm

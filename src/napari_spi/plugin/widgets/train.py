@@ -8,7 +8,7 @@ from typing import Any
 
 from magicgui.widgets import ComboBox, FileEdit
 
-from napari_spi.data.measurement import Measurement
+from napari_spi.data import Measurement
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.plugin import layers

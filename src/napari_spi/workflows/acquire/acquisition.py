@@ -13,10 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Reconstruction
-from napari_spi.data.raw import same_wavelengths
-from napari_spi.data.records import Geometry
+from napari_spi.data import Geometry, Measurement, Reconstruction, same_wavelengths
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.hardware.calibration import Reference, dark_level, white_level
 from napari_spi.hardware.rig import Rig, Stopped

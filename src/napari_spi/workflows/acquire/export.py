@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from napari_spi.data.layout import Encoding, exposures_per_pattern
+from napari_spi.data import Encoding, exposures_per_pattern
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.frames import Area, Placement, pair_frames, pixels_option
 from napari_spi.io.atomic import partial_path

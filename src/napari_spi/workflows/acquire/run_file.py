@@ -12,8 +12,7 @@ from typing import Any
 
 import platformdirs
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings, Trace
+from napari_spi.data import Measurement, Readings, Trace
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.settings import RigSettings
 from napari_spi.io import dispatch

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_spi.data.raw import Readings
+from napari_spi.data import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import all_formats, find_format, read
 from napari_spi.io.formats.folder import numbered_series

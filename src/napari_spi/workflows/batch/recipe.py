@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from napari_spi.analysis.reflectance import absorbance, reflectance
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data import Measurement, Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
 from napari_spi.methods.registry import get_method

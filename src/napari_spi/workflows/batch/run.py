@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from napari_spi.data.pictures import Picture, Reconstruction
+from napari_spi.data import Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read, save
 from napari_spi.patterns.patterns import Patterns

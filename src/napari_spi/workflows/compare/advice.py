@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Literal
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.selection import Selection
+from napari_spi.data import Measurement, Selection
 from napari_spi.workflows.compare.engine import Row
 from napari_spi.workflows.compare.tables import caption, group_by
 from napari_spi.workflows.compare.withheld import FEWEST_PATTERNS, Trial, pilot_trial

@@ -13,9 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Cube, Picture, Reconstruction
-from napari_spi.data.selection import Selection
+from napari_spi.data import Cube, Measurement, Picture, Reconstruction, Selection
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read, save
 from napari_spi.methods.registry import get_method

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
+from napari_spi.data import Measurement
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.tables import write_csv

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.errors import check_known
 from napari_spi.metrics.reference import natural_range
 from napari_spi.options import option

@@ -12,8 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.methods.base import Method, Options
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, options_of

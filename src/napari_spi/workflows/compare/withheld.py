@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Reconstruction
-from napari_spi.data.selection import Selection
+from napari_spi.data import Measurement, Reconstruction, Selection
 from napari_spi.errors import SpiError
 from napari_spi.methods.run import Run
 from napari_spi.metrics.signals import SignalFit, predict

@@ -9,10 +9,15 @@ from napari_spi.calibration.alignment import lead_in
 from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.detection import guess_layouts
 from napari_spi.calibration.robust import without_overload
-from napari_spi.data.layout import Layout, exposures_per_pattern
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
-from napari_spi.data.raw import Readings, Trace, over_bands
+from napari_spi.data import (
+    Layout,
+    Measurement,
+    Picture,
+    Readings,
+    Trace,
+    exposures_per_pattern,
+    over_bands,
+)
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
 from napari_spi.io.stacks import recognise

@@ -12,10 +12,15 @@ from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.cutting import Cut, channel_index, find_cut
 from napari_spi.calibration.robust import scatter
 from napari_spi.calibration.verdict import doubts_about
-from napari_spi.data.layout import Layout
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.raw import Readings, Trace, over_bands, same_wavelengths
-from napari_spi.data.records import Correction
+from napari_spi.data import (
+    Correction,
+    Layout,
+    Measurement,
+    Readings,
+    Trace,
+    over_bands,
+    same_wavelengths,
+)
 from napari_spi.errors import SpiError, warn_of
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from napari_spi.data.layout import Encoding
+from napari_spi.data import Encoding
 from napari_spi.options import Settings, option
 from napari_spi.patterns.bayer import Bayer, Cell, Phase
 from napari_spi.patterns.orders import KNOWN_ORDERS

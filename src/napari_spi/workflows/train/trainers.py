@@ -6,8 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from napari_spi.data.measurement import Measurement
-from napari_spi.data.pictures import Picture
+from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError, check_known, file_errors
 from napari_spi.io.dispatch import read
 from napari_spi.methods.builtin.apd import ApdTraining
