@@ -4,6 +4,7 @@ Run as `python -m benchmarks.importing`.
 """
 
 import time
+import warnings
 
 import numpy as np
 
@@ -59,6 +60,7 @@ def timed(name, function, *arguments, **options):
 
 
 def main():
+    warnings.simplefilter("ignore", spi.SpiWarning)
     scenes = [photograph(name, 64) for name in SIX_PICTURES]
     print("| Worst loss of six pictures, in dB | pairs | blocks | single |")
     for name, flaw in FLAWS.items():

@@ -3,6 +3,7 @@
 Run as `python -m benchmarks.rigs`. Each rig draws its scene, patterns and flaws at random.
 """
 
+import warnings
 from collections import Counter
 
 import numpy as np
@@ -62,22 +63,24 @@ def outcomes(seed, scenes):
     for count in [len(readings)] + [None] * (encoding != "signed"):
         settings = ImportSettings(size=64, order=order, encoding=encoding, exposures=count)
         try:
-            loss = best - score(to_measurement(trace, settings))
+            loss = best - score(measurement := to_measurement(trace, settings))
         except spi.SpiError:
             yield bool(count), "refused"
         else:
-            yield bool(count), "right" if loss <= 0.5 else "near" if loss <= 1 else "wrong"
+            worse = "doubted" if measurement.doubts else "near" if loss <= 1 else "wrong"
+            yield bool(count), "right" if loss <= 0.5 else worse
 
 
 def main():
+    warnings.simplefilter("ignore", spi.SpiWarning)
     rows, cols = np.mgrid[:64, :64]
     # Plain shapes are the hardest, since most of their signals are zero.
     shapes = [(rows - 40) ** 2 + (cols - 45) ** 2 < 200, np.pad(np.ones((32, 32)), 16)]
     scenes = [photograph(name, 64) for name in SIX_PICTURES + HELD_OUT] + [1.0 * s for s in shapes]
     tally = Counter(outcome for seed in SEEDS for outcome in outcomes(seed, scenes))
-    print("| Exposures | Within 0.5 dB | Within 1 dB | Worse | Refused |")
+    print("| Exposures | Within 0.5 dB | Within 1 dB | Doubted | Refused | Wrong in silence |")
     for given, name in ((True, "Given"), (False, "Not given")):
-        counts = (tally[given, kind] for kind in ("right", "near", "wrong", "refused"))
+        counts = (tally[given, kind] for kind in ("right", "near", "doubted", "refused", "wrong"))
         print(f"| {name} | " + " | ".join(map(str, counts)) + " |")
 
 

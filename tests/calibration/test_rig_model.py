@@ -113,6 +113,13 @@ def test_all_of_a_dropout_is_found_in_the_natural_order(first):
     assert lost.tolist() == list(range(first, first + 7))
 
 
+def test_a_run_that_starts_without_its_all_on_pair_raises_a_doubt():
+    readings = exposed(CAMERA, PATTERNS, snr_db=30)
+    readings[:2] = 0
+    with pytest.warns(spi.SpiWarning, match="may start elsewhere"):
+        from_readings(readings, PATTERNS, "pairs")
+
+
 def test_a_hum_does_not_hide_a_stall():
     readings = simulate_readings(spi.simulate(CAMERA, PATTERNS), "pairs", ["stall", "hum"])
     with pytest.warns(spi.SpiWarning, match="out of step"):

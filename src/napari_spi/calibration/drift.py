@@ -298,7 +298,8 @@ class _Model:
         count, layout, patterns = len(self.values), self.layout, self.layout.patterns
         # A hum is the line that stands out most from the spectrum of the sums, or of the signals.
         for row in (self.weights * fit.residual).reshape(-1, self.count):
-            power = np.abs(np.fft.rfft(np.bincount(self.chosen, row), 8 * len(patterns))[1:]) ** 2
+            row = np.bincount(self.chosen, row / (np.abs(row).max() or 1)).astype(np.float32)
+            power = np.abs(np.fft.rfft(row, 8 * len(patterns))[1:]) ** 2
             around = np.median(np.resize(power, (-(-len(power) // 256), 256)), axis=1).repeat(256)
             power *= power > around[: len(power)] * np.log2(1e3 * count)
             if power[16:].any():  # fewer than two cycles are a drift
@@ -327,8 +328,7 @@ class _Model:
             squares = self.curvature * layout.decode(self.values[:, None]).repeat(2, 0) ** 2 / 4
             yield _Term("nonlinearity", squares.__getitem__, (0.1,))
         if patterns.sequencies is not None:  # diffraction takes more light from finer patterns
-            u, v = layout.per_exposure(patterns.sequencies / patterns.shape).T
-            yield _Term("pattern", np.c_[u, v, u * u, v * v, u * v].__getitem__, (0.1,) * 5)
+            yield _Term("pattern", self._pattern_basis, (0.1,) * 5)
         elif not self.paired:  # elsewhere, a dark level cancels or is one pixel
             yield _Term("offset", partial(_step, 0), (1.0,))
 
@@ -339,6 +339,12 @@ class _Model:
 
         return _Term("hum", basis, (0.03, 0.03, 0.01, 0.01), len(self.values), rate)
 
+    def _pattern_basis(self, exposures: np.ndarray) -> np.ndarray:
+        patterns = self.layout.patterns
+        shown = self.layout.per_exposure(np.arange(len(patterns)))[exposures]
+        u, v = (np.asarray(patterns.sequencies)[shown] / patterns.shape).T
+        return np.c_[u, v, u * u, v * v, u * v]
+
     def _slow_basis(self, exposures: np.ndarray) -> np.ndarray:
         """Return polynomials and cosines, shifted to be zero at the start of the run."""
         place = np.r_[0, exposures] / (len(self.values) - 1)
@@ -347,8 +353,13 @@ class _Model:
         return columns[1:] - columns[0]
 
     def _evaluate(self, term: _Term, values: np.ndarray) -> np.ndarray:
-        pieces = np.array_split(np.arange(len(self.values)), len(self.values) // 2**15 + 1)
-        return np.concatenate([term.basis(piece) @ values for piece in pieces])
+        count = len(self.values)
+        if term.name != "drift" or count <= _MOST_READINGS:
+            return term.basis(np.arange(count)) @ values
+        stride = count // _MOST_READINGS + 1  # so smooth a curve is straight in between
+        knots = (term.basis(np.arange(0, count + stride, stride)) @ values).T[..., None]
+        lines = knots[..., :-1, :] + np.diff(knots, axis=-2) * np.arange(stride) / stride
+        return lines.reshape(*values.shape[1:], -1).T[:count]
 
     def _credible(self, new: _Fit, old: _Fit) -> bool:
         """Whether the pair sums call for `new`, or else the picture does: scenes mimic drift."""

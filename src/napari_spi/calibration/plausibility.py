@@ -134,7 +134,7 @@ def coarse_part(patterns: Patterns) -> tuple[Patterns, np.ndarray | slice]:
     if patterns.sequencies is None or patterns.bayer or patterns.pixels <= _LARGEST_SIDE**2:
         return patterns, slice(None)
     rows, cols = (min(side, _LARGEST_SIDE) for side in patterns.shape)
-    kept = np.flatnonzero((patterns.sequencies < (rows, cols)).all(axis=1))
+    kept = np.flatnonzero((patterns.sequencies[:, 0] < rows) & (patterns.sequencies[:, 1] < cols))
     if len(kept) < _LARGEST_SIDE:
         return patterns, slice(None)
     return replace(patterns, shape=(rows, cols), table=patterns.table[kept]), kept

@@ -58,6 +58,8 @@ def doubts_about_import(
             f"The readings are out of step from about exposure {slip.exposures[0][0]} on, since "
             "one is missing or extra; the picture may be wrong, even where they were put back.",
         )
+    if "outlier" in found and patterns.all_on.any() and not (len(all_on) or doubts):
+        doubts += ("The all-on pattern's readings are faulty, so the run may start elsewhere.",)
     if "ambiguous" in found and not doubts:
         doubts += (
             "The picture's mean level may be too low: no part of it is black, so a clipped all-on "

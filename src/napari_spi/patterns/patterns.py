@@ -403,9 +403,9 @@ def _checked_indices(table: np.ndarray, shape: tuple[int, int], family: str) -> 
     if table.shape[1:] != (width,) or (table.dtype.kind == "f" and (table % 1).any()):
         raise SpiError(f"{family.title()} indices must be whole numbers of shape (count, {width}).")
     low = (0, 0) if family == "hadamard" else (1 - shape[0], 1 - shape[1], 0)
-    outside = ((table < low) | (table >= (*shape, 2)[:width])).any(axis=1)
+    outside = (table < low) | (table >= (*shape, 2)[:width])
     if outside.any():
-        first = int(outside.argmax())
+        first = int(outside.argmax()) // width
         raise SpiError(
             f"Index {table[first].tolist()} of pattern {first} lies outside "
             f"a {shape[0]}×{shape[1]} image."
