@@ -49,3 +49,9 @@ def test_bad_input_gets_one_sentence_and_no_file(tmp_path, flags, cause):
     assert result.exit_code == 1
     assert cause in result.output and result.output.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_a_simulated_rig_in_doubt_exits_with_3():
+    result = run("simulate camera -o run.spi --rate 0.25 --flaw stall")
+    assert result.exit_code == 3 and "out of step" in result.output
+    assert spi.read("run.spi").doubts

@@ -51,16 +51,17 @@ def test_batches_may_bring_any_patterns(tmp_path):
     assert spi.read(path).patterns == patterns[:5]
 
 
-def test_a_killed_run_of_version_1_opens_and_resumes(tmp_path):
-    shutil.copy(Path(__file__).parent / "released" / "killed-v1.spi.journal", tmp_path)
-    earlier = RunFile(tmp_path / "killed-v1.spi").earlier()
-    assert earlier.measurement.patterns == spi.Patterns.hadamard(8)[:14]
+@pytest.mark.parametrize(("version", "count", "first"), [(1, 14, 4230), (2, 11, 4230)])
+def test_a_killed_run_of_each_version_opens_and_resumes(tmp_path, version, count, first):
+    shutil.copy(Path(__file__).parent / "released" / f"killed-v{version}.spi.journal", tmp_path)
+    earlier = RunFile(tmp_path / f"killed-v{version}.spi").earlier()
+    assert earlier.measurement.patterns == spi.Patterns.hadamard(8)[:count]
     assert earlier.measurement.geometry.area == (0, 0, 1024, 1024)
-    assert (earlier.readings.full_scale, earlier.readings.data[0].round()) == (65535, 4230)
+    assert (earlier.readings.full_scale, earlier.readings.data[0].round()) == (65535, first)
     with Rig(earlier.settings) as rig:
         measurement = Acquisition.resume(rig, earlier).run()
     assert len(measurement) == 64
-    np.testing.assert_array_equal(measurement.readings.data[:28], earlier.readings.data)
+    np.testing.assert_array_equal(measurement.readings.data[: 2 * count], earlier.readings.data)
 
 
 def test_cut_off_anywhere_it_keeps_every_whole_block(run):

@@ -82,6 +82,20 @@ RELEASED = Path(__file__).parent / "released"
 RAMP = np.arange(32.0).reshape(4, 8) ** 2 / 1000  # the scene of the files below
 
 
+def test_files_of_version_2_open_whole():
+    measurement, result = (
+        spi.read(RELEASED / f"{name}-v2.spi") for name in ("series", "series-reconstruction")
+    )
+    for each in (measurement, result):
+        assert (each.times.tolist(), each.time_unit, each.doubts) == ([0, 0.5], "s", ("A doubt.",))
+        assert each.geometry == Geometry(0.25, (0, 0, 4, 8), flipped_vertical=True)
+        assert (each.calibration, each.noise_source) == ((Correction("series", 2),), "given")
+    assert measurement.noise[:, 5].tolist() == [0.001, 0.002]
+    assert (measurement.readings.full_scale, measurement.readings.times[64]) == (99, 0.5)
+    for each in (result, spi.reconstruct(replace(measurement, doubts=()), "pinv")):
+        np.testing.assert_allclose(each.data, [RAMP[::-1], 2 * RAMP[::-1]], atol=1e-5)
+
+
 def test_the_flips_and_the_full_scale_of_version_1_become_fields():
     measurement = spi.read(RELEASED / "flipped-v1.spi")  # transposed and flipped down, twice
     assert measurement.geometry.orientation == (False, True, True)

@@ -80,17 +80,15 @@ def _from_pair_sums(
         else scatter
     )
     excess = np.linalg.norm(scatter) / (np.linalg.norm(most) + 1e-6 * np.abs(middle).max() + 1e-300)
-    if excess <= 1 + 3 / np.sqrt(len(at)):
+    if excess <= 1 or excess >= 2.5:
+        return (scatter, "pair sums") if excess <= 1 else None
+    # More than the finest signals hold: by chance, if they are all noise; or else the sums also
+    # vary with the pattern, or with a flicker.
+    fine = layout.patterns.fineness > 0.5
+    detail = phase_coherence(layout.patterns, signals.sum(axis=1) * fine) > _COHERENT
+    if excess <= 1 + (1 if detail else 3) / np.sqrt(len(at)):
         return scatter, "pair sums"
-    # More than the finest signals hold: the sums also vary with the pattern, or with a flicker.
-    detail = phase_coherence(
-        layout.patterns, signals.sum(axis=1) * (layout.patterns.fineness > 0.5)
-    )
-    return (
-        (scatter / excess * (0.7 if detail > _COHERENT else 1), "pair sums")
-        if excess < 2.5
-        else None
-    )
+    return scatter / excess * (0.7 if detail else 1), "pair sums"
 
 
 def quantisation_noise(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
