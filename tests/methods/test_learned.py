@@ -171,6 +171,10 @@ def test_real_captures_come_closer_to_the_full_picture(real_data, name):
         assert psnr(learned, full, data_range=1) > psnr(tv, full, data_range=1)
 
 
+def test_soft_spots_keep_all_that_the_network_gains():
+    assert gain_over_tv(beads(64), spi.Patterns.hadamard(64, 0.1, "circular")) > 2.5
+
+
 @pytest.mark.parametrize("snr_db", [None, 10])
 def test_beads_from_few_patterns_beat_total_variation(snr_db):
     patterns = spi.Patterns.hadamard(64, 0.05, "cake-cutting")

@@ -52,7 +52,7 @@ def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
             rough[index], trust[index] = piece.start, 0
         elif _is_binary(rough[index]) or _edges(rough[[index]], patterns) < _EXACT_RECOVERY:
             trust[index] = 0
-        elif not scattered(patterns):
+        elif not scattered(patterns) and _suits_tv(rough[index], patterns):
             trust[index] *= _cross_validated(piece, weights)
     images = rough.copy()
     count = min(len(images), _MOST_COMPONENTS) if problem.zero is None else len(images)
@@ -94,6 +94,12 @@ def _is_binary(image: np.ndarray) -> bool:
     """Whether it has just two levels, which no guess at unmeasured detail has by chance."""
     inner = np.minimum(image - image.min(), image.max() - image) > 0.03 * np.ptp(image)
     return bool(inner.mean() < 0.01 and 0.02 < np.mean(image > image.mean()) < 0.98)
+
+
+def _suits_tv(rough: np.ndarray, patterns: Patterns) -> bool:
+    """Whether total variation may be nearly exact: with many patterns, or with steep edges."""
+    steps = np.abs(np.hstack([np.diff(rough, axis=axis).ravel() for axis in (-2, -1)]))
+    return bool(patterns.rate > 0.3 or steps @ steps > 0.5 * np.ptp(rough) * steps.sum())
 
 
 def _cross_validated(problem: Problem, weights: Weights) -> float:
