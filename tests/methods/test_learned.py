@@ -11,6 +11,7 @@ from napari_spi.methods.builtin.learned.evidence import mirror
 from napari_spi.methods.builtin.learned.network import BUILT_IN
 from napari_spi.methods.builtin.learned.solver import TV_STEPS
 from napari_spi.methods.networks import runtime
+from napari_spi.methods.spectral.decompose import decompose
 from napari_spi.metrics.reference import psnr
 from napari_spi.metrics.signals import signal_fit
 from napari_spi.scenes.catalogue import make_scene
@@ -169,6 +170,13 @@ def test_real_captures_come_closer_to_the_full_picture(real_data, name):
     for percent in (10, 25):
         learned, tv = (spi.reconstruct(measurement, m, percent=percent) for m in ("learned", "tv"))
         assert psnr(learned, full, data_range=1) > psnr(tv, full, data_range=1)
+
+
+def test_the_components_of_a_cube_are_solved_the_right_way_up():
+    cube, patterns = make_scene("infrared", 32).data, spi.Patterns.hadamard(32, 0.2)
+    for bands in (cube[::64], cube[::4]):
+        signals = spi.simulate(bands, patterns, snr_db=30).signals
+        assert decompose(patterns, signals, True, None, None, True).spectra[0].min() >= 0
 
 
 def test_soft_spots_keep_all_that_the_network_gains():

@@ -98,6 +98,8 @@ def decompose(
         return apart
     if min(len(patterns), len(live)) < _FEWEST_FOR_A_NOISE_FLOOR:
         left, values, spectra = np.linalg.svd(varying, full_matrices=False)
+        signs = np.copysign(1, spectra.sum(axis=1))  # as in `find_subspace`
+        left, spectra = left * signs, spectra * signs[:, None]
         kept = min(rank or len(values), int(np.sum(values > 1e-6 * values[0])))
         known = None if noise is None else np.linalg.norm(spectra[:kept] * noise / unit, axis=1)
         return Components(patterns, (left * values).T[:kept], known, spectra[:kept], level, unit)

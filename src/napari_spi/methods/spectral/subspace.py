@@ -117,10 +117,10 @@ def _column_rms(table: np.ndarray) -> np.ndarray:
 
 def _leading(table: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the scores and directions of the leading singular vectors, by subspace iteration."""
-    from scipy.linalg import svd  # slow to import, and only cubes need it
-
-    left = svd(table @ guess, full_matrices=False, lapack_driver="gesvd")[0]
-    directions = svd(table.T @ left, full_matrices=False, lapack_driver="gesvd")[0]
+    # SciPy's SVD runs on a second pool of threads, which halves the speed of NumPy's around it.
+    left = np.linalg.svd(table @ guess, full_matrices=False)[0]
+    directions = np.linalg.svd(table.T @ left, full_matrices=False)[0]
+    directions *= np.copysign(1, directions.sum(axis=0))  # a prior expects more light to be higher
     return table @ directions, directions
 
 
