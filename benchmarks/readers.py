@@ -25,7 +25,7 @@ from scipy.io import loadmat, savemat
 
 import napari_spi as spi
 from napari_spi.data.pictures import Picture
-from napari_spi.io.formats.journal import Header, Journal
+from napari_spi.io.formats.journal import Batch, Header, Journal
 from napari_spi.io.formats.pattern_list import list_text
 from tests.io import instrument_files as files
 
@@ -118,7 +118,7 @@ def onepix(folder, scale):
 
 def journal(path, scale):
     header = Header(patterns(scale), 1, BANDS, AXIS, None, None, None, {})
-    Journal(path, header, measurement(scale).readings.data).close()
+    Journal(path, header, Batch(header.patterns, measurement(scale).readings.data)).close()
 
 
 def matrix(save):
