@@ -97,9 +97,12 @@ def _is_binary(image: np.ndarray) -> bool:
 
 
 def _suits_tv(rough: np.ndarray, patterns: Patterns) -> bool:
-    """Whether total variation may be nearly exact: with many patterns, or with steep edges."""
-    steps = np.abs(np.hstack([np.diff(rough, axis=axis).ravel() for axis in (-2, -1)]))
-    return bool(patterns.rate > 0.3 or steps @ steps > 0.5 * np.ptp(rough) * steps.sum())
+    """Whether total variation may be nearly exact: with many patterns, or with abrupt edges."""
+    steps, bends = (
+        sum(np.sum(np.diff(rough, order, axis) ** 2) for axis in (-2, -1)) for order in (1, 2)
+    )
+    # A step bends twice as much as it rises, a point three times, and a soft edge less.
+    return bool(patterns.rate > 0.3 or bends > 1.9 * steps)
 
 
 def _cross_validated(problem: Problem, weights: Weights) -> float:
