@@ -120,6 +120,15 @@ def test_a_run_that_starts_without_its_all_on_pair_raises_a_doubt():
         from_readings(readings, PATTERNS, "pairs")
 
 
+@pytest.mark.parametrize(("fade", "dark"), [(0.2, 0), (0, 0.3)], ids=["drift", "dark"])
+def test_random_masks_without_complements_are_repaired(fade, dark):
+    scene, masks = photograph("camera", 32), np.random.default_rng(1).random((900, 32, 32)) < 0.5
+    light = np.tensordot(masks, scene)
+    readings = light * np.linspace(1, 1 - fade, 900) + dark * light.mean()
+    measurement = from_readings(readings, spi.Patterns.from_array(masks), "single")
+    assert psnr(spi.reconstruct(measurement).data, scene) > 32
+
+
 def test_a_hum_does_not_hide_a_stall():
     readings = simulate_readings(spi.simulate(CAMERA, PATTERNS), "pairs", ["stall", "hum"])
     with pytest.warns(spi.SpiWarning, match="out of step"):

@@ -69,7 +69,7 @@ def remove_drift(layout: Layout, light: np.ndarray, faulty: np.ndarray, dark: fl
     if not (fit := model.best_fit()):
         return light, []
     raw, (light, records) = light, model.corrected(fit, model.gains(fit), light)
-    if np.ptp(sample(light) - sample(raw), axis=0).max() <= rounding_step(raw):
+    if np.abs(sample(light) - sample(raw)).max() <= rounding_step(raw):
         return raw, []  # with no noise to dither them, rounding errors follow the scene
     steady = model.without_walk(light) if layout.encoding == "single" else light
     return steady, records + [Correction("wander")] * (steady is not light or model.wanders(fit))
@@ -125,7 +125,7 @@ class _Model:
         share = patterns.sums[chosen] / (patterns.levels[1] * patterns.pixels)
         flat = np.r_[1 + share, 1 - share][: len(self.exposures)]
         if patterns.sequencies is None and not self.paired:
-            flat = share / (np.abs(share).max() or 1)
+            flat = share / (np.abs(share).mean() or 1)
         self.flat, self.observed = self._rows(flat), self._rows(self.values[self.exposures])
         self.unit = max(abs(np.median(self.values)), np.abs(self.values).max() / 10)
         # Each band has a nonlinearity of its own, so their sum has less of one.
