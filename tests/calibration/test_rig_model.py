@@ -129,6 +129,29 @@ def test_random_masks_without_complements_are_repaired(fade, dark):
     assert psnr(spi.reconstruct(measurement).data, scene) > 32
 
 
+def test_losing_one_of_the_coarsest_signals_raises_a_doubt():
+    readings = exposed(CAMERA, PATTERNS, "signed")
+    readings[1] = 9.9e37
+    with pytest.warns(spi.SpiWarning, match="coarsest patterns"):
+        from_readings(readings, PATTERNS, "signed")
+
+
+def test_a_code_survives_the_loss_of_one_signal():
+    patterns = spi.Patterns.hadamard(64)
+    readings = exposed(SCENES["code"], patterns, "signed")
+    readings[3000] = 9.9e37
+    assert (
+        psnr(spi.reconstruct(from_readings(readings, patterns, "signed")).data, SCENES["code"]) > 30
+    )
+
+
+def test_a_few_points_are_not_taken_for_noise():
+    scene, patterns = np.zeros((64, 64)), spi.Patterns.hadamard(64, 0.1, "cake-cutting")
+    scene[tuple(np.random.default_rng(1).integers(2, 64, (2, 5)))] = 1
+    measurement = from_readings(exposed(scene, patterns, "signed", snr_db=70), patterns, "signed")
+    assert spi.reconstruct(measurement).noise == 0
+
+
 def test_a_hum_does_not_hide_a_stall():
     readings = simulate_readings(spi.simulate(CAMERA, PATTERNS), "pairs", ["stall", "hum"])
     with pytest.warns(spi.SpiWarning, match="out of step"):

@@ -148,11 +148,11 @@ def finest_signals(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
 
 
 def noise_ceiling(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
-    """Return the most noise that signals (batch, M) of a whole set can hold; else infinity.
+    """Return the most noise that signals (batch, M) of a nearly whole set can hold, or infinity.
 
     Noise spreads every pixel, so no tenth of them can lie closer together than it allows.
     """
-    if patterns.sequencies is None or patterns.rate < 1 or patterns.pixels < 64:
+    if patterns.sequencies is None or patterns.rate < 0.9 or patterns.pixels < 64:
         return np.full(len(signals), np.inf)
     pixels = back_projection(patterns, signals).reshape(len(signals), -1)
     pixels = np.sort(pixels[:, :: pixels.shape[1] // 2**14 | 1], axis=1)

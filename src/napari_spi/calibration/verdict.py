@@ -25,6 +25,7 @@ from napari_spi.patterns.patterns import Patterns
 
 FEWEST_SIGNALS = 48  # fewer say nothing either way
 COHERENT = 3.0  # standard deviations
+_MUCH_LOST = 0.05
 _MOSTLY_NEGATIVE = 0.35  # of a picture's absolute values
 
 
@@ -60,6 +61,10 @@ def doubts_about_import(
         )
     if "outlier" in found and patterns.all_on.any() and not (len(all_on) or doubts):
         doubts += ("The all-on pattern's readings are faulty, so the run may start elsewhere.",)
+    if patterns.sequencies is not None and not (doubts or measurement.trusted.all()):
+        energy = ~patterns.all_on / np.prod(patterns.sequencies + 1.0, axis=1) ** 2  # of a scene
+        if energy[~measurement.trusted].sum() > _MUCH_LOST * energy.sum():
+            doubts += ("Faulty readings hit the coarsest patterns, so the shading may be wrong.",)
     if "ambiguous" in found and not doubts:
         doubts += (
             "The picture's mean level may be too low: no part of it is black, so a clipped all-on "

@@ -23,6 +23,7 @@ _MOST_SHARE = 1.05  # of the typical signal
 _MOST_DOUBT = np.log(0.3 / 0.7)  # the log-odds of no noise, above which none is reported
 _SHAKY_COUNT = 140  # with fewer signals, busy detail passes for noise unless the bar is raised
 _ORDERED_STEPS, _SCATTERED_STEPS = 8, 40
+_POINT_HEIGHT, _POINT_STEPS = 7, 200  # standard deviations of the image, and steps to find points
 _SIGNALS_PER_CELL = 3  # in a small cell; a large one has twice the side
 _RANKS = np.array([0, 0.06, 0.18, 0.4, 0.7, 1])  # groups of cells, from the quietest to the busiest
 _QUANTILES = np.array([0.2, 0.75, 0.9, 0.98])
@@ -53,8 +54,20 @@ def estimate_noise(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -
     share, doubt = outputs.T
     doubt += (_SHAKY_COUNT * (2 if patterns.bayer else 1) / len(patterns)) ** 2
     noise = np.where(doubt < _MOST_DOUBT, share.clip(0, _MOST_SHARE) * typical, 0)
+    for n in np.flatnonzero(noise):
+        noise[n] *= not _exact_points(patterns, signals[[n]], start[[n]])
     ceiling = noise_ceiling(patterns, signals) * per_pixel
     return np.minimum(noise.clip(np.maximum(least, bounds.least_noise), bounds.most_noise), ceiling)
+
+
+def _exact_points(patterns: Patterns, signals: np.ndarray, start: np.ndarray) -> bool:
+    """Whether a few points fit the signals exactly: theirs are as even as noise, but hold none."""
+    if start.max() - start.mean() < _POINT_HEIGHT * start.std():
+        return False
+    solver = variation.TotalVariation(patterns, signals, start)
+    for _ in range(_POINT_STEPS):
+        image = solver.step(np.zeros(1, np.float32))
+    return variation.edges_per_signal(image / np.ptp(image), patterns)[0] < variation.EXACT_RECOVERY
 
 
 def pooled_noise(patterns: Patterns, signals: np.ndarray) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_spi.patterns.patterns import Patterns
 
+EXACT_RECOVERY = 0.25  # edges per signal; total variation finds so few only if they are true
 _RELAXATION = np.float32(1.8)
 _GRADIENT_NORM = 8  # squared, of the two-dimensional forward difference
 # The orthonormal opponent colours: brightness, red − blue and magenta − green.
@@ -15,6 +16,12 @@ OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6
 # Edges in brightness cost less. All three share one norm, so colour changes where brightness does.
 _BRIGHTNESS_COST = 0.6
 _COLOUR_MIX = (OPPONENT * [[_BRIGHTNESS_COST], [1], [1]]).astype(np.float32)
+
+
+def edges_per_signal(images: np.ndarray, patterns: Patterns) -> np.ndarray:
+    """Count each image's steps of over 0.01 between neighbours, relative to the signals."""
+    steps = (np.abs(np.diff(images, axis=axis)) > 0.01 for axis in (-2, -1))
+    return sum(step.sum(axis=(1, 2, 3)) for step in steps) / (images.shape[1] * len(patterns))
 
 
 def typical_signal(patterns: Patterns, signals: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from napari_spi.methods.base import Problem
-from napari_spi.methods.variation import typical_signal
+from napari_spi.methods.variation import edges_per_signal, typical_signal
 from napari_spi.patterns.operators import Array, Operator, converted, library_of
 from napari_spi.patterns.patterns import Patterns
 
@@ -64,12 +64,6 @@ def mirror(images: Any, view: int, centre: float = 0.5) -> Any:
     """Return one of eight views, flipped or negated about `centre`. Each view undoes itself."""
     images = library_of(images).flip(images, ((), (-2, -1), (-1,), (-2,))[view % 4])
     return 2 * centre - images if view >= 4 else images
-
-
-def edges_per_signal(images: np.ndarray, patterns: Patterns) -> np.ndarray:
-    """Count each image's steps of over 0.01 between neighbours, relative to the signals."""
-    steps = (np.abs(np.diff(images, axis=axis)) > 0.01 for axis in (-2, -1))
-    return sum(step.sum(axis=(1, 2, 3)) for step in steps) / (images.shape[1] * len(patterns))
 
 
 def _colour_filling(patterns: Patterns, like: Any) -> Callable[[Array], Array]:

@@ -9,17 +9,16 @@ import numpy as np
 from napari_spi.methods.base import Problem, Step
 from napari_spi.methods.builtin import tv
 from napari_spi.methods.builtin.learned import LearnedOptions
-from napari_spi.methods.builtin.learned.evidence import Evidence, edges_per_signal, mirror
+from napari_spi.methods.builtin.learned.evidence import Evidence, mirror
 from napari_spi.methods.builtin.learned.network import BUILT_IN, Weights, load_weights, refine
 from napari_spi.methods.networks import tv_image
 from napari_spi.methods.units import ill_conditioned
-from napari_spi.methods.variation import scattered
+from napari_spi.methods.variation import EXACT_RECOVERY, edges_per_signal, scattered
 from napari_spi.options import typed_path
 from napari_spi.patterns.patterns import Patterns
 
 TV_STEPS = 12
 _FEW_SIGNALS = 0.05  # the median signal over their rms; 0.1 to 0.6 for photographs
-_EXACT_RECOVERY = 0.25  # edges per signal; total variation finds so few only if they are true
 _SPOT_HEIGHT = 5  # standard deviations of the image
 _FEWEST_TO_WITHHOLD = 100
 _PIXELS_AT_ONCE = 2**15
@@ -50,7 +49,7 @@ def solve(problem: Problem, options: LearnedOptions) -> Iterator[Step]:
         piece = _part_of(problem, slice(index, index + 1))
         if _is_binary(piece.start):  # the patterns hold the whole scene
             rough[index], trust[index] = piece.start, 0
-        elif _is_binary(rough[index]) or _edges(rough[[index]], patterns) < _EXACT_RECOVERY:
+        elif _is_binary(rough[index]) or _edges(rough[[index]], patterns) < EXACT_RECOVERY:
             trust[index] = 0
         elif not scattered(patterns) and _suits_tv(rough[index], patterns):
             trust[index] *= _cross_validated(piece, weights)
