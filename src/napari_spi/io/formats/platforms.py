@@ -107,7 +107,7 @@ def _read_spas(path: Path) -> Measurement:
         raise SpiError("It measures a free-form region, and only whole rectangles can be read.")
     paired = not (indices[::2] % 2).any() and np.array_equal(indices[::2] + 1, indices[1::2])
     if not paired or "walsh" not in family.lower():
-        raise SpiError(f"Its patterns ({family[:40]}) are not Walsh patterns indices in pairs.")
+        raise SpiError(f"Its patterns ({family[:40]}) are not Walsh patterns shown in pairs.")
     places = np.column_stack(np.divmod(indices[::2] // 2, shape[1]))
     patterns = Patterns.hadamard(shape, indices=places)
     return calibrate(Readings(spectra, wavelengths), Layout(patterns, "pairs"))
