@@ -156,12 +156,17 @@ def _change(leads: np.ndarray) -> int | None:
 
 def unpaired(levels: np.ndarray, adjacent: bool) -> list[Correction]:
     """Say where the complements are out of step with their patterns, if they are."""
-    shown, complement = np.split(levels, 2)
-    rivals = (shown + np.roll(complement, lag) for lag in (1, -1, 2, -2))
-    leads = (_leads(shown + complement, sums, np.ptp(levels)) for sums in rivals)
-    places = map(_change, [_parity_leads(levels)] if adjacent else leads)
-    found = (at and at * (1 + adjacent) for at in places)
-    return [Correction("unpaired", exposures=((at, at + 1),)) for at in found if at is not None][:1]
+    if adjacent:
+        evidence = [_parity_leads(levels)]
+    else:
+        (shown, complement), span = np.split(levels, 2), np.ptp(levels)
+        rivals = (shown + np.roll(complement, lag) for lag in (1, -1, 2, -2))
+        evidence = [_leads(shown + complement, sums, span) for sums in rivals]
+    for leads in evidence:
+        if (pair := _change(leads)) is not None:
+            at = 2 * pair if adjacent else pair
+            return [Correction("unpaired", exposures=((at, at + 1),))]
+    return []
 
 
 def find_slip(

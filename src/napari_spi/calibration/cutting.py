@@ -70,7 +70,7 @@ class Cut:
     @property
     def times(self) -> np.ndarray:
         """The edges in seconds."""
-        return np.interp(self.edges, np.arange(len(self.trace.time)), self.trace.time)
+        return _in_seconds(self.trace, self.edges)
 
     def levels_of(self, channel: int | str) -> np.ndarray:
         """Return another channel's level in each exposure."""
@@ -114,10 +114,12 @@ def find_cut(
         notes += done
     if flip := flip if inverted is None else inverted:
         notes.append(Correction("negated"))
-    times = np.interp(edges[:-1], np.arange(len(trace.time)), trace.time)
+    times = _in_seconds(trace, edges[:-1])
     levels = -levels if flip else levels
-    known = {"times": times, "channel": index, "calibration": tuple(notes)}
-    return Cut(trace, index, edges, Readings(levels, None, trace.metadata, **known))
+    readings = Readings(
+        levels, metadata=trace.metadata, times=times, channel=index, calibration=tuple(notes)
+    )
+    return Cut(trace, index, edges, readings)
 
 
 def channel_index(names: Sequence[str], channel: int | str) -> int:
@@ -130,6 +132,10 @@ def channel_index(names: Sequence[str], channel: int | str) -> int:
         listed = ", ".join(names[:8]) + ", …" * (len(names) > 8)
         raise SpiError(f"There is no channel {channel!r}; the channels are {listed}.")
     return int(found)
+
+
+def _in_seconds(trace: Trace, edges: np.ndarray) -> np.ndarray:
+    return np.interp(edges, np.arange(len(trace.time)), trace.time)
 
 
 def _ready_cut(trace: Trace, samples: np.ndarray, exposures: int | None) -> int | None:

@@ -15,7 +15,7 @@ from numpy.polynomial import chebyshev, legendre
 
 from napari_spi.calibration import plausibility as scene
 from napari_spi.calibration.robust import clipped_rms, jitter, rounding_step, running_median, sample
-from napari_spi.data import Correction, Layout
+from napari_spi.data import Correction, Layout, over_bands
 from napari_spi.errors import SpiError
 
 _MOST_READINGS, _MOST_TERMS = 2**12, 6  # a random choice of a longer run's readings serves as well
@@ -68,16 +68,18 @@ def remove_drift(layout: Layout, light: np.ndarray, faulty: np.ndarray, dark: fl
     model = _Model(layout, light, faulty, dark)
     if not (fit := model.best_fit()):
         return light, []
-    raw, (light, records) = light, model.corrected(fit, model.gains(fit), light)
-    if np.abs(sample(light) - sample(raw)).max() <= rounding_step(raw):
-        return raw, []  # with no noise to dither them, rounding errors follow the scene
-    steady = model.without_walk(light) if layout.encoding == "single" else light
-    return steady, records + [Correction("wander")] * (steady is not light or model.wanders(fit))
+    corrected, records = model.corrected(fit, model.gains(fit), light)
+    if np.abs(sample(corrected) - sample(light)).max() <= rounding_step(light):
+        return light, []  # with no noise to dither them, rounding errors follow the scene
+    steady = model.without_walk(corrected) if layout.encoding == "single" else corrected
+    if steady is not corrected or model.wanders(fit):
+        records.append(Correction("wander"))
+    return steady, records
 
 
 def remove_flicker(layout: Layout, light: np.ndarray) -> Corrected:
     """Divide out what both readings of a pair share, if it scales the signals as a lamp would."""
-    values = light.sum(axis=1, dtype=np.float64)
+    values = over_bands(light)
     sums = values[::2] + values[1::2]
     gain = sums / (np.median(sums) or np.inf)
     gain = np.where(np.abs(gain - 1) < 6 * clipped_rms(gain - 1), gain, 1)
@@ -110,7 +112,7 @@ class _Model:
     def __init__(self, layout: Layout, light: np.ndarray, faulty: np.ndarray, dark: float) -> None:
         self.layout, self.light, self.faulty, self.dark = layout, light, faulty, dark
         patterns, parts = layout.patterns, layout.pair_slices or (slice(None),)
-        self.values, self.paired = light.sum(axis=1, dtype=np.float64), len(parts) == 2
+        self.values, self.paired = over_bands(light), len(parts) == 2
         # Coupling, an unknown dark level and clipping all set the all-on reading apart.
         chosen = np.flatnonzero(~(faulty | patterns.all_on))
         # A step must be placed exactly, so heed all the patterns around the level's largest jump.
@@ -208,7 +210,8 @@ class _Model:
             changes[kind] += change
         light /= gain[:, None]
         sizes = {kind: np.ptp(change) / self.unit for kind, change in changes.items()}
-        sizes |= {kind: sizes[kind] / 2 for kind in sizes.keys() & {"hum"}}
+        if "hum" in sizes:
+            sizes["hum"] /= 2  # its amplitude
         if "gain" in sizes:
             sizes["gain"] *= self.unit / (fit.level + changes["gain"].max())
         if "coupling" in sizes:
@@ -229,7 +232,7 @@ class _Model:
         """Take off the likeliest random walk, too quick for the slow term, if one stands clear."""
         from scipy.linalg import cho_solve_banded, cholesky_banded
 
-        values, weights = light.sum(axis=1, dtype=np.float64), np.zeros(len(light))
+        values, weights = over_bands(light), np.zeros(len(light))
         level, fits = np.median(values), []
         # Adjacent patterns of a symmetric scene give one signal, so compare those further apart.
         steps = (values - np.r_[level, level, values[:-2]])[self.exposures] / 2**0.5
@@ -393,9 +396,8 @@ class _Model:
         return np.hstack([self.corrected(*one, self.values[:, None])[0] for one in options])
 
     def _usual_gains(self, fit: _Fit) -> set[str]:
-        gains = (
-            {"hum", "drift", "pattern"} if fit.slow else {"hum"}
-        )  # patterns grow finer with time
+        # Patterns grow finer with time, so their term goes with a drift.
+        gains = {"hum", "drift", "pattern"} if fit.slow else {"hum"}
         if fit.named.get("step", [0])[0] < -self.dark:  # more than all the stray light
             gains.add("step")
         return gains if self._allows(fit, gains) else set()

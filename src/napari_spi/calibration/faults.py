@@ -14,7 +14,7 @@ from napari_spi.calibration.plausibility import (
     roughness,
 )
 from napari_spi.calibration.robust import clipped_rms, rounding_step, running_median, sample
-from napari_spi.data import Correction, Layout
+from napari_spi.data import Correction, Layout, over_bands
 from napari_spi.patterns.patterns import Patterns
 
 _OUT_OF_LINE = 6  # standard deviations of the noise
@@ -120,7 +120,7 @@ def unpaired_signals(layout: Layout, light: np.ndarray, bad: np.ndarray) -> Sign
         values[all_on] = np.maximum(swing, 2 * usual) if factor == 2 else values[all_on]
     values = np.where(result.untrusted, 0, values) if bad.any() else values
     wrong, step = np.zeros(values.shape, bool), rounding_step(light)
-    wrong[_printed(patterns, values.sum(axis=1, dtype=np.float64), swing.sum(), step)] = True
+    wrong[_printed(patterns, over_bands(values), swing.sum(), step)] = True
     if values.shape[1] > 1:  # a cosmic ray hits one band
         sizes = np.abs(patterns.without_level(values.T).T)
         sizes /= np.median(sample(sizes), axis=0) + 1e-30

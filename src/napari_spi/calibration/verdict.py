@@ -31,16 +31,18 @@ _MOSTLY_NEGATIVE = 0.35  # of a picture's absolute values
 
 def doubts_about(measurement: Measurement) -> tuple[str, ...]:
     """Judge the signals of all bands and frames together."""
-    return (*measurement.doubts, *judge(measurement.patterns, _summed(measurement)))
+    signals = _summed(measurement, measurement.trusted)
+    return (*measurement.doubts, *judge(measurement.patterns, signals))
 
 
 def doubts_about_import(
     measurement: Measurement, layout: Layout, levels: np.ndarray
 ) -> tuple[str, ...]:
     """As `doubts_about`, given the `layout` and the raw `levels` of a run as well."""
-    patterns, signals = measurement.patterns, _summed(measurement)
+    patterns, trusted = measurement.patterns, measurement.trusted
+    signals = _summed(measurement, trusted)
     found = {one.kind: one for one in measurement.calibration}
-    all_on = signals[patterns.all_on & measurement.trusted]
+    all_on = signals[patterns.all_on & trusted]
     if len(all_on) and all_on.max() < -0.9 * np.abs(signals).max():
         return (
             "With these settings the all-on pattern gives less light than none; check the "
@@ -61,9 +63,9 @@ def doubts_about_import(
         )
     if "outlier" in found and patterns.all_on.any() and not (len(all_on) or doubts):
         doubts += ("The all-on pattern's readings are faulty, so the run may start elsewhere.",)
-    if patterns.sequencies is not None and not (doubts or measurement.trusted.all()):
+    if patterns.sequencies is not None and not (doubts or trusted.all()):
         energy = ~patterns.all_on / np.prod(patterns.sequencies + 1.0, axis=1) ** 2  # of a scene
-        if energy[~measurement.trusted].sum() > _MUCH_LOST * energy.sum():
+        if energy[~trusted].sum() > _MUCH_LOST * energy.sum():
             doubts += ("Faulty readings hit the coarsest patterns, so the shading may be wrong.",)
     if "ambiguous" in found and not doubts:
         doubts += (
@@ -78,8 +80,8 @@ def doubts_about_import(
     return doubts
 
 
-def _summed(measurement: Measurement) -> np.ndarray:
-    return over_bands(measurement.columns()) * measurement.trusted
+def _summed(measurement: Measurement, trusted: np.ndarray) -> np.ndarray:
+    return over_bands(measurement.columns()) * trusted
 
 
 def _better_encoding(
