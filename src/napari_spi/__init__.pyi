@@ -11,7 +11,7 @@ from .data.raw import Trace as Trace
 from .errors import SpiError as SpiError
 from .errors import SpiWarning as SpiWarning
 from .io.dispatch import read as read
-from .io.dispatch import save as save
+from .io.saving import save as save
 from .methods.run import reconstruct as reconstruct
 from .patterns.patterns import Patterns as Patterns
 from .scenes.simulation import simulate as simulate

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from napari_spi.cli.flags import FOLDER, output_option
-from napari_spi.io.dispatch import save
+from napari_spi.io.saving import save
 from napari_spi.methods.registry import DEFAULT_METHOD
 from napari_spi.methods.run import reconstruct
 from napari_spi.scenes.catalogue import make_scene

@@ -8,7 +8,8 @@ import click
 from napari_spi.cli.flags import DOUBTFUL, flag
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
-from napari_spi.io.dispatch import read, save
+from napari_spi.io.dispatch import read
+from napari_spi.io.saving import save
 from napari_spi.options import describe
 from napari_spi.workflows.compare.scenes import built_in, built_in_names, names_a_file
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene

@@ -12,6 +12,7 @@ import numpy as np
 
 from napari_spi.data import Measurement, Picture, Readings, Trace
 from napari_spi.errors import SpiError
+from napari_spi.io.settings import ReadSettings
 from napari_spi.patterns.patterns import Patterns
 
 Content = Trace | Readings | Patterns | Measurement | Picture
@@ -34,7 +35,7 @@ class Format:
     """
 
     claims: Callable[[Path, bytes], bool]
-    read: Callable[[Path], Content]
+    read: Callable[[Path, ReadSettings], Content]
     write: Callable[[Path, Any], None] | None = None
     suffixes: tuple[str, ...] = ()
     last_resort: bool = False  # for a loose format, asked only after all others have declined

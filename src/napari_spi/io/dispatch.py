@@ -1,4 +1,4 @@
-"""Reads any known file by its content, and saves by extension."""
+"""Reads any known file by its content."""
 
 from functools import cache
 from importlib import import_module
@@ -11,6 +11,7 @@ import numpy as np
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io import formats
 from napari_spi.io.base import Content, Format
+from napari_spi.io.settings import ReadSettings
 
 _HEAD_BYTES = 2**16
 
@@ -42,12 +43,13 @@ def is_ours(path: str | PathLike[str]) -> bool:
         return False
 
 
-def read(path: str | PathLike[str]) -> Content:
+def read(path: str | PathLike[str], settings: ReadSettings | None = None) -> Content:
     """Read a file of any known format, which is told from its content.
 
     Parameters
     ----------
     path : a file, or a folder with one file per exposure
+    settings : which part of it to read, and how, where the file leaves that open
 
     Returns
     -------
@@ -64,37 +66,12 @@ def read(path: str | PathLike[str]) -> Content:
         if entry := find_format(path):
             # Damaged scale factors give infinities, which every type refuses by name.
             with np.errstate(all="ignore"):
-                return entry.read(path)
+                return entry.read(path, settings or ReadSettings())
         if not path.exists():
             raise SpiError("There is no such file.")
         if path.is_file() and path.stat().st_size == 0:
             raise SpiError("The file is empty.")
         raise SpiError("It holds no format that napari-spi knows, nor text in UTF-8.")
-
-
-def save(path: str | PathLike[str], content: Content, *, overwrite: bool = False) -> None:
-    """Write `content` in the format that the extension names, all or nothing.
-
-    Parameters
-    ----------
-    path : a .spi file, which holds anything, or .tif, .hdr, .npy, .png or .csv
-    content : anything that `read` returns
-    overwrite : whether to replace a file that exists
-
-    Examples
-    --------
-    >>> spi.save("patterns.spi", spi.Patterns.hadamard(8, rate=0.5))
-    >>> len(spi.read("patterns.spi"))
-    32
-    """
-    path = Path(path)
-    writers = {suffix: entry.write for entry in all_formats() for suffix in entry.suffixes}
-    with file_errors(f"save {path.name}", SpiError):
-        if not (write := writers.get(path.suffix.lower())):
-            raise SpiError(f"The extension must be one of {', '.join(sorted(writers))}.")
-        if path.exists() and not overwrite:
-            raise SpiError("It exists already; choose another name, or ask to overwrite it.")
-        write(path, content)
 
 
 def _head(path: Path) -> bytes:

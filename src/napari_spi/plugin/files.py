@@ -11,7 +11,8 @@ from qtpy.QtCore import QThread
 
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
-from napari_spi.io.dispatch import is_ours, read, save
+from napari_spi.io.dispatch import is_ours, read
+from napari_spi.io.saving import save
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_layers
 from napari_spi.plugin.parts.job import wait_for

@@ -9,7 +9,6 @@ import pytest
 import napari_spi as spi
 from napari_spi.hardware.frames import Placement
 from napari_spi.hardware.settings import RigSettings, Timing
-from napari_spi.io import dispatch
 from napari_spi.io.formats import journal
 from napari_spi.workflows.acquire import acquisition as loop
 from napari_spi.workflows.acquire.acquisition import Acquisition
@@ -194,7 +193,7 @@ def test_nothing_is_overwritten_unasked(path):
 def test_a_file_that_appears_meanwhile_is_left_alone(path):
     def intrude():
         if not path.exists():
-            dispatch.save(path, grey())
+            spi.save(path, grey())
 
     with quick_rig() as rig, pytest.raises(spi.SpiError, match=r"safe in .*journal"):
         Acquisition(rig, FULL, path).run(intrude)
@@ -207,7 +206,7 @@ def test_a_file_that_appears_meanwhile_is_left_alone(path):
 def test_an_older_copy_does_not_displace_a_longer_journal(path):
     def keep_both():
         if not path.exists():
-            dispatch.save(path, spi.read(path))
+            spi.save(path, spi.read(path))
 
     with quick_rig() as rig:
         with pytest.raises(spi.SpiError, match="exists already"):

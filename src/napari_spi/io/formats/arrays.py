@@ -11,7 +11,8 @@ from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing
 from napari_spi.io.matlab import load_matlab
-from napari_spi.io.stacks import Arrays, interpret_arrays
+from napari_spi.io.settings import ReadSettings
+from napari_spi.io.variables import Arrays, interpret_arrays
 from napari_spi.patterns.patterns import Patterns
 
 _NPY, _ZIP, _MATLAB = b"\x93NUMPY", b"PK\3\4", (b"MATLAB 5.0", b"MATLAB 7.3")
@@ -32,7 +33,7 @@ def _ours(path: Path, head: bytes) -> bool:
     return len(shape) == 1 or (len(shape) == 2 and max(shape) >= 4 * min(shape))
 
 
-def _read(path: Path) -> Content:
+def _read(path: Path, settings: ReadSettings) -> Content:
     with path.open("rb") as file:
         head = file.read(len(_NPY))
     with parsing():

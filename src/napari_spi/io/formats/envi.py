@@ -13,6 +13,7 @@ from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path, check_replaceable
 from napari_spi.io.base import Format, parsing, spectral_axis
 from napari_spi.io.provenance import checked_picture, describe, restore
+from napari_spi.io.settings import ReadSettings
 from napari_spi.io.text.lines import decode, load_text, with_line_feeds
 
 _SIGNATURE = re.compile(rb"\W*ENVI\s")
@@ -89,7 +90,7 @@ def _described_file(path: Path) -> Path | None:
     return next((file for file in _data_files(path) if file.stat().st_size == size), None)
 
 
-def _read(path: Path) -> Picture:
+def _read(path: Path, settings: ReadSettings) -> Picture:
     path = _header_of(path) or path
     header = _parse(path)
     data = _map(path, header)

@@ -14,6 +14,7 @@ from napari_spi.data import Picture, Readings, Trace
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io import dispatch
 from napari_spi.io.base import Format, shared_axis
+from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
 from napari_spi.patterns.patterns import Patterns
 
@@ -88,7 +89,7 @@ def _ours(path: Path, head: bytes) -> bool:
     return _patterns(_alike(in_order(found)[:_FILES_TO_JUDGE_BY])).sequencies is not None
 
 
-def _read(path: Path) -> Readings | Patterns:
+def _read(path: Path, settings: ReadSettings) -> Readings | Patterns:
     if not (found := numbered_series(path)):
         raise SpiError("The folder holds no series of numbered files, such as 1.txt and 2.txt.")
     files = in_order(found)

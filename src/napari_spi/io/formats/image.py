@@ -10,6 +10,7 @@ from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import DAMAGED, Format, parsing
 from napari_spi.io.provenance import checked_picture, describe, restore
+from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
 from napari_spi.patterns.patterns import Patterns
 
@@ -23,7 +24,7 @@ def _claims_plain(path: Path, head: bytes) -> bool:
     return is_bitmap or head.startswith((b"\x89PNG", b"\xff\xd8\xff"))
 
 
-def _read_plain(path: Path) -> Picture:
+def _read_plain(path: Path, settings: ReadSettings) -> Picture:
     from PIL import Image, ImageOps
 
     with parsing(), Image.open(path, formats=("PNG", "JPEG", "BMP")) as stored:
@@ -64,7 +65,7 @@ def _ours(path: Path, head: bytes) -> bool:
     return _DESCRIPTION_START.encode() in head
 
 
-def _read_tiff(path: Path) -> Picture | Patterns:
+def _read_tiff(path: Path, settings: ReadSettings) -> Picture | Patterns:
     import tifffile
 
     with parsing(), tifffile.TiffFile(path) as file:

@@ -25,6 +25,7 @@ from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Format
 from napari_spi.io.provenance import acquired_area
+from napari_spi.io.settings import ReadSettings
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
@@ -190,7 +191,7 @@ def _claims(path: Path, head: bytes) -> bool:
     return head.startswith(SIGNATURE) if head or path.exists() else journal_path(path).is_file()
 
 
-def _read(path: Path) -> Measurement:
+def _read(path: Path, settings: ReadSettings) -> Measurement:
     return read_journal(path if path.exists() else journal_path(path))
 
 

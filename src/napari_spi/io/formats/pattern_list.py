@@ -7,6 +7,7 @@ from typing import Any
 
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
+from napari_spi.io.settings import ReadSettings
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
@@ -35,7 +36,7 @@ def _claims(path: Path, head: bytes) -> bool:
     return f'"{_MARK}"'.encode() in head[:256] if head else (path / NAME).is_file()
 
 
-def _read(path: Path) -> Patterns:
+def _read(path: Path, settings: ReadSettings) -> Patterns:
     try:
         entries = json.loads((path / NAME if path.is_dir() else path).read_bytes())
         if entries["version"] > _VERSION:

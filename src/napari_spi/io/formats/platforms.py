@@ -12,6 +12,7 @@ from napari_spi.data import Layout, Measurement, Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format, parsing
 from napari_spi.io.formats.arrays import load_npy, load_npz
+from napari_spi.io.settings import ReadSettings
 from napari_spi.io.text.lines import decode, load_text
 from napari_spi.patterns.orders import sequencies
 from napari_spi.patterns.patterns import MAX_SIDE, Patterns
@@ -40,7 +41,7 @@ def _onepix_part(path: Path, start: str) -> Path:
     return found[0]
 
 
-def _read_onepix(path: Path) -> Measurement:
+def _read_onepix(path: Path, settings: ReadSettings) -> Measurement:
     """A raw acquisition folder of ONE-PIX, with split Hadamard or split Fourier patterns."""
     *arrays, parameters = (_onepix_part(path, start) for start in _ONEPIX_PARTS)
     stated = re.search(r"Imaging.method\W+(\w+)", decode(load_text(parameters)), re.IGNORECASE)
@@ -91,7 +92,7 @@ def _spas_numbers(listed: Any) -> np.ndarray:
     return np.array(re.sub(r"np\.\w+|None|[][(),]", " ", str(listed)).split(), float)
 
 
-def _read_spas(path: Path) -> Measurement:
+def _read_spas(path: Path, settings: ReadSettings) -> Measurement:
     """An acquisition of SPAS: NAME_spectraldata.npz beside NAME_metadata.json."""
     stem = _spas_stem(path)
     with parsing():

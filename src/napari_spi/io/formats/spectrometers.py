@@ -12,6 +12,7 @@ import numpy as np
 from napari_spi.data import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.base import DAMAGED, Format, number, parsing, shared_axis, spectra, take
+from napari_spi.io.settings import ReadSettings
 from napari_spi.io.text.dialect import to_number
 from napari_spi.io.text.lines import decode, forwards, load_text
 
@@ -33,7 +34,7 @@ _REPEATS = dict(zip("STUVWXYZs", range(1, 10), strict=True))
 Block = dict[str, str]
 
 
-def _read_avasoft(path: Path) -> Readings:
+def _read_avasoft(path: Path, settings: ReadSettings) -> Readings:
     """AvaSoft 8: spectra (.raw8 and its kin) and Store-to-RAM series (.str8), in raw counts."""
     from avaread.reader import AvaReadException, AVSFile
 
@@ -73,7 +74,7 @@ def _claims_spc(path: Path, head: bytes) -> bool:
     return path.suffix.lower() == ".spc" and head[1:2] in (_SPC_CURRENT, *_OTHER_LAYOUTS)
 
 
-def _read_spc(path: Path) -> Readings:
+def _read_spc(path: Path, settings: ReadSettings) -> Readings:
     """Galactic (Thermo GRAMS) .spc, in the current little-endian layout."""
     content = path.read_bytes()
     if content[1:2] != _SPC_CURRENT:
@@ -108,7 +109,7 @@ def _read_spc(path: Path) -> Readings:
 SPC = Format(_claims_spc, _read_spc)
 
 
-def _read_jcamp(path: Path) -> Readings:
+def _read_jcamp(path: Path, settings: ReadSettings) -> Readings:
     """JCAMP-DX spectra, plain or compressed, alone or linked."""
     blocks = [block for block in _blocks(path) if block.keys() & {"XYDATA", "XYPOINTS"}]
     if not blocks:

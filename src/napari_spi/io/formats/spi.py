@@ -23,6 +23,7 @@ from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing
 from napari_spi.io.provenance import migrate
+from napari_spi.io.settings import ReadSettings
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
@@ -83,7 +84,7 @@ def _plain(value: Any) -> Any:
     raise SpiError(f"The metadata holds a {type(value).__name__}, which a file cannot store.")
 
 
-def _read(path: Path) -> Content:
+def _read(path: Path, settings: ReadSettings) -> Content:
     import h5py
 
     with parsing(), h5py.File(path, "r") as file:

@@ -13,6 +13,7 @@ import numpy as np
 from napari_spi.data import Measurement, Readings, Trace, band_count
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Format
+from napari_spi.io.settings import ReadSettings
 from napari_spi.io.tables import write_columns
 from napari_spi.io.text import columns, lines
 from napari_spi.io.text.columns import Label, as_spectra, as_trace, interpret, labels_of
@@ -36,7 +37,7 @@ def _ours(path: Path, head: bytes) -> bool:
     return b"axis-0" not in head and 2 * wordy <= len(rows)
 
 
-def _read(path: Path) -> Trace | Readings:
+def _read(path: Path, settings: ReadSettings) -> Trace | Readings:
     with lines.mapped_text(path) as text:
         if reader := _vendor_reader(text):
             return reader(text)

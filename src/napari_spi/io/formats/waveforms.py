@@ -9,6 +9,7 @@ import numpy as np
 from napari_spi.data import Readings, Trace
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, shared_axis, take
+from napari_spi.io.settings import ReadSettings
 from napari_spi.io.text.columns import as_readings
 
 _ISF_CURVE = re.compile(rb":CURVE? #([1-9])", re.IGNORECASE)
@@ -30,7 +31,7 @@ _TDMS_LEAD_IN = 28
 _TDMS_BIG_ENDIAN = 1 << 6
 
 
-def _read_isf(path: Path) -> Trace:
+def _read_isf(path: Path, settings: ReadSettings) -> Trace:
     """Tektronix ISF: a preamble of settings, then one block of samples."""
     content = path.read_bytes()
     if not (curve := _ISF_CURVE.search(content, 0, _ISF_PREAMBLE)):
@@ -60,7 +61,7 @@ def _read_isf(path: Path) -> Trace:
 ISF = Format(lambda path, head: bool(re.match(rb"\s*:WFM", head, re.IGNORECASE)), _read_isf)
 
 
-def _read_trc(path: Path) -> Trace:
+def _read_trc(path: Path, settings: ReadSettings) -> Trace:
     """LeCroy .trc, template LECROY_2_3."""
     content = path.read_bytes()
     content = content[content.index(_TRC_MARK) :]
@@ -93,7 +94,7 @@ def _claims_wfm(path: Path, head: bytes) -> bool:
     return is_dho or head.startswith(_WFM_SIGNATURES)
 
 
-def _read_wfm(path: Path) -> Trace:
+def _read_wfm(path: Path, settings: ReadSettings) -> Trace:
     """Rigol .wfm, through the optional RigolWFM library."""
     with path.open("rb") as file:
         if file.read(4) == _DS1000Z:
@@ -114,7 +115,7 @@ def _read_wfm(path: Path) -> Trace:
 WFM = Format(_claims_wfm, _read_wfm)
 
 
-def _read_bin(path: Path) -> Trace:
+def _read_bin(path: Path, settings: ReadSettings) -> Trace:
     """The .bin files of Keysight and Rigol oscilloscopes."""
     content = path.read_bytes()
     wide = content[2:4] == b"03"  # Sizes have 64 bits.
@@ -168,7 +169,7 @@ def _bin_time(header: bytes, points: int, rigol: bool) -> np.ndarray:
 BIN = Format(lambda path, head: head.startswith(_BIN_SIGNATURES), _read_bin)
 
 
-def _read_tdms(path: Path) -> Trace | Readings:
+def _read_tdms(path: Path, settings: ReadSettings) -> Trace | Readings:
     """National Instruments TDMS, through the optional npTDMS library."""
     nptdms = optional_library("nptdms", "tdms")
     _check_tdms_whole(path)

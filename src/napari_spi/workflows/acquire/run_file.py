@@ -15,7 +15,7 @@ import platformdirs
 from napari_spi.data import Measurement, Readings, Trace
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.settings import RigSettings
-from napari_spi.io import dispatch
+from napari_spi.io import dispatch, saving
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.formats.journal import Batch, Header, Journal, journal_path
 from napari_spi.workflows.acquire.plan import Plan
@@ -148,7 +148,7 @@ class RunFile:
     def keep_traces(self, traces: list[Trace], first_pattern: int) -> None:
         for number, trace in enumerate(traces):
             name = f"{first_pattern:07}-{number}.spi"
-            dispatch.save(self._traces / name, trace, overwrite=True)
+            saving.save(self._traces / name, trace, overwrite=True)
 
     def finish(self) -> Measurement | None:
         """Turn the journal, if one was begun, into the `.spi` file, and return what it holds."""
@@ -159,7 +159,7 @@ class RunFile:
         measurement = dispatch.read(self._journal_path)
         assert isinstance(measurement, Measurement)
         try:
-            dispatch.save(self.path, measurement)
+            saving.save(self.path, measurement)
         except SpiError as error:
             safe = f"The readings are safe in {self._journal_path.name}."
             raise SpiError(f"{error} {safe}") from error

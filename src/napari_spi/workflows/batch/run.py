@@ -9,7 +9,8 @@ from typing import Literal
 
 from napari_spi.data import Picture, Reconstruction
 from napari_spi.errors import SpiError
-from napari_spi.io.dispatch import read, save
+from napari_spi.io.dispatch import read
+from napari_spi.io.saving import save
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.batch.plan import Job
 from napari_spi.workflows.batch.recipe import Recipe

@@ -15,7 +15,8 @@ import numpy as np
 
 from napari_spi.data import Cube, Measurement, Picture, Reconstruction, Selection
 from napari_spi.errors import SpiError
-from napari_spi.io.dispatch import read, save
+from napari_spi.io.dispatch import read
+from napari_spi.io.saving import save
 from napari_spi.methods.registry import get_method
 from napari_spi.metrics.reference import SSIM_WINDOW, psnr, rmse, spectral_angle, ssim
 from napari_spi.metrics.signals import signal_fit

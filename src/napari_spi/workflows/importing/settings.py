@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from napari_spi.data import Encoding
-from napari_spi.options import Settings, option
+from napari_spi.io.settings import ReadSettings
+from napari_spi.options import option
 from napari_spi.patterns.bayer import Bayer, Cell, Phase
 from napari_spi.patterns.orders import KNOWN_ORDERS
 from napari_spi.patterns.patterns import MAX_SIDE
@@ -16,7 +17,7 @@ else:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImportSettings(Settings):
+class ImportSettings(ReadSettings):
     """Raw readings need a size, order and encoding; a file with its own patterns needs nothing.
 
     Parameters
