@@ -44,6 +44,8 @@ def calibrate(
     if not isinstance(readings, Readings):
         readings = Readings(finite_array(readings, "readings"))
     bands, table = band_count(readings.data), readings.data.reshape(len(readings), -1)
+    if dark is None and readings.dark is not None:
+        dark = readings.dark * readings.polarity
     darks = None if dark is None else finite_array(dark, "dark reading").astype(np.float64)
     if darks is not None and darks.size == len(np.atleast_1d(darks)) * bands:
         dark = (darks := darks.reshape(-1, bands)).mean(axis=0)

@@ -106,6 +106,9 @@ class Readings:
         The index of the trace's channel that they were cut from.
     calibration
         What was done to obtain them.
+    dark, white
+        (bands,): the reading with no light, and a white target's all-on reading, as the
+        instrument stored them. An import uses them unless it is given others.
 
     Examples
     --------
@@ -121,6 +124,8 @@ class Readings:
     full_scale: float | None = None
     channel: int = 0
     calibration: tuple[Correction, ...] = ()
+    dark: np.ndarray | None = None
+    white: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         data = checked_table(self.data, "readings")
@@ -129,12 +134,21 @@ class Readings:
             wavelengths=one_each(self.wavelengths, "wavelengths", band_count(data), "band(s)"),
             times=one_each(self.times, "times", len(data), "readings"),
             calibration=as_corrections(self.calibration),
+            dark=per_band(self.dark, band_count(data), "dark reading"),
+            white=per_band(self.white, band_count(data), "white reading"),
         )
 
     @property
     def polarity(self) -> int:
         """−1 if the detector's own values were negated, since they fall with light; else 1."""
         return -1 if Correction("negated") in self.calibration else 1
+
+    def with_bands(self, kept: np.ndarray) -> Self:
+        """Return only the bands or columns with these indices."""
+        spectra = {name: getattr(self, name) for name in ("wavelengths", "dark", "white")}
+        spectra = {name: values[kept] for name, values in spectra.items() if values is not None}
+        table = self.data.reshape(len(self), -1)
+        return replace(self, data=table[:, kept[0] if len(kept) == 1 else kept], **spectra)
 
     def __getitem__(self, which: slice | np.ndarray) -> Self:
         times = None if self.times is None else self.times[which]

@@ -79,9 +79,7 @@ def _from_table(readings: Readings, settings: ImportSettings) -> Capture:
     if settings.channel:
         kept = np.array([channel_index(names, settings.channel)])
     if len(kept) < len(names):
-        wavelengths = None if readings.wavelengths is None else readings.wavelengths[kept]
-        data = table[:, kept[0]] if len(kept) == 1 else table[:, kept]
-        readings = replace(readings, data=data, wavelengths=wavelengths)
+        readings = readings.with_bands(kept)
     inverted = settings.inverted
     if inverted is None:
         levels = over_bands(readings.data)
@@ -127,6 +125,8 @@ def import_capture(content: Content | Capture, settings: ImportSettings) -> Meas
         measurement = _decoded(capture, layout_for(capture.readings, settings), settings)
     if settings.white or settings.colour_gains:
         measurement = replace(measurement, white=_white(measurement, settings))
+    elif measurement.white is None and not measurement.patterns.bayer:
+        measurement = replace(measurement, white=_stored_white(measurement, settings))
     if settings.pixel_size_mm:
         geometry = replace(measurement.geometry, pixel_size_mm=settings.pixel_size_mm)
         measurement = replace(measurement, geometry=geometry)
@@ -208,6 +208,14 @@ def _white(measurement: Measurement, settings: ImportSettings) -> np.ndarray:
     return white
 
 
+def _stored_white(measurement: Measurement, settings: ImportSettings) -> np.ndarray | None:
+    """Return what a white pixel reads, if the instrument kept a white target's all-on reading."""
+    if (raw := measurement.readings) is None or raw.white is None:
+        return None
+    stored = Readings(raw.white[None], raw.wavelengths, dark=raw.dark)
+    return _white_from_file(stored, measurement, settings)
+
+
 def _white_from_file(
     content: Content, measurement: Measurement, settings: ImportSettings
 ) -> np.ndarray:
@@ -225,6 +233,8 @@ def _white_from_file(
             dark = measurement.dark
             if settings.white_dark:
                 dark = _dark_reading(settings.white_dark, like, settings).mean(axis=0)
+            elif isinstance(content, Readings) and content.dark is not None:
+                dark = content.dark * like.polarity
             elif dark is None and layout:
                 dark = layout.all_off(like.data[align(over_bands(like.data), layout, False)[0]])
             # Grey patterns from images count a lit pixel as 255, say, and not as 1.
