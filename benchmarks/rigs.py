@@ -10,7 +10,7 @@ import numpy as np
 
 import napari_spi as spi
 from napari_spi.calibration.traces.levels import Channel
-from napari_spi.data.layout import ENCODINGS
+from napari_spi.data.layout import PLAIN_ENCODINGS
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 from tests.captures import exposed, traced
@@ -46,7 +46,7 @@ def outcomes(seed, scenes):
     """Yield whether the number of exposures was given, and how the cut went."""
     rng = np.random.default_rng(seed)
     scene, order = scenes[rng.integers(len(scenes))], str(rng.choice(ORDERS))
-    encoding = str(rng.choice(["pairs"] * 5 + list(ENCODINGS)))
+    encoding = str(rng.choice(["pairs"] * 5 + list(PLAIN_ENCODINGS)))
     patterns = spi.Patterns.hadamard(64, rng.choice([0.02, 0.1, 0.1, 0.25]), order)
     readings = exposed(scene, patterns, encoding)
     flaws = draw_flaws(rng, len(readings)) | {"seed": seed}

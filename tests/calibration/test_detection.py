@@ -5,17 +5,17 @@ import pytest
 
 import napari_spi as spi
 from napari_spi.calibration.detection import guess_layouts
-from napari_spi.data.layout import ENCODINGS
+from napari_spi.data.layout import PLAIN_ENCODINGS
 from napari_spi.patterns.orders import KNOWN_ORDERS
 from napari_spi.scenes.photographs import photograph
 from tests.captures import exposed
 
 COFFEE = photograph("coffee", 32)
-GREY_ORDERS = [order for order in KNOWN_ORDERS if order != "colour"]
+GREY_ORDERS = [order for order in KNOWN_ORDERS if order not in ("colour", "triangle")]
 ZIGZAG = ["ala1_181125", "coliseo1_201125", "usaf1_271125"]
 
 
-@pytest.mark.parametrize(("order", "encoding"), [*zip(GREY_ORDERS, cycle(ENCODINGS))])
+@pytest.mark.parametrize(("order", "encoding"), [*zip(GREY_ORDERS, cycle(PLAIN_ENCODINGS))])
 def test_a_whole_run_reveals_its_layout(order, encoding):
     patterns = spi.Patterns.hadamard(32, 1, order)
     best, *others = spi.detect_layouts(exposed(COFFEE, patterns, encoding, snr_db=25))
@@ -72,7 +72,7 @@ def test_doubts_are_never_silent():
         (np.arange(8), None, "at least 16"),
         (np.ones(512), None, "not all alike"),
         (exposed(COFFEE, spi.Patterns.hadamard(32)), 16, "too many for 16×16"),
-        (np.arange(512), 48, "power of two"),
+        (np.arange(512), 2000, "up to 1024"),
     ],
 )
 def test_bad_input_names_its_cause(readings, size, cause):

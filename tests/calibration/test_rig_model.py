@@ -5,7 +5,7 @@ import pytest
 
 import napari_spi as spi
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.data.layout import ENCODINGS
+from napari_spi.data.layout import PLAIN_ENCODINGS
 from napari_spi.methods.run import Run
 from napari_spi.scenes.flaws import FLAWS, simulate_readings
 from napari_spi.scenes.photographs import photograph
@@ -39,7 +39,7 @@ def kinds(measurement):
     return [correction.kind for correction in measurement.calibration]
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", PLAIN_ENCODINGS)
 @pytest.mark.parametrize("name", [*SCENES, "cube"])
 def test_clean_readings_pass_unchanged_and_raise_no_doubt(name, encoding):
     for order, rate in (("circular", 0.1), ("natural", 1), ("random", 0.01)):

@@ -28,12 +28,12 @@ def table(path):
 
 
 def test_a_sweep_leaves_tables_and_figures_and_survives_a_failure(tmp_path):
-    result = run("camera -m pinv --sweep size=16,24 --sweep order=haar --rate 1 -o out")
+    result = run("camera -m pinv --sweep rate=1,0.001 --sweep order=haar --size 16 -o out")
     assert result.exit_code == 1
-    assert "power of two" in result.stderr
+    assert "no pattern at all" in result.stderr
     good, bad = table(tmp_path / "out" / "results.csv")
     assert float(good["psnr"]) > 100
-    assert (bad["size"], bad["psnr"]) == ("24", "")
+    assert (bad["rate"], bad["psnr"]) == ("0.001", "")
     assert (tmp_path / "out" / "compare-curves.pdf").read_bytes().startswith(b"%PDF")
     assert spi.read("out/compare-pictures.png").data.std() > 10
 

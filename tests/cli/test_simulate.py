@@ -39,7 +39,6 @@ def test_a_cube_file_keeps_its_wavelengths():
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--size 48", "power of two"),
         ("--rate 0", "rate must be above 0"),
         ("--rate 10", "rate must"),
     ],

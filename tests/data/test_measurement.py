@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.data.layout import ENCODINGS
+from napari_spi.data.layout import PLAIN_ENCODINGS
 from napari_spi.patterns.bayer import Bayer
 from tests.captures import exposed
 
@@ -15,7 +15,7 @@ def picture(measurement):
     return spi.reconstruct(measurement, "pinv").data
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", PLAIN_ENCODINGS)
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
 def test_every_encoding_returns_the_scene_in_its_own_units(encoding, scale):
     readings = exposed(SCENE * scale, PATTERNS, encoding)
@@ -26,7 +26,7 @@ def test_every_encoding_returns_the_scene_in_its_own_units(encoding, scale):
     assert measurement.corrections == ()
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", PLAIN_ENCODINGS)
 def test_a_grey_target_reads_one_half_with_dark_and_white(encoding):
     lamp, dark = np.array([2.0, 5.0, 3.0, 0.5]), np.array([90.0, 110.0, 95.0, 100.0])
     readings = exposed(0.5 * lamp[:, None, None] * np.ones((16, 16)), PATTERNS, encoding)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -22,6 +24,23 @@ FAMILIES = {
         8, indices=[(1, 0, 1), (-1, 0, 1), (3, 4, 1), (-3, 4, 1), (3, -4, 0), (2, 7, 1)]
     ),
     "fourier, one column": Patterns.fourier((4, 1)),
+    "fourier, whole plane": Patterns.fourier((4, 5), indices=list(np.ndindex(4, 5))),
+    "triangle": Patterns.hadamard(8, 0.3, "triangle"),
+    "cropped": Patterns.hadamard((11, 6), 0.4),
+    "cropped, whole": Patterns.hadamard((5, 7)),
+    "cropped, turned": replace(Patterns.hadamard(6, 0.3, bayer=1), orientation=(True, True, False)),
+    "dct": Patterns.dct((9, 6), 0.4),
+    "dct, repeats": Patterns.dct(4, indices=[(0, 0), (3, 1), (3, 1)]),
+    "haar": Patterns.haar(8),
+    "haar, coarse": Patterns.haar((16, 8), 0.05),
+    "haar, odd sides": Patterns.haar((11, 21)),
+    "haar, odd and coarse": Patterns.haar((23, 13), 0.04),
+    "haar, one pixel": Patterns.haar(1),
+    "s-matrix": Patterns.s_matrix((7, 9)),
+    "s-matrix, part": Patterns.s_matrix((5, 7))[np.array([0, 3, 4, 3, 20])],
+    "s-matrix, pairs": Patterns.s_matrix((1, 19)).less_complements(),
+    "s-matrix, turned": replace(Patterns.s_matrix((3, 5), 0.5), orientation=(True, False, True)),
+    "scan": Patterns.scan((5, 6), 0.5, "random"),
     "binary": Patterns.random((6, 10), 0.5),
     "0/1 stack": Patterns.from_array(RNG.integers(0, 2, (20, 6, 6))),
     "more patterns than pixels": Patterns.from_array(RNG.normal(size=(40, 4, 5))),

@@ -34,9 +34,9 @@ def test_a_flaw_is_shown_as_repaired(viewer, open_widget, finish):
     assert "pair sums" in widget.findings.noise.text()
 
 
-def test_a_size_that_is_no_power_of_two_gets_a_sentence(viewer, open_widget, finish):
+def test_a_rate_that_gives_no_pattern_gets_a_sentence(viewer, open_widget, finish):
     widget = open_widget(SimulateWidget)
-    widget.form.set_values({"size": 50})
+    widget.form.set_values({"size": 2, "rate": 0.01})
     finish(widget.job, click=True)
-    assert "power of two" in widget.status.text()
+    assert "no pattern at all" in widget.status.text()
     assert not viewer.layers

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
-from napari_spi.data.layout import ENCODINGS
+from napari_spi.data.layout import PLAIN_ENCODINGS
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.scenes.photographs import photograph
 from napari_spi.workflows.importing import ImportSettings, import_capture, to_measurement
@@ -52,7 +52,6 @@ def test_a_short_run_is_the_first_patterns_of_its_order():
         (511, {}, "511 readings.*one may be missing"),
         (600, {}, "600 readings.*at most 512"),
         (1024, {}, "set runs to 2"),
-        (512, {"size": 24}, "power of two"),
         (512, {"exposures": 500}, "512 readings, not 500"),
         (512, {"only_run": 2}, "no run 2"),
         (512, {"dark": "missing.txt"}, "missing.txt"),
@@ -162,7 +161,7 @@ def test_index_lists_and_pattern_files(saved, tmp_path):
         imported(readings, patterns=saved("rows.txt", rows[rows > 1]))
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", PLAIN_ENCODINGS)
 @pytest.mark.parametrize("target", ["all-on reading", "capture"])
 def test_a_grey_target_reads_one_half_with_dark_and_white_files(saved, encoding, target):
     dark, lamp = np.array([110.0, 90, 95, 80]), np.array([2.0, 5, 3, 1])

@@ -4,12 +4,12 @@ from click.testing import CliRunner
 
 import napari_spi as spi
 from napari_spi.cli.simulate import command
-from napari_spi.data.layout import ENCODINGS
+from napari_spi.data.layout import PLAIN_ENCODINGS
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", PLAIN_ENCODINGS)
 @pytest.mark.parametrize("family", ["hadamard", "fourier"])
 def test_a_flawless_rig_gives_the_scene(encoding, family):
     settings = SimulateSettings(size=16, rate=1, family=family, encoding=encoding)

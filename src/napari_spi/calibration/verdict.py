@@ -114,7 +114,7 @@ def _better_encoding(
 
 
 def _is_hadamard(patterns: Patterns) -> bool:
-    return patterns.indices is not None and patterns.indices.shape[1] == 2
+    return patterns.kind.orders == KNOWN_ORDERS
 
 
 def judge(patterns: Patterns, signals: np.ndarray) -> tuple[str, ...]:
@@ -161,6 +161,8 @@ def known_sequences(
     """Yield the first `count` patterns of each of `orders`, unless an earlier one gave the same."""
     seen: list[np.ndarray] = []
     for order in orders:
+        if order == "triangle" and count >= shape[0] * shape[1]:
+            continue  # that is the raster, transposed
         with suppress(SpiError):  # a mosaic that this shape cannot hold
             build = _sequence if count <= 2**14 else _sequence.__wrapped__
             patterns = build(shape, count, bayer or (Bayer() if order == "colour" else None), order)

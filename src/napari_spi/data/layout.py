@@ -1,6 +1,7 @@
 """How raw readings map to patterns, and how they become signals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Literal, get_args
 
@@ -8,14 +9,18 @@ import numpy as np
 
 from napari_spi.errors import SpiError, check_known
 from napari_spi.patterns.patterns import Patterns
+from napari_spi.patterns.transforms import fourier_stack
 
-Encoding = Literal["pairs", "pairs-reversed", "blocks", "single", "signed"]
+Encoding = Literal["pairs", "pairs-reversed", "blocks", "single", "signed", "3-step", "4-step"]
 ENCODINGS: tuple[Encoding, ...] = get_args(Encoding)
+PLAIN_ENCODINGS = ENCODINGS[:5]  # those that need no waves
+PHASE_STEPS = {"3-step": 3, "4-step": 4}
 
 
 def exposures_per_pattern(encoding: str) -> int:
+    """Return the exposures of each pattern; with phase steps, of each wave."""
     check_known("encoding", encoding, ENCODINGS)
-    return 1 if encoding in ("single", "signed") else 2
+    return PHASE_STEPS.get(encoding, 1 if encoding in ("single", "signed") else 2)
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,9 @@ class Layout:
         In the order shown.
     encoding
         "pairs" (pattern, then complement), "pairs-reversed", "blocks" (all patterns, then all
-        complements), "single" (0/1 patterns alone) or "signed" (already subtracted).
+        complements), "single" (patterns alone, from 0 to 1) or "signed" (already subtracted). For
+        Fourier patterns also "3-step" or "4-step": ½ + ½·cos(θ + 2πk / steps) for each wave θ in
+        turn, with k = 0, 1, …. A cosine and the sine that follows it are one wave.
     runs, repeats
         The whole sequence was shown `runs` times, and each exposure read `repeats` times in a row.
 
@@ -47,11 +54,30 @@ class Layout:
         exposures_per_pattern(self.encoding)
         if not all(isinstance(n, Integral) and n >= 1 for n in (self.runs, self.repeats)):
             raise SpiError("The numbers of runs and repeats must be whole numbers from 1 up.")
+        if self.steps and not self.patterns.kind.has_phases:
+            raise SpiError(f"The {self.encoding!r} encoding is for the family fourier only.")
+        if self.pair_slices and self.patterns.less_complements().levels[0] >= 0:
+            raise SpiError("A point scan has no complements; its encoding is 'single'.")
+
+    @property
+    def steps(self) -> int:
+        """The number of phase steps of each wave, or 0."""
+        return PHASE_STEPS.get(self.encoding, 0)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """(M,): the number of each pattern's group of exposures, which only a wave's two share."""
+        table = self.patterns.table
+        if not self.steps:
+            return np.arange(len(table))
+        shares = (table[1:] - table[:-1] == (0, 0, 1)).all(axis=1)
+        return np.r_[0, np.cumsum(~shares)]
 
     @property
     def exposures(self) -> int:
         """The number of readings in all."""
-        return len(self.patterns) * exposures_per_pattern(self.encoding) * self.runs * self.repeats
+        each = exposures_per_pattern(self.encoding) * self.runs * self.repeats
+        return (int(self.groups[-1]) + 1) * each
 
     @property
     def adjacent(self) -> bool:
@@ -88,12 +114,61 @@ class Layout:
         """Turn a value for each pattern into one for each exposure of a run."""
         if self.encoding == "blocks":
             return np.concatenate([which, which])
-        return which.repeat(exposures_per_pattern(self.encoding), axis=0)
+        firsts = np.diff(self.groups, prepend=-1) > 0
+        return which[firsts].repeat(exposures_per_pattern(self.encoding), axis=0)
+
+    def light(self, exposures: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Return what the modulator shows in these exposures of one run, without repeats.
+
+        A pattern P from −1 to 1 is shown as (1 + P) / 2, and its complement as (1 − P) / 2. So is
+        a wavelet, but for pairs, where its positive and its negative part are shown on black.
+
+        Parameters
+        ----------
+        exposures
+            Their numbers, from 0. Ask for a few at a time if the patterns are large.
+
+        Returns
+        -------
+        numpy.ndarray
+            From 0 to 1 as float32, (count, rows, cols), or (count, rows, cols, 3) if Bayer-coded.
+
+        Examples
+        --------
+        >>> spi.Layout(spi.Patterns.hadamard((1, 2)), "pairs").light()[:, 0].tolist()
+        [[1.0, 1.0], [0.0, 0.0], [1.0, 0.0], [0.0, 1.0]]
+        """
+        if self.encoding == "signed":
+            raise SpiError("No light is negative, so 'signed' patterns cannot be shown; use pairs.")
+        shown = self.per_exposure(np.arange(len(self.patterns)))
+        numbers = np.arange(len(shown))[exposures]
+        grey = replace(self.patterns[shown[numbers]], bayer=None)
+        (low, high), mosaic = self.patterns.levels, self.patterns.bayer
+        if self.steps:
+            stack = fourier_stack(grey.shape, grey.table[:, :2], 2 * np.pi * numbers / self.steps)
+        else:
+            stack = grey.to_array() / np.float32(max(high, -low))
+            stack = (stack if low < 0 else 2 * stack - 1).astype(np.float32, copy=False)
+        if self.pair_slices:
+            stack[np.isin(numbers, np.arange(len(shown))[self.pair_slices[1]])] *= -1
+        light = stack.clip(0, None) if self.split_on_black else (1 + stack) / 2
+        return light[..., None] * np.moveaxis(mosaic.mask(grey.shape), 0, -1) if mosaic else light
+
+    @property
+    def split_on_black(self) -> bool:
+        """Whether `light` shows the positive and the negative part of each pattern."""
+        return bool(self.pair_slices) and self.patterns.kind.is_local
 
     def decode(self, light: np.ndarray) -> np.ndarray:
         """Return the signals (M, ...) in one run's readings above dark, (exposures, ...)."""
         if self.pair_slices:
             return light[self.pair_slices[0]] - light[self.pair_slices[1]]
+        if self.steps:
+            waves = light.reshape(-1, self.steps, *light.shape[1:])
+            phases = 2 * np.pi * np.arange(self.steps) / self.steps
+            weights = np.round([np.cos(phases), -np.sin(phases)], 15) * 4 / self.steps
+            both = np.einsum("pk,wk...->wp...", weights.astype(np.result_type(light, "f4")), waves)
+            return both[self.groups, self.patterns.table[:, 2]]
         if self.encoding == "signed" or self.patterns.sequencies is None:
             return light
         if not self.patterns.all_on.any():

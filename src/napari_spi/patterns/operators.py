@@ -13,6 +13,8 @@ import numpy as np
 
 Array = TypeVar("Array", bound=Any)
 _FEW_ROWS = 5
+_MOST_STEPS = 200  # of conjugate residuals
+_TOLERANCES = {4: 1e-4, 8: 1e-9}  # of their residual, by the bytes in a number
 
 
 def library_of(array: Any) -> Any:
@@ -36,7 +38,9 @@ class Operator(ABC):
     """A linear map from images to signals."""
 
     image_shape: tuple[int, int, int]  # (channels, rows, cols): 3 channels if Bayer-coded, else 1
-    gain: float  # a pattern's typical squared norm; noise of σ on signals is σ / √gain per pixel
+    # A pattern's typical squared norm: noise of σ on the signals is σ / √gain per pixel. Where the
+    # norms differ widely, as those of wavelets do, it is their harmonic mean.
+    gain: float
 
     @abstractmethod
     def forward(self, image: Array) -> Array:
@@ -52,8 +56,13 @@ class Operator(ABC):
 
     @property
     def modes(self) -> list[np.ndarray] | None:
-        """The non-zero eigenvalues of A·Aᵀ, rising, and their vectors; None if it is diagonal."""
+        """The non-zero eigenvalues of A·Aᵀ, rising, and their vectors; None if not needed."""
         return None
+
+    @property
+    def norms(self) -> np.ndarray | float:
+        """The squared norm of each pattern, or `gain` where they are all much alike."""
+        return self.gain
 
     def pinv(self, signals: Array, ridge: Any = 0.0) -> Array:
         """Return the least-norm image Aᵀ(A·Aᵀ + ridge·gain)⁺·y."""
@@ -77,27 +86,109 @@ class Operator(ABC):
         return constants[key]
 
 
-class BayerOperator(Operator):
-    """Another operator behind a colour mosaic, which leaves A·Aᵀ as it is."""
+class _Wrapper(Operator):
+    """Another operator after a change of the image that leaves A·Aᵀ as it is."""
 
-    def __init__(self, grey: Operator, mask: np.ndarray) -> None:
-        self.image_shape = (3, *grey.image_shape[1:])
-        self.gain = grey.gain
-        self._grey, self._mask = grey, mask
-
-    def forward(self, image: Array) -> Array:
-        mosaic = (image * self._constant("_mask", image)).sum(-3)
-        return self._grey.forward(mosaic[..., None, :, :])
-
-    def adjoint(self, signals: Array) -> Array:
-        return self._grey.adjoint(signals) * self._constant("_mask", signals)
+    def __init__(self, inner: Operator, image_shape: tuple[int, int, int]) -> None:
+        self._inner, self.image_shape, self.gain = inner, image_shape, inner.gain
 
     def solve_gram(self, signals: Array, ridge: Any) -> Array:
-        return self._grey.solve_gram(signals, ridge)
+        return self._inner.solve_gram(signals, ridge)
 
     @property
     def modes(self) -> list[np.ndarray] | None:
-        return self._grey.modes
+        return self._inner.modes
+
+    @property
+    def norms(self) -> np.ndarray | float:
+        return self._inner.norms
+
+
+class BayerOperator(_Wrapper):
+    """Another operator behind a colour mosaic."""
+
+    def __init__(self, grey: Operator, mask: np.ndarray) -> None:
+        super().__init__(grey, (3, *grey.image_shape[1:]))
+        self._mask = mask
+
+    def forward(self, image: Array) -> Array:
+        mosaic = (image * self._constant("_mask", image)).sum(-3)
+        return self._inner.forward(mosaic[..., None, :, :])
+
+    def adjoint(self, signals: Array) -> Array:
+        return self._inner.adjoint(signals) * self._constant("_mask", signals)
+
+
+class TurnedOperator(_Wrapper):
+    """Another operator's patterns, transposed and then flipped as `orientation` says."""
+
+    def __init__(self, upright: Operator, orientation: tuple[bool, bool, bool]) -> None:
+        _, rows, cols = upright.image_shape
+        super().__init__(upright, (1, cols, rows) if orientation[0] else (1, rows, cols))
+        self._orientation = orientation
+
+    def forward(self, image: Array) -> Array:
+        image = turned(image, (False, *self._orientation[1:]))
+        return self._inner.forward(turned(image, (self._orientation[0], False, False)))
+
+    def adjoint(self, signals: Array) -> Array:
+        image = turned(self._inner.adjoint(signals), self._orientation)
+        return image.reshape(-1).reshape(image.shape)  # contiguous
+
+
+def turned(images: Array, orientation: tuple[bool, bool, bool]) -> Array:
+    """Return `images` (..., rows, cols) transposed, flipped top to bottom, and left to right."""
+    images = images.swapaxes(-2, -1) if orientation[0] else images
+    axes = tuple(axis for axis in (-2, -1) if orientation[axis])
+    return library_of(images).flip(images, axes) if axes else images
+
+
+class CroppedOperator(Operator):
+    """The top-left part of orthogonal patterns, which are then no longer orthogonal.
+
+    Those of a `complete` set still have AᵀA = gain·I, and so need no iterations.
+    """
+
+    def __init__(self, whole: Operator, shape: tuple[int, int], complete: bool) -> None:
+        self._whole, self._complete = whole, complete
+        self.image_shape, self.gain = (1, *shape), whole.gain
+
+    def forward(self, image: Array) -> Array:
+        shape = (*image.shape[:-3], *self._whole.image_shape)
+        padded = library_of(image).zeros(shape, dtype=image.dtype, device=image.device)
+        padded[..., : image.shape[-2], : image.shape[-1]] = image
+        return self._whole.forward(padded)
+
+    def adjoint(self, signals: Array) -> Array:
+        return self._whole.adjoint(signals)[..., : self.image_shape[1], : self.image_shape[2]] * 1
+
+    def solve_gram(self, signals: Array, ridge: Any) -> Array:
+        """By conjugate residuals, which also cope with signals that no image explains."""
+        if self._complete and (not np.ndim(ridge) or ridge.shape[-1] == 1):
+            return signals / (self.gain + ridge)
+        scale = (self.gain + ridge) ** -0.5
+
+        def dot(one: Any, other: Any) -> Any:
+            return (one * other).sum(-1)[..., None]
+
+        def gram(y: Any) -> Any:
+            return scale * (self.forward(self.adjoint(scale * y)) + ridge * scale * y)
+
+        size = abs(scale * signals).mean(-1)[..., None] + 1e-30
+        residual = direction = scale * signals / size
+        solution, mapped = 0 * residual, gram(residual)
+        energy = dot(residual, mapped)
+        least = _TOLERANCES[signals.dtype.itemsize] ** 2 * dot(residual, residual)
+        for _ in range(_MOST_STEPS):
+            if not (going := energy > least).any():
+                break
+            step = going * energy / (dot(mapped, mapped) + ~going)
+            solution, residual = solution + step * direction, residual - step * mapped
+            product, previous = gram(residual), energy
+            energy = dot(residual, product)
+            kept = going * energy / (previous * going + ~going)
+            direction, mapped = residual + kept * direction, product + kept * mapped
+        return solution * size * scale
 
 
 class DenseOperator(Operator):

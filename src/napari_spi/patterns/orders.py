@@ -1,4 +1,4 @@
-"""Walsh functions, and their named orders. Labs load those into rigs, so none may ever change.
+"""Walsh functions, and the named orders. Labs load those into rigs, so none may ever change.
 
 Walsh functions are the rows of the Hadamard matrix, sorted by their number of sign changes.
 """
@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from napari_spi.errors import check_known, frozen_copy
+from napari_spi.errors import frozen_copy
 
 Order = Literal[
     "star", "circular", "cake-cutting", "zigzag", "haar", "walsh", "natural", "colour", "random"
@@ -80,6 +80,7 @@ _KEYS: dict[str, Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]] = {
     "walsh": lambda u, v, rows, cols: sequencies(rows * cols)[natural_number(u, v, rows, cols)],
     "natural": natural_number,
     "colour": _colour,
+    "serpentine": lambda u, v, rows, cols: u * cols + np.where(u % 2, cols - 1 - v, v),
 }
 
 # The orders of other tools and papers. Each sorts another order, which thus breaks its ties.
@@ -92,16 +93,33 @@ _FOREIGN: dict[str, tuple[str, Callable[[np.ndarray, np.ndarray], np.ndarray]]] 
     "square": ("circular", np.maximum),
     "xy": ("raster", lambda u, v: 4 * u * v + u**2 + v**2),
 }
-KNOWN_ORDERS = (*ORDERS, *_FOREIGN)
+KNOWN_ORDERS = (*ORDERS, *_FOREIGN, "triangle")
+# Those that need no Sylvester matrix, and so suit cosines too.
+GRID_ORDERS = (
+    "circular",
+    *(o for o in KNOWN_ORDERS if o not in ("circular", "walsh") and "natural" not in o),
+)
+WAVE_ORDERS = ("circular", "square", "raster")
+
+
+def first_indices(order: str, shape: tuple[int, int], count: int, seed: int = 0) -> np.ndarray:
+    """Return the indices (u, v) of a run of `count` patterns.
+
+    The "triangle" is the smallest u + v ≤ n that holds them, taken column by column.
+    """
+    if order != "triangle":
+        return ordered_indices(order, shape, seed * (order == "random"))[:count]
+    v, u = np.divmod(np.arange(shape[0] * shape[1]), shape[0])
+    reach = np.searchsorted(np.bincount(u + v).cumsum(), count)
+    return np.column_stack([u, v])[u + v <= reach][:count]
 
 
 @lru_cache(maxsize=32)
 def ordered_indices(order: str, shape: tuple[int, int], seed: int = 0) -> np.ndarray:
-    """Return every Walsh index (u, v) of an image of `shape`, as (rows·cols, 2), in `order`.
+    """Return every index (u, v) of an image of `shape`, as (rows·cols, 2), in `order`.
 
     Each order starts with (0, 0), and ties go by ascending u, then v. Only "random" uses `seed`.
     """
-    check_known("order", order, KNOWN_ORDERS)
     if order in _FOREIGN:
         ties, rank = _FOREIGN[order]
         table = ordered_indices(ties, shape, 0)
@@ -115,3 +133,21 @@ def ordered_indices(order: str, shape: tuple[int, int], seed: int = 0) -> np.nda
     else:
         key = _KEYS[order](u, v, rows, cols)
     return frozen_copy(np.column_stack([u, v])[np.argsort(key, kind="stable")])
+
+
+@lru_cache(maxsize=8)
+def wave_indices(order: str, shape: tuple[int, int], conjugates: bool = False) -> np.ndarray:
+    """Return the Fourier patterns (u, v, 0 for cosine or 1 for sine) of `shape`, in `order`.
+
+    Ties go row by row through the table of the FFT. A wave whose opposite came earlier in that
+    table tells nothing new, and is left out unless `conjugates` are wanted.
+    """
+    rows, cols = shape
+    u, v, sine = np.indices((rows, cols, 2)).reshape(3, -1)
+    frequency, mirrored = u * cols + v, -u % rows * cols + -v % cols
+    u, v = np.where(2 * u > rows, u - rows, u), np.where(2 * v > cols, v - cols, v)
+    wanted = (frequency + sine <= mirrored) | (conjugates & (frequency > mirrored))
+    table = np.column_stack([u, v, sine])[wanted]
+    u, v = np.abs(table[:, :2].T)
+    keys = {"circular": [u**2 + v**2], "square": [u**2 + v**2, np.maximum(u, v)], "raster": [0 * u]}
+    return frozen_copy(table[np.lexsort(keys[order])])

@@ -1,4 +1,4 @@
-"""Hadamard and Fourier patterns as fast transforms, which never build their matrix."""
+"""Hadamard, Fourier, cosine and point patterns as fast transforms, with no matrix."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from napari_spi.patterns.orders import natural_number, sylvester_matrix
 _BITS_PER_FACTOR = 4
 
 
-class _TransformOperator(Operator):
+class TransformOperator(Operator):
     """Picks entries from an orthogonal transform of the image, so that A·Aᵀ is diagonal."""
 
     def __init__(
@@ -22,6 +22,12 @@ class _TransformOperator(Operator):
         showings = np.bincount(self._entries)[self._entries]
         self._repeats = bool(showings.max() > 1)
         self._gram = energy * showings.astype(np.float64)
+        self._energy = energy
+        self.is_complete = len(entries) == shape[0] * shape[1] and not self._repeats
+
+    @property
+    def norms(self) -> np.ndarray | float:
+        return self._energy
 
     def solve_gram(self, signals: Array, ridge: Any) -> Array:
         return signals / (self._constant("_gram", signals) + ridge)
@@ -50,7 +56,7 @@ class _TransformOperator(Operator):
         return transform
 
 
-class HadamardOperator(_TransformOperator):
+class HadamardOperator(TransformOperator):
     """Entries (u, v) of W·x·Wᵀ, by a fast transform.
 
     The Sylvester matrix over all pixels is a Kronecker product of small ones, one for each few bits
@@ -85,7 +91,7 @@ class HadamardOperator(_TransformOperator):
         return image.reshape(*signals.shape[:-1], *self.image_shape)
 
 
-class FourierOperator(_TransformOperator):
+class FourierOperator(TransformOperator):
     """Sums of the image times cos θ or sin θ, with θ = 2π(u·r / rows + v·c / cols).
 
     A real FFT runs along the rows, and a complex one down only the columns that are in use. Both
@@ -125,20 +131,53 @@ class FourierOperator(_TransformOperator):
         return image.reshape(*signals.shape[:-1], *self.image_shape)
 
 
-def fourier_indices(shape: tuple[int, int]) -> np.ndarray:
-    """Return each independent real Fourier pattern once, by ascending frequency."""
-    rows, cols = shape
-    u, v, sine = np.indices((rows, cols, 2)).reshape(3, -1)
-    frequency, mirrored = u * cols + v, -u % rows * cols + -v % cols
-    u, v = np.where(2 * u > rows, u - rows, u), np.where(2 * v > cols, v - cols, v)
-    table = np.column_stack([u, v, sine])[frequency + sine <= mirrored]
-    return table[np.argsort(table[:, 0] ** 2 + table[:, 1] ** 2, kind="stable")]
+class CosineOperator(TransformOperator):
+    """Entries (u, v) of the DCT-II, as two matrix products with only the cosines in use."""
+
+    def __init__(self, shape: tuple[int, int], indices: np.ndarray) -> None:
+        (down, u), (across, v) = (np.unique(index, return_inverse=True) for index in indices.T)
+        self._factors = [cosines(down, shape[0]), cosines(across, shape[1])]
+        energy = np.prod(np.divide(shape, np.where(indices, 2, 1)), axis=1)
+        self.gain = float(np.median(energy))
+        super().__init__(shape, u * len(across) + v, len(down) * len(across), energy)
+
+    def forward(self, image: Array) -> Array:
+        down, across = self._constant("_factors", image)
+        half = image.reshape(-1, across.shape[1]) @ across.T
+        transform = down @ half.reshape(-1, down.shape[1], len(across))
+        return self._pick(transform.reshape(-1, self._size).T, image.shape[:-3])
+
+    def adjoint(self, signals: Array) -> Array:
+        down, across = self._constant("_factors", signals)
+        half = self._place(signals).reshape(len(down), -1).T @ down
+        image = half.reshape(len(across), -1).T @ across
+        return image.reshape(*signals.shape[:-1], *self.image_shape)
 
 
-def fourier_stack(shape: tuple[int, int], indices: np.ndarray) -> np.ndarray:
-    """Return the patterns (M, rows, cols) of `indices`, each (u, v, 0 for cosine or 1 for sine)."""
-    (rows, cols), (u, v, sine) = shape, indices.T[:, :, None]
-    down = 2 * np.pi * (u * np.arange(rows) / rows - sine / 4)
+class ScanOperator(TransformOperator):
+    """Picks the pixels (r, c)."""
+
+    gain = 1.0
+
+    def __init__(self, shape: tuple[int, int], indices: np.ndarray) -> None:
+        super().__init__(shape, indices @ (shape[1], 1), shape[0] * shape[1], 1.0)
+
+    def forward(self, image: Array) -> Array:
+        return self._pick(image.reshape(-1, self._size).T, image.shape[:-3])
+
+    def adjoint(self, signals: Array) -> Array:
+        return self._place(signals).T.reshape(*signals.shape[:-1], *self.image_shape)
+
+
+def cosines(changes: np.ndarray, side: int) -> np.ndarray:
+    """Return the rows (count, side) of the DCT-II with so many sign changes, at a height of 1."""
+    return np.cos(np.outer(changes * (np.pi / side), np.arange(side) + 0.5))
+
+
+def fourier_stack(shape: tuple[int, int], waves: np.ndarray, phases: np.ndarray) -> np.ndarray:
+    """Return cos(θ + phase), (M, rows, cols), for the `waves` (u, v)."""
+    (rows, cols), (u, v) = shape, waves.T[:, :, None]
+    down = 2 * np.pi * u * np.arange(rows) / rows + phases[:, None]
     across = 2 * np.pi * v * np.arange(cols) / cols
     # cos(a + b) = cos a·cos b − sin a·sin b, which spares a cosine for every pixel.
     left = np.stack([np.cos(down), -np.sin(down)], axis=2, dtype=np.float32)

@@ -25,6 +25,8 @@ def list_text(patterns: Patterns, about: dict[str, Any]) -> str:
         "shape": patterns.shape,
         "order": patterns.order,
         "bayer": patterns.bayer and asdict(patterns.bayer),
+        **({} if patterns.sequence is None else {"sequence": patterns.sequence.tolist()}),
+        **({"orientation": patterns.orientation} if any(patterns.orientation) else {}),
         **about,
         "indices": patterns.table.tolist(),
     }
@@ -43,7 +45,8 @@ def _read(path: Path, settings: ReadSettings) -> Patterns:
             raise SpiError("The pattern list has a newer format; upgrade napari-spi.")
         bayer = entries["bayer"] and Bayer(**entries["bayer"])
         shape, order = tuple(entries["shape"]), str(entries["order"])
-        return Patterns(entries["family"], shape, entries["indices"], bayer or None, order)
+        rare = {name: entries[name] for name in ("sequence", "orientation") if name in entries}
+        return Patterns(entries["family"], shape, entries["indices"], bayer or None, order, **rare)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise SpiError(f"Its {NAME} is damaged, or napari-spi did not write it.") from error
 
