@@ -80,6 +80,26 @@ def test_a_stale_output_is_neither_taken_for_finished_nor_replaced():
     np.testing.assert_allclose(spi.read("out/run1.spi").data, 7 * SCENE, atol=1e-5)
 
 
+@pytest.mark.parametrize("suffix", ["npy", "png", "tif", "hdr"])
+def test_every_format_tells_a_finished_output_from_a_stale_one(suffix):
+    run(line := f"'día 1' -o out -m pinv --format {suffix}")
+    spi.save("día 1/run1.spi", spi.simulate(SCENE.T, PATTERNS), overwrite=True)
+    spi.save(f"out/run2.{suffix}", Picture(SCENE), overwrite=True)
+    result = run(line)
+    assert "1 skipped as finished, 2 failed" in result.stdout
+    assert "other data" in result.stderr and "exists already" in result.stderr
+
+
+def test_a_result_replaces_no_file_of_its_own_capture():
+    for number, signal in enumerate(spi.simulate(SCENE, PATTERNS).signals):
+        spi.save(f"each/{number}.npy", spi.Readings(np.full(5, signal)))
+    assert (
+        "replace the input"
+        in run(f"each -o each/3.npy --overwrite --file-per-exposure {RAW}").stderr
+    )
+    assert np.load("each/3.npy").shape == (5,)
+
+
 def test_a_channel_number_is_not_taken_for_a_folder_to_pass_over():
     spi.save("1/run.spi", spi.simulate(SCENE, PATTERNS))
     assert Recipe("pinv", importing=ImportSettings(channel="1", dark="1/run.spi")).side_files == [

@@ -28,6 +28,24 @@ def test_an_existing_truth_stops_the_measurement_from_being_written(tmp_path):
     assert run("simulate coffee -o run.spi --truth truth.tif --overwrite").exit_code == 0
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "simulate in.spi -o run.spi --truth in.spi",
+        "simulate in.spi -o in.spi",
+        "simulate in.img -o run.spi --truth in.hdr",
+        "acquire --simulate --scene in.spi --size 8 -o in.spi",
+        "compare in-pictures.png -m pinv -o .",
+    ],
+)
+def test_no_command_replaces_its_own_input(tmp_path, line):
+    for name in ("in.spi", "in.hdr", "in-pictures.png"):
+        spi.save(name, spi.Cube(np.arange(128.0).reshape(2, 8, 8)))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "would replace the input" in run(f"{line} --overwrite").output
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 def test_a_cube_file_keeps_its_wavelengths():
     spi.save("cube.spi", spi.Cube(np.ones((2, 20, 30)), [700, 600]))
     run("simulate cube.spi -o run.spi --size 16 --order zigzag --snr-db 20")

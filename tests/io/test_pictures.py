@@ -116,6 +116,84 @@ def test_a_cut_off_tiff_stack_is_refused(tmp_path, read):
         read(content[: len(content) * 2 // 3])
 
 
+@pytest.mark.parametrize("bands", [2, 3, 4, 10])
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_tiff_keeps_every_band(tmp_path, bands, planar, dtype):
+    cube = np.random.default_rng(0).integers(0, 200, (bands, 6, 7)).astype(dtype)
+    options = {"photometric": "minisblack", "planarconfig": "separate" if planar else "contig"}
+    tifffile.imwrite(tmp_path / "a.tif", cube if planar else cube.transpose(1, 2, 0), **options)
+    found = spi.read(tmp_path / "a.tif")
+    assert found.kind == "cube"
+    assert_array_equal(found.data, cube)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "extra", "opaque", "kind"),
+    [
+        (np.uint8, "unassalpha", False, "colour"),
+        (np.uint16, "unassalpha", True, "colour"),
+        (np.float32, "unassalpha", False, "cube"),  # what tifffile makes of any four bands
+        (np.uint8, "unspecified", False, "cube"),  # red, green, blue and infrared
+    ],
+)
+def test_only_opacity_is_dropped_from_a_colour_tiff(tmp_path, dtype, extra, opaque, kind):
+    data = np.random.default_rng(0).integers(0, 200, (6, 7, 4)).astype(dtype)
+    data[..., 3] = 255 if opaque else data[..., 3]
+    tifffile.imwrite(tmp_path / "a.tif", data, photometric="rgb", extrasamples=[extra])
+    found = spi.read(tmp_path / "a.tif")
+    assert found.kind == kind
+    assert_array_equal(found.data, data[..., :3] if kind == "colour" else data.transpose(2, 0, 1))
+
+
+def test_imagej_labels_give_wavelengths(tmp_path):
+    metadata = {"axes": "ZYX", "Labels": ["400.0 nm", "410.5 nm", "420.0 nm"]}
+    tifffile.imwrite(tmp_path / "a.tif", CUBE, imagej=True, metadata=metadata)
+    found = spi.read(tmp_path / "a.tif")
+    assert_array_equal(found.data, CUBE)
+    assert_array_equal(found.wavelengths, [400, 410.5, 420])
+
+
+@pytest.mark.parametrize(
+    ("lines", "wavelengths", "unit"),
+    [
+        ("wavelength units =\nwavelength = {400, 500, 600}", [400, 500, 600], None),
+        ("Wavelengths = [400 500\r\n 600]\r\nwavelength units = nm", [400, 500, 600], None),
+        ("wavelength = {0.4, 0.5, 0.6,}", [400, 500, 600], None),
+        ("wavelength = {1, 2, 3}", None, "band"),
+        ("wavelength = {900, 950, 990}\nwavelength units = Wavenumber", None, "Wavenumber"),
+        ("wavelength = {900, 950, 990}\nz plot titles = {Raman shift, Counts}", None, "1/cm"),
+    ],
+)
+def test_envi_spectral_axes(tmp_path, read, lines, wavelengths, unit):
+    (tmp_path / "a.cube").write_bytes(CUBE.astype("<i2").tobytes())
+    cube = read(f"{HEADER}interleave = bsq\n{lines}\n", "a.hdr")
+    assert_array_equal(cube.data, CUBE)
+    assert_array_equal(cube.wavelengths, wavelengths)
+    assert cube.metadata.get("axis_unit") == unit
+
+
+def test_an_envi_spectral_library_is_spectra(tmp_path):
+    about = {"wavelength": [400, 410, 420, 430, 440], "spectra names": list("abcd")}
+    spectral.envi.SpectralLibrary(CUBE[0], about).save(str(tmp_path / "a"))
+    for name in ("a.hdr", "a.sli"):
+        found = spi.read(tmp_path / name)
+        assert isinstance(found, spi.Readings)
+        assert_array_equal(found.data, CUBE[0])
+        assert_array_equal(found.wavelengths, about["wavelength"])
+        assert found.metadata["names"] == list("abcd")
+
+
+def test_an_esri_header(tmp_path, read):
+    stored = (-CUBE).transpose(1, 0, 2).astype(">i2").tobytes()
+    (tmp_path / "a.bil").write_bytes(stored)
+    header = "byteorder M\nnrows 4\nncols 5\nnbands 3\nnbits 16\npixeltype signedint\n"
+    assert_array_equal(read(header, "a.hdr").data, -CUBE)
+    (tmp_path / "a.bil").write_bytes(stored + bytes(8))
+    with pytest.raises(spi.SpiError, match="where the header describes"):
+        read(header + "totalrowbytes 32\n", "a.hdr")
+
+
 def test_png_is_stretched_whatever_the_units(tmp_path):
     spi.save(tmp_path / "a.png", spi.Cube(np.where(CUBE < 20, np.nan, CUBE) * 1e-9))
     assert_allclose(spi.read(tmp_path / "a.png").data, CUBE[0] * 255 / 19, atol=2)

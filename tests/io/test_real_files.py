@@ -53,5 +53,5 @@ def test_a_matlab_run_with_its_matrix_takes_the_fast_path(real_data, tmp_path):
 def test_other_array_files_open_or_say_why_not(real_data):
     assert spi.read(real_data / "real/scheidt_car/all_runs.npz").data.shape == (1024, 99)
     assert spi.read(real_data / "real/cubes/rock.npz").wavelengths.shape == (450,)
-    with pytest.raises(spi.SpiError, match=r"unclear which of F .* W"):
+    with pytest.raises(spi.SpiError, match=r"one of F .* W"):
         spi.read(real_data / "real/jaszczak_haar/Jaszczak_Haar_4_128x128.mat")

@@ -19,6 +19,7 @@ from napari_spi.hardware.registry import ROLES, SIMULATED, Role, device_class, d
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.io import dispatch
+from napari_spi.io.saving import protect_inputs
 from napari_spi.options import describe, parse_assignments
 from napari_spi.scenes.catalogue import SCENES
 from napari_spi.workflows.acquire.acquisition import Acquisition
@@ -50,6 +51,7 @@ def command(ctx: click.Context, output: Path, resume: bool, overwrite: bool, **f
     if earlier is None and not overwrite:
         file.require_free()
     settings = _rig_settings(ctx, earlier.settings if earlier else RigSettings())
+    protect_inputs(map(Path, filter(None, (settings.scene, flags["rig"]))), [file.path])
     plan = replace(earlier.plan if earlier else Plan(), **typed)
     if earlier:
         _require_unchanged(earlier, plan, settings, flags["auto"])

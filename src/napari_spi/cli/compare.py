@@ -23,6 +23,7 @@ from napari_spi.workflows.compare.presets import PRESETS
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names, names_a_file
 from napari_spi.workflows.compare.study import DEFAULT_METHODS, Case, Source, Study, Variant
 from napari_spi.workflows.compare.tables import group_by, means_table
+from napari_spi.workflows.digests import named_files
 from napari_spi.workflows.importing import ImportSettings, import_capture
 from napari_spi.workflows.parallel import Cluster
 
@@ -72,7 +73,8 @@ def command(ctx: click.Context, output: Path | None, overwrite: bool, **values: 
     if values["preset"] and not output:
         raise SpiError("A preset runs for long; give -o FOLDER, from which it can resume.")
     cluster = Cluster(**given(ctx, _CLUSTER))
-    store = open_store(output, overwrite=overwrite) if output else None
+    inputs = [*map(Path, values["scenes"]), *named_files(ImportSettings(**given(ctx, _IMPORT)))]
+    store = open_store(output, overwrite=overwrite, inputs=inputs) if output else None
     rows: list[Row] = []
     try:
         with closing(run_cases(cases, store=store, reuse=not overwrite, cluster=cluster)) as run:

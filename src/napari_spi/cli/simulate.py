@@ -9,7 +9,7 @@ from napari_spi.cli.flags import DOUBTFUL, flag
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
-from napari_spi.io.saving import save
+from napari_spi.io.saving import protect_inputs, save
 from napari_spi.options import describe
 from napari_spi.workflows.compare.scenes import built_in, built_in_names, names_a_file
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
@@ -35,6 +35,7 @@ def command(scene: str, output: Path, truth: Path | None, overwrite: bool, **val
         raise SpiError(f"{scene} holds no image or cube.")
     if truth and truth.resolve() == output.resolve():
         raise SpiError("The measurement and the truth need different files.")
+    protect_inputs([Path(scene)] * names_a_file(scene), filter(None, (output, truth)))
     for path in (output, truth):  # both, before either is written
         if path and path.exists() and not overwrite:
             raise SpiError(f"{path} exists already; choose another name, or give --overwrite.")

@@ -30,7 +30,7 @@ class Format:
     """One entry in `io.formats`. Its module imports slow libraries only inside its functions.
 
     `claims` gets a path and its first bytes, which are empty for a folder or a missing path.
-    `write` saves under one of `suffixes`, all or nothing, or raises `SpiError`. `ours` tells, of a
+    `write` fills a new file, named with one of `suffixes`, or raises `SpiError`. `ours` tells, of a
     format that other programs use too, whether to take this file from a drop on napari.
     """
 

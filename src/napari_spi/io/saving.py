@@ -1,11 +1,21 @@
 """Saves in the format that the extension names."""
 
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+from napari_spi.data import Picture
 from napari_spi.errors import SpiError, file_errors
-from napari_spi.io.base import Content
-from napari_spi.io.dispatch import all_formats
+from napari_spi.io.atomic import atomic_path
+from napari_spi.io.base import Content, parsing
+from napari_spi.io.dispatch import all_formats, read
+from napari_spi.io.formats import arrays, envi, image, platforms
+from napari_spi.io.formats.folder import numbered_series
+from napari_spi.io.formats.journal import journal_path
 
 
 def save(path: str | PathLike[str], content: Content, *, overwrite: bool = False) -> None:
@@ -28,6 +38,39 @@ def save(path: str | PathLike[str], content: Content, *, overwrite: bool = False
     with file_errors(f"save {path.name}", SpiError):
         if not (write := writers.get(path.suffix.lower())):
             raise SpiError(f"The extension must be one of {', '.join(sorted(writers))}.")
-        if path.exists() and not overwrite:
-            raise SpiError("It exists already; choose another name, or ask to overwrite it.")
-        write(path, content)
+        with atomic_path(path, overwrite=overwrite) as partial:
+            write(partial, content)
+
+
+def saved_provenance(path: Path) -> dict[str, Any]:
+    """Return the provenance of the picture that was saved as `path`, or nothing."""
+    notes = {".npy": arrays.npy_description, ".png": image.png_description}
+    with suppress(SpiError, OSError), parsing():
+        if description_of := notes.get(path.suffix.lower()):
+            return dict(json.loads(description_of(path))["napari-spi"]["provenance"])
+        if isinstance(content := read(path), Picture):
+            return content.provenance
+    return {}
+
+
+def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse to save over any file that an input is read from, under whatever name."""
+    replaced = {_identity(file) for path in outputs if path.is_file() for file in envi.files(path)}
+    for file in (file for path in inputs if replaced for file in _files(path)):
+        if file.exists() and _identity(file) in replaced:
+            raise SpiError(f"The result would replace the input {file}; save it elsewhere.")
+
+
+def _files(path: Path) -> list[Path]:
+    found = [journal_path(path.absolute())]
+    with suppress(SpiError, OSError):  # reading it will name the fault
+        found += [*envi.files(path), *platforms.files(path)]
+        if path.is_dir():
+            found += [file for series in numbered_series(path) for file in series.values()]
+    return [path, *found]
+
+
+def _identity(path: Path) -> object:
+    """Some network shares number no files."""
+    status = path.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(path.resolve())

@@ -25,7 +25,11 @@ def write_csv(
     apostrophe where a spreadsheet would take it for a formula.
     """
     path = Path(path)
-    with file_errors(f"save {path.name}"), _started(path, header) as file:
+    with (
+        file_errors(f"save {path.name}"),
+        atomic_path(path) as partial,
+        _started(partial, header) as file,
+    ):
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
 
 
@@ -43,7 +47,7 @@ def write_columns(path: Path, header: Iterable[str], axis: np.ndarray, table: np
 @contextmanager
 def _started(path: Path, header: Iterable[Any]) -> Iterator[TextIO]:
     # Without the byte order mark, Excel garbles µ and accents.
-    with atomic_path(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, header))
         yield file
 

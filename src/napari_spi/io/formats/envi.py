@@ -1,5 +1,6 @@
-"""ENVI: a text header, and a raw data file beside it."""
+"""ENVI, and ESRI's older kin: a text header, and a raw data file beside it."""
 
+import glob
 import math
 import re
 from pathlib import Path
@@ -8,21 +9,24 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from napari_spi.data import Cube, Picture
+from napari_spi.data import Cube, Picture, Readings
 from napari_spi.errors import SpiError, check_memory
-from napari_spi.io.atomic import atomic_path, check_replaceable
+from napari_spi.io.atomic import destination, recover
 from napari_spi.io.base import Format, parsing, spectral_axis
 from napari_spi.io.provenance import checked_picture, describe, restore
 from napari_spi.io.settings import ReadSettings
-from napari_spi.io.text.lines import decode, load_text, with_line_feeds
 
 _SIGNATURE = re.compile(rb"\W*ENVI\s")
-_ENTRY = re.compile(r"^([^=\n]+)=[ \t]*(?:\{([^}]*)(\}?)|(.*))", re.MULTILINE)
+_ESRI = re.compile(rb"^[ \t]*NROWS[ \t]+[0-9]", re.MULTILINE | re.IGNORECASE)
+_ENTRY = re.compile(r"^([^=\n]+)=[ \t]*(?:\{([^}]*)(\}?)|(\[[-+.,\deE\s]*\]|.*))", re.M)
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _SIDES = ("bands", "lines", "samples")
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}  # of (bands, rows, cols), as stored
-_DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip")
+_DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".sli", ".hyspex")
 _KEPT = ("data ignore value", "reflectance scale factor")
+_WAVENUMBERS = re.compile(r"wave\s*number|cm\W*1\b|1\s*/\s*cm|raman", re.IGNORECASE)
+_MAX_HEADER_BYTES = 2**26
+_SHORTEST_NM = 100  # Below it, air is opaque.
 
 Header = dict[str, str]
 
@@ -35,26 +39,64 @@ def _header_of(path: Path) -> Path | None:
     for candidate in (path.parent / name for name in names):
         if candidate.is_file():
             with candidate.open("rb") as file:
-                if _SIGNATURE.match(file.read(16)):
+                if _is_header(candidate, file.read(1024)):
                     return candidate
     return None
 
 
+def _is_header(path: Path, head: bytes) -> bool:
+    is_esri = path.suffix.lower() == ".hdr" and _ESRI.search(head[:1024])
+    return bool(is_esri or _SIGNATURE.match(head[:16]))
+
+
+def files(path: Path) -> list[Path]:
+    """Return `path`, and the other half of the pair if it is a header or its data."""
+    header = _header_of(path)
+    pair = [header, _described_file(header)] if header else []
+    return [file for file in pair if file] if path in pair else [path]
+
+
 def _claims(path: Path, head: bytes) -> bool:
-    possible = _SIGNATURE.match(head[:16]) or (head and path.suffix.lower() in _DATA_SUFFIXES)
+    possible = _is_header(path, head) or (head and path.suffix.lower() in _DATA_SUFFIXES)
     if not possible or not (header := _header_of(path)):
         return False
     return header == path or len(_data_files(header)) == 1 or path == _described_file(header)
 
 
 def _parse(path: Path) -> Header:
-    text = decode(with_line_feeds(load_text(path)))
+    if path.stat().st_size > _MAX_HEADER_BYTES:
+        raise SpiError("It is too large for a header.")
+    text = path.read_text("utf-8-sig", "replace")
+    if not _SIGNATURE.match(text[:16].encode()):
+        return _esri(text)
     header = {}
     for key, braced, closed, plain in _ENTRY.findall(re.sub(r"(?m)^[ \t]*;.*", "", text)):
         if braced and not closed:
             raise SpiError(f"The header is cut off inside '{key.strip()[:30]}'.")
         header[" ".join(key.lower().split())] = (braced or plain).strip()
     return header
+
+
+def _esri(text: str) -> Header:
+    """Return `KEY value` lines in ENVI's terms."""
+    text = text.lower()
+    stated = dict(re.findall(r"(?m)^[ \t]*([a-z_]+)[ \t]+(\S+)", text))
+    kind = {"signedint": "i", "float": "f"}.get(stated.get("pixeltype", ""), "u")
+    codes = {f"{name[0]}{8 * int(name[1])}": str(code) for code, name in _TYPES.items()}
+    if not (code := codes.get(kind + stated.get("nbits", "8"))):
+        raise SpiError("The header's NBITS and PIXELTYPE name no type that can be read.")
+    listed = re.search(r"wavelengths\s([-+.\de\s]*)wavelengths_end", text)
+    return {
+        "file type": "esri",
+        "bands": stated.get("nbands", "1"),
+        "lines": stated.get("nrows", ""),
+        "samples": stated.get("ncols", ""),
+        "data type": code,
+        "interleave": stated.get("layout", "bil"),
+        "byte order": str(int(stated.get("byteorder", "i").startswith("m"))),
+        "header offset": stated.get("skipbytes", "0"),
+        "wavelength": listed[1] if listed else "",
+    }
 
 
 def _whole(header: Header, key: str, default: str = "") -> int:
@@ -87,36 +129,58 @@ def _described_file(path: Path) -> Path | None:
         size = _layout(_parse(path))[2]
     except (SpiError, FileNotFoundError):
         return None
-    return next((file for file in _data_files(path) if file.stat().st_size == size), None)
+    namesakes = path.parent.glob(f"{glob.escape(path.stem)}.*")  # cameras have their own suffixes
+    others = (file for file in namesakes if file.stem == path.stem and file != path)
+    return next((file for file in _data_files(path) or others if file.stat().st_size == size), None)
 
 
-def _read(path: Path, settings: ReadSettings) -> Picture:
-    path = _header_of(path) or path
+def _read(path: Path, settings: ReadSettings) -> Picture | Readings:
+    recover(path := _header_of(path) or path)
     header = _parse(path)
     data = _map(path, header)
-    with parsing():
-        if description := unquote(header.get("napari-spi", "")):
+    if _parse(path) != header:
+        raise SpiError("It was replaced while it was read; try again.")
+    if description := unquote(header.get("napari-spi", "")):
+        with parsing():
             return restore(data, description, planar=True)
-        metadata: dict[str, Any] = {key: header[key] for key in _KEPT if key in header}
-        if not (listed := header.get("wavelength", "").replace(",", " ").split()):
-            return Cube(data, None, metadata)
-        axis, unit = np.array(listed, float), header.get("wavelength units", "unknown")
-    if unit.lower() == "unknown":
-        return Cube(data, axis, metadata | {"wavelength_unit": "unknown"})
-    wavelengths, other_axis = spectral_axis(axis, unit)
-    return Cube(data, wavelengths, metadata | other_axis)
+    wavelengths, metadata = _axis(header)
+    metadata |= {key: header[key] for key in _KEPT if key in header}
+    if "spectral library" not in header.get("file type", "").lower():
+        return Cube(data, wavelengths, metadata)
+    if names := header.get("spectra names"):
+        metadata["names"] = [name.strip() for name in names.split(",")]
+    return Readings(data.reshape(-1, data.shape[-1]), wavelengths, metadata)
+
+
+def _axis(header: Header) -> tuple[np.ndarray | None, dict[str, Any]]:
+    """Return the wavelengths in nm if there are any, and metadata about the spectral axis."""
+    text = header.get("wavelength") or header.get("wavelengths", "")
+    try:
+        axis = np.array(re.sub(r"[][,;'\"]", " ", text).split(), float)
+    except ValueError:
+        raise SpiError("The header's 'wavelength' is no list of numbers.") from None
+    if not axis.size:
+        return None, {}
+    unit = header.get("wavelength units") or header.get("wavelength unit", "")
+    if unit.lower().strip("<>") not in ("", "unknown", "unspecified"):
+        return spectral_axis(axis, unit)
+    if _WAVENUMBERS.search(header.get("z plot titles", "").partition(",")[0]):
+        return spectral_axis(axis, "1/cm")
+    if axis.max() >= _SHORTEST_NM:
+        return axis, {"wavelength_unit": "unknown"}
+    return spectral_axis(axis, "µm" if (axis % 1).any() else "band")
 
 
 def _map(path: Path, header: Header) -> np.ndarray:
     shape, dtype, size = _layout(header)
     if not (axes := _AXES.get(header.get("interleave", "bsq" if shape[0] == 1 else "").lower())):
         raise SpiError("The header's 'interleave' must be bsq, bil or bip.")
-    if not (files := _data_files(path)):
+    if not (file := _described_file(path) or next(iter(_data_files(path)), None)):
         raise SpiError(f"Its data file, such as {path.stem}.img or {path.stem}.raw, is missing.")
-    file = _described_file(path) or files[0]
     # Some programs append a footer, but a whole band too many means a wrong header.
     spare = file.stat().st_size - size
-    if 0 in shape or not 0 <= spare < shape[1] * shape[2] * dtype.itemsize:
+    padded = spare and header.get("file type") == "esri"  # whose spare bytes lie among the rows
+    if 0 in shape or padded or not 0 <= spare < shape[1] * shape[2] * dtype.itemsize:
         raise SpiError(
             f"{file.name} has {size + spare} bytes where the header describes {size}, "
             "so it is cut off or belongs to another header."
@@ -130,14 +194,10 @@ def _map(path: Path, header: Header) -> np.ndarray:
 
 def _write(path: Path, content: Any) -> None:
     picture = checked_picture(content, "ENVI")
-    data_file = _free_data_file(path)
-    # The data is replaced first, so the header must prove beforehand that it can follow.
-    check_replaceable(path)
-    with atomic_path(path) as header, atomic_path(data_file) as raw:
-        header.write_text(_header_text(picture), encoding="ascii")
-        with raw.open("wb") as file:
-            for band in picture.planes:
-                file.write(np.asarray(band, "<f4").tobytes())
+    path.write_text(_header_text(picture), encoding="ascii")
+    with path.with_name(_free_data_file(destination(path)).name).open("wb") as file:
+        for band in picture.planes:
+            file.write(np.asarray(band, "<f4").tobytes())
 
 
 def _free_data_file(path: Path) -> Path:

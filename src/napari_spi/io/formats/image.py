@@ -1,14 +1,16 @@
 """PNG to look at, TIFF for float32 pictures, and those, JPEG and BMP as scenes and patterns."""
 
+import math
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_spi.data import Cube, Picture, is_binary
-from napari_spi.errors import SpiError, check_memory
-from napari_spi.io.atomic import atomic_path
-from napari_spi.io.base import DAMAGED, Format, parsing
+from napari_spi.errors import SpiError
+from napari_spi.io.base import DAMAGED, Format, parsing, spectral_axis
+from napari_spi.io.declared import check_declared
 from napari_spi.io.provenance import checked_picture, describe, restore
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
@@ -17,6 +19,7 @@ from napari_spi.patterns.patterns import Patterns
 _STRETCH = (0.5, 99.5)  # percentiles that become black and white
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DESCRIPTION_START = '{"napari-spi": '
+_LABEL = re.compile(r"\s*([0-9]+(?:\.[0-9]*)?)\s*(nm|[uµμ]m)\s*")
 
 
 def _claims_plain(path: Path, head: bytes) -> bool:
@@ -28,6 +31,7 @@ def _read_plain(path: Path, settings: ReadSettings) -> Picture:
     from PIL import Image, ImageOps
 
     with parsing(), Image.open(path, formats=("PNG", "JPEG", "BMP")) as stored:
+        check_declared(math.prod(stored.size) * len(stored.getbands()), path)
         image = ImageOps.exif_transpose(stored)
         grey = image.mode == "L" or image.mode.startswith("I")
         data = np.asarray(image if grey else image.convert("L" if image.mode == "1" else "RGB"))
@@ -54,8 +58,14 @@ def _write_plain(path: Path, content: Any) -> None:
     levels = np.nan_to_num((data - low) / (high - low or 1)).clip(0, 1)
     notes = PngImagePlugin.PngInfo()
     notes.add_text("Description", describe(picture))
-    with atomic_path(path) as partial:
-        Image.fromarray(np.rint(255 * levels).astype(np.uint8)).save(partial, "PNG", pnginfo=notes)
+    Image.fromarray(np.rint(255 * levels).astype(np.uint8)).save(path, "PNG", pnginfo=notes)
+
+
+def png_description(path: Path) -> str:
+    from PIL import Image
+
+    with Image.open(path, formats=("PNG",)) as image:
+        return image.info.get("Description", "")
 
 
 PLAIN = Format(_claims_plain, _read_plain, _write_plain, (".png",), ours=lambda path, head: False)
@@ -69,21 +79,46 @@ def _read_tiff(path: Path, settings: ReadSettings) -> Picture | Patterns:
     import tifffile
 
     with parsing(), tifffile.TiffFile(path) as file:
-        series, description = file.series[0], file.pages.first.description
-        check_memory(series.nbytes * len(file.series))
+        first = file.pages.first
+        # Before `series`, which lists a strip for each row that is declared.
+        check_declared(first.nbytes, path)
+        series = file.series[0]
+        check_declared(series.nbytes * len(file.series), path)
         _check_whole(file, path.stat().st_size)
-        data = series.asarray()
-        if description.startswith(_DESCRIPTION_START):
-            return restore(data, description)
+        data, axes = series.asarray(), series.axes
+        if first.description.startswith(_DESCRIPTION_START):
+            return restore(data, first.description)
         if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):
-            data = np.stack([other.asarray() for other in file.series])
-    if series.axes.endswith("S"):
-        data = data[..., :3] if data.shape[-1] > 2 else data[..., 0]
-        if data.ndim == series.ndim == 3:
-            return Picture(data)
+            data, axes = np.stack([other.asarray() for other in file.series]), f"I{axes}"
+        labels = (file.imagej_metadata or {}).get("Labels", [])
+        if "S" in axes:
+            data, colour = _samples(np.moveaxis(data, axes.index("S"), -3), first)
+            if colour and data.ndim == 3:
+                return Picture(np.moveaxis(data, 0, -1))
     if data.ndim == 2:
         return Picture(data)
-    return patterns_from_images(data) if is_binary(data) and data.ndim == 3 else Cube(data)
+    stated = [found for label in labels if (found := _LABEL.fullmatch(label))]
+    if len(stated) == len(data) and len({found[2] for found in stated}) == 1:
+        axis = np.array([found[1] for found in stated], float)
+        return Cube(data, *spectral_axis(axis, stated[0][2]))
+    stack = data.ndim == 3 and axes != "YXS"
+    return patterns_from_images(data) if stack and is_binary(data) else Cube(data)
+
+
+def _samples(data: np.ndarray, page: Any) -> tuple[np.ndarray, bool]:
+    """Return (…, samples, rows, cols) without its opacity, and whether the rest is colour.
+
+    Libraries label any three or four bands as RGB or RGBA, so beyond 8 bits a fourth that varies
+    is kept, and so are separate planes.
+    """
+    for_display, last = data.dtype == np.uint8, data[..., -1, :, :]
+    is_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != 0
+    if is_alpha and (for_display or last.min() == last.max()):
+        data = data[..., :-1, :, :]
+    if data.shape[-3] == 1:
+        return data[..., 0, :, :], False
+    is_rgb = page.photometric.name in ("RGB", "YCBCR") and data.shape[-3] == 3
+    return data, is_rgb and (for_display or page.axes == "YXS")
 
 
 def _check_whole(file: Any, size: int) -> None:
@@ -100,8 +135,7 @@ def _write_tiff(path: Path, content: Any) -> None:
     picture = checked_picture(content, "TIFF")
     data = np.asarray(picture.data, np.float32)
     colours = "rgb" if picture.kind == "colour" else "minisblack"
-    with atomic_path(path) as partial:
-        tifffile.imwrite(partial, data, photometric=colours, description=describe(picture))
+    tifffile.imwrite(path, data, photometric=colours, description=describe(picture))
 
 
 TIFF = Format(

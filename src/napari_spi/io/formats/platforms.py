@@ -26,6 +26,14 @@ _ONEPIX_CYCLES = {
 _SPAS_DATA, _SPAS_METADATA = "_spectraldata.npz", "_metadata.json"
 
 
+def files(path: Path) -> list[Path]:
+    """Return the files of the acquisition that `path` is, or is a part of."""
+    if stem := _spas_stem(path):
+        return [Path(stem + ending) for ending in (_SPAS_DATA, _SPAS_METADATA)]
+    starts = _ONEPIX_PARTS if path.is_dir() or path.name.startswith(_ONEPIX_PARTS) else ()
+    return [file for start in starts for file in _folder(path).glob(f"{start}*")]
+
+
 def _claims_onepix(path: Path, head: bytes) -> bool:
     possible = path.name.startswith(_ONEPIX_PARTS) if head else path.is_dir()
     return possible and any(_folder(path).glob("patterns_order_*.npy"))

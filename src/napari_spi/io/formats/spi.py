@@ -1,5 +1,6 @@
 """Our own `.spi` file: HDF5 with a format version, laid out in docs/spi-file.md."""
 
+import io
 import json
 from dataclasses import fields
 from pathlib import Path
@@ -20,25 +21,47 @@ from napari_spi.data import (
     unbroadcast,
 )
 from napari_spi.errors import SpiError
-from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, Format, parsing
+from napari_spi.io.hdf5 import SIGNATURE
 from napari_spi.io.provenance import migrate
 from napari_spi.io.settings import ReadSettings
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
 VERSION = 2
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # A group is one of these, and its members are named after the fields: renaming one needs a new
 # version with a migration. Nothing else is ever built from a file.
 _CONTENTS = (Cube, Measurement, Patterns, Picture, Readings, Reconstruction, Trace)
 _TYPES = {kind.__name__: kind for kind in (*_CONTENTS, Bayer, Geometry, Layout)}
+_MARK = b"\n\0\0\0\0\0\0\0napari-spi\0"  # the value of `format`, after its length
 _ARRAY_GROUPS = ("history", "extras")
 _SLASH = "%2F"  # In a name, HDF5 would take one for a group.
 
 
 def _claims(path: Path, head: bytes) -> bool:
-    return path.suffix.lower() == ".spi" and head.startswith(_SIGNATURE)
+    return head.startswith(SIGNATURE) and (path.suffix.lower() == ".spi" or _MARK in head)
+
+
+class _Unfailing(io.FileIO):
+    """Keeps a failure to write from HDF5, which crashes when it closes such a file."""
+
+    failure: BaseException | None = None
+
+    def write(self, buffer: Any) -> int:
+        left = whole = memoryview(buffer).cast("B")
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except BaseException as error:  # Ctrl+C too
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except BaseException as error:
+            self.failure = self.failure or error
+            return 0
 
 
 def _write(path: Path, content: Content) -> None:
@@ -46,9 +69,14 @@ def _write(path: Path, content: Content) -> None:
 
     if type(content) not in _TYPES.values():
         raise SpiError(f"A .spi file cannot hold a {type(content).__name__}.")
-    with atomic_path(path) as partial, h5py.File(partial, "w") as file:
-        file.attrs.update(format="napari-spi", version=VERSION)
-        _write_group(file, content, {})
+    with _Unfailing(path, "w+") as target:
+        try:
+            with h5py.File(target, "w") as file:
+                file.attrs.update(format="napari-spi", version=VERSION)
+                _write_group(file, content, {})
+        finally:
+            if target.failure:
+                raise target.failure
 
 
 def _write_group(group: Any, content: Any, written: dict[int, Any]) -> None:

@@ -1,8 +1,6 @@
 """Writes patterns as images, for a rig with software of its own."""
 
-import shutil
 from collections.abc import Generator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,7 +10,7 @@ import numpy as np
 from napari_spi.data import Encoding, exposures_per_pattern
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.frames import Area, Placement, pair_frames, pixels_option
-from napari_spi.io.atomic import partial_path
+from napari_spi.io.atomic import atomic_path
 from napari_spi.io.formats.pattern_list import NAME, list_text
 from napari_spi.options import Settings, option
 from napari_spi.patterns.patterns import Patterns
@@ -56,21 +54,14 @@ def export_patterns(
         "area": {"top": area.top, "left": area.left, "scale": area.scale},
     }
     folder = folder.resolve()
-    partial = partial_path(folder)
-    with file_errors(f"write the patterns to {folder}"), ExitStack() as cleanup:
-        cleanup.callback(shutil.rmtree, partial, ignore_errors=True)
-        partial.mkdir(parents=True)
+    with file_errors(f"write the patterns to {folder}"), atomic_path(folder) as partial:
+        partial.mkdir()
         for index in range(len(patterns)):
             for offset, frame in enumerate(pair_frames(patterns[index : index + 1])[:each]):
                 name = f"{each * index + offset:0{len(str(count))}}.{settings.format}"
                 _save_image(partial / name, frame, area, settings.bits)
             yield (index + 1) / len(patterns)
         (partial / NAME).write_text(list_text(patterns, about), "utf-8")
-        if folder.exists():  # it may be open in a terminal or a file manager, so it must stay
-            for file in sorted(partial.iterdir()):
-                file.rename(folder / file.name)
-        else:
-            partial.rename(folder)
     return count
 
 

@@ -1,6 +1,5 @@
 """A run on disk (a journal while it lasts, a `.spi` file afterwards), and its rig and plan."""
 
-import glob
 import json
 import shutil
 from collections.abc import Iterator
@@ -115,8 +114,6 @@ class RunFile:
             except filelock.Timeout:
                 raise SpiError(f"Another run is recording to {self.path.name} right now.") from None
         try:
-            for leftover in self.path.parent.glob(f".{glob.escape(self.path.name)}.*.partial"):
-                leftover.unlink()
             yield
         finally:
             lock.release()

@@ -11,6 +11,7 @@ from napari_spi.data import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import all_formats, find_format, read
 from napari_spi.io.formats.folder import numbered_series
+from napari_spi.io.saving import protect_inputs
 
 _PROSE_SUFFIXES = (".md", ".log", ".json", ".yaml", ".toml", ".ini", ".html", ".py", ".m", ".ipynb")
 _PROSE_STEMS = ("readme", "notes", "license", "licence")
@@ -116,10 +117,7 @@ def plan(
     jobs = [Job(inputs[0], output)] if one_file else _into_folder(inputs, output, suffix, finder)
     if not jobs:
         raise SpiError(f"There are no captures in {', '.join(map(str, inputs))}.")
-    protected = {*(job.source.resolve() for job in jobs), *finder.excluded}
-    for job in jobs:
-        if job.target.resolve() in protected:
-            raise SpiError(f"The result would replace the input {job.target}; save it elsewhere.")
+    protect_inputs([*(job.source for job in jobs), *finder.excluded], (job.target for job in jobs))
     return jobs
 
 

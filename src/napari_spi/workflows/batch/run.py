@@ -10,7 +10,7 @@ from typing import Literal
 from napari_spi.data import Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import read
-from napari_spi.io.saving import save
+from napari_spi.io.saving import protect_inputs, save, saved_provenance
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.batch.plan import Job
 from napari_spi.workflows.batch.recipe import Recipe
@@ -53,10 +53,11 @@ def run_batch(
     ['done']
     """
     _ = recipe.white, recipe.side_digests  # once for all workers; a bad one stops the batch here
+    protect_inputs(recipe.side_files, (job.target for job in jobs))
     waiting = []
     for job in jobs:
         if job.target.exists() and not overwrite:
-            yield _existing(job, recipe, alone=len(jobs) == 1 and not job.optional)
+            yield _existing(job, recipe)
         else:
             waiting.append(job)
     with closing(run_jobs(partial(_process, recipe, Path.cwd()), waiting, cluster)) as results:
@@ -85,19 +86,12 @@ def _saved(job: Job, made: Reconstruction | SpiError | None, overwrite: bool) ->
     return Outcome(job, "done", made.corrections, made.doubts)
 
 
-def _existing(job: Job, recipe: Recipe, alone: bool) -> Outcome:
-    """Skip an output as finished, unless it shows that it is not this job's."""
+def _existing(job: Job, recipe: Recipe) -> Outcome:
+    """Skip an output as finished only if it shows that it is this job's."""
+    provenance = saved_provenance(job.target)
     try:
-        old = read(job.target)
-    except SpiError:
-        old = None
-    digest = old.metadata.get(_DIGEST) if isinstance(old, Picture) else None
-    try:
-        # Some formats keep no provenance; in a batch, their presence has to do.
-        trusted = not (digest or alone or job.target.suffix.lower() == ".spi")
-        if trusted or digest == recipe.digest(job.source):
-            doubts = old.doubts if isinstance(old, Reconstruction) else ()
-            return Outcome(job, "skipped", doubts=doubts)
+        if (digest := provenance.get(_DIGEST)) and digest == recipe.digest(job.source):
+            return Outcome(job, "skipped", doubts=tuple(provenance.get("doubts", ())))
     except SpiError as error:
         return Outcome(job, "failed", (str(error),))
     why = "was made from other data or with other settings" if digest else "exists already"

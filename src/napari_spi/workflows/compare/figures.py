@@ -14,6 +14,7 @@ import numpy as np
 from napari_spi.data import Measurement
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io.atomic import atomic_path
+from napari_spi.io.saving import protect_inputs
 from napari_spi.io.tables import write_csv
 from napari_spi.workflows.compare import tables
 from napari_spi.workflows.compare.engine import Row, display_image
@@ -220,12 +221,13 @@ def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
                 axes.text(x, -0.05, textwrap.fill(title, 16), ha="center", va="bottom")
 
 
-def open_store(folder: Path, *, overwrite: bool = False) -> Path:
+def open_store(folder: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Path:
     """Return the subfolder of finished rows. Refuses to report over files that are not ours."""
     if folder.suffix.lower() in (".csv", *_SUFFIXES):
         raise SpiError(f"A study writes several files, so name a folder instead of {folder.name}.")
     store = folder / "rows"
     taken = [path for pattern in _REPORT_FILES for path in folder.glob(pattern)]
+    protect_inputs(inputs, [*taken, *store.glob("*.spi")])
     if taken and not (store.is_dir() or overwrite):
         raise SpiError(
             f"The folder {folder} holds a {taken[0].name} that is from no study; "

@@ -91,7 +91,7 @@ def train(job: Job, settings: LearnedTraining) -> Training:
                 for name, weight in weights.items()
                 for part, value in optimiser.state[weight].items()
             }
-            _write(checkpoint, weights | state | {"step": torch.tensor(step)})
+            _write(checkpoint, weights | state | {"step": torch.tensor(step)}, overwrite=True)
 
     schedule = LambdaLR(optimiser, rate_factor)
     keep(done)  # a path that cannot be written fails now
@@ -145,9 +145,9 @@ def _loss(estimate: Tensor, truth: Tensor) -> Tensor:
     return 10 * torch.log10(error / span**2 + _ERROR_FLOOR).mean()
 
 
-def _write(path: Path, tensors: dict[str, Tensor]) -> None:
+def _write(path: Path, tensors: dict[str, Tensor], overwrite: bool = False) -> None:
     content = save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
-    with file_errors(f"write {path}"), atomic_path(path) as partial:
+    with file_errors(f"write {path}"), atomic_path(path, overwrite=overwrite) as partial:
         partial.write_bytes(content)
 
 

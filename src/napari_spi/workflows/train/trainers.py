@@ -3,11 +3,11 @@
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError, check_known, file_errors
+from napari_spi.io.atomic import atomic_path
 from napari_spi.io.dispatch import read
 from napari_spi.methods.builtin.apd import ApdTraining
 from napari_spi.methods.builtin.pidl import PidlTraining
@@ -115,10 +115,10 @@ def _train_apd(job: Job, settings: ApdTraining) -> Training:
         yield Progress(step / settings.steps, loss)
     with (
         file_errors(f"write {job.output}", SafetensorError),
-        TemporaryDirectory(dir=job.output.parent, prefix=".") as partial,
+        atomic_path(job.output, overwrite=False) as partial,
     ):
-        prior.save(Path(partial, "model"))
-        return Path(partial, "model").rename(job.output)
+        prior.save(partial)
+    return job.output
 
 
 def _scene(path: Path) -> Picture:
@@ -184,8 +184,9 @@ def _train_pidl(job: Job, settings: PidlTraining) -> Training:
     images = job.images()
     output = job.output or solver.cache_path(job.patterns, images, settings)
     untrained = solver.Network(job.patterns, settings.seed)
-    for fraction, loss in solver.train(untrained, images, settings, output):
-        yield Progress(fraction, loss)
+    with file_errors(f"write {output}"), atomic_path(output, overwrite=not job.output) as partial:
+        for fraction, loss in solver.train(untrained, images, settings, partial):
+            yield Progress(fraction, loss)
     return output
 
 
