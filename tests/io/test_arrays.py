@@ -1,23 +1,21 @@
-"""NumPy and MATLAB files, and the acquisitions of SPAS and ONE-PIX."""
+"""NumPy, MATLAB and HDF5 files."""
 
 import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import loadmat, savemat
-from scipy.linalg import hadamard
 
 import napari_spi as spi
 from napari_spi.io.dispatch import is_ours
 from napari_spi.io.settings import ReadSettings
-from tests.io.instrument_files import save_hdf5_mat, save_onepix, save_spas
+from tests.io.instrument_files import save_hdf5_mat
 
 SCENE = np.random.default_rng(0).random((8, 8))
 PATTERNS = spi.Patterns.hadamard(8, 0.75, "zigzag")
 SIGNED = PATTERNS.to_array().reshape(48, 64)
 ON, OFF = (SIGNED > 0).astype(np.uint8), (SIGNED < 0).astype(np.uint8)
 PAIRS = np.stack([ON, OFF], axis=1).reshape(96, 64)
-SPECTRA = np.outer(PAIRS @ SCENE.ravel(), [1, 2])
 
 
 def save_hdf5(path, variables):
@@ -198,54 +196,3 @@ def test_pickles_are_never_loaded(tmp_path, read_arrays):
     with pytest.raises(spi.SpiError, match="pickled"):
         spi.read(tmp_path / "a.npy")
     assert_array_equal(read_arrays(x=SCENE[0], settings=np.array([{}])).data, SCENE[0])
-
-
-@pytest.mark.parametrize("name", ["", "cat_metadata.json", "cat_spectraldata.npz"])
-def test_spas(tmp_path, name):
-    save_spas(tmp_path, PATTERNS, SPECTRA)
-    found = spi.read(tmp_path / name)
-    assert found.patterns == PATTERNS
-    assert_allclose(found.signals[:, 1], 2 * SIGNED @ SCENE.ravel())
-    assert_array_equal(found.wavelengths, [500.5, 501.5])
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [({"mask_index": "[1, 2]"}, "free-form"), ({"patterns": "[0, 5, 9]"}, "not Walsh")],
-)
-def test_other_spas_modes_are_refused(tmp_path, changes, message):
-    save_spas(tmp_path, PATTERNS, SPECTRA, **changes)
-    with pytest.raises(spi.SpiError, match=message):
-        spi.read(tmp_path)
-
-
-def measure_onepix(folder, method, scene, waves):
-    """`waves` maps the names of the two halves of each signed pattern to it."""
-    light = [
-        (np.maximum(sign * wave, 0) * scene).sum() for wave in waves.values() for sign in (1, -1)
-    ]
-    save_onepix(folder, method, list(waves), np.outer(light, [1, 2]))
-
-
-def test_onepix_hadamard(tmp_path):
-    waves = {
-        (f"Hpos({j},{k})", f"Hneg({j},{k})"): hadamard(64)[8 * j + k].reshape(8, 8)
-        for j, k in np.ndindex(8, 8)
-    }
-    measure_onepix(tmp_path, "HadamardSplit", SCENE, waves)
-    assert_allclose(spi.reconstruct(spi.read(tmp_path), "pinv").data[0], SCENE, atol=1e-5)
-    measure_onepix(tmp_path, "DCT", SCENE, waves)
-    with pytest.raises(spi.SpiError, match="method is DCT"):
-        spi.read(tmp_path)
-
-
-def test_onepix_fourier(tmp_path):
-    r, c = np.indices((7, 7))
-    waves = {
-        (f"pos{part}({a},{b})", f"neg{part}({a},{b})"): wave(2 * np.pi * ((a - 3) * r + b * c) / 7)
-        for b, a in np.ndindex(4, 7)
-        for part, wave in (("r", np.cos), ("im", np.sin))
-    }
-    measure_onepix(tmp_path, "FourierSplit", SCENE[:7, :7], waves)
-    found = spi.reconstruct(spi.read(tmp_path / "spectra_1.npy"), "pinv")
-    assert_allclose(found.data[0], SCENE[:7, :7], atol=1e-5)

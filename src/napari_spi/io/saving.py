@@ -13,7 +13,7 @@ from napari_spi.errors import SpiError, file_errors
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Content, parsing
 from napari_spi.io.dispatch import all_formats, read
-from napari_spi.io.formats import arrays, envi, image, platforms
+from napari_spi.io.formats import arrays, envi, image, onepix, spas
 from napari_spi.io.formats.folder import numbered_series
 from napari_spi.io.formats.journal import journal_path
 
@@ -64,7 +64,7 @@ def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
 def _files(path: Path) -> list[Path]:
     found = [journal_path(path.absolute())]
     with suppress(SpiError, OSError):  # reading it will name the fault
-        found += [*envi.files(path), *platforms.files(path)]
+        found += [*envi.files(path), *onepix.files(path), *spas.files(path)]
         if path.is_dir():
             found += [file for series in numbered_series(path) for file in series.values()]
     return [path, *found]

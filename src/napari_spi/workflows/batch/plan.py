@@ -11,6 +11,7 @@ from napari_spi.data import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import all_formats, find_format, read
 from napari_spi.io.formats.folder import numbered_series
+from napari_spi.io.formats.onepix import JSON_START
 from napari_spi.io.saving import protect_inputs
 
 _PROSE_SUFFIXES = (".md", ".log", ".json", ".yaml", ".toml", ".ini", ".html", ".py", ".m", ".ipynb")
@@ -59,6 +60,7 @@ class Finder:
 
     def _may_be_capture(self, path: Path) -> bool:
         prose = path.suffix.lower() in _PROSE_SUFFIXES or path.stem.lower() in _PROSE_STEMS
+        prose &= not path.name.startswith(JSON_START)
         aside = path.name.startswith((".", "~$")) or path.name.endswith(".spi.traces")
         return not (aside or (prose and path.is_file()) or path.resolve() in self.excluded)
 
