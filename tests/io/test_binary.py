@@ -90,7 +90,7 @@ def test_a_cut_off_tdms_is_never_padded(read, lost):
 
 
 def test_tdms_channels_of_unequal_length_are_named(read):
-    with pytest.raises(spi.SpiError, match="a has 6, b has 2"):
+    with pytest.raises(spi.SpiError, match="set variable to one of g/a, g/b"):
         read(tdms({"a": CODES / 2, "b": np.ones(2)}))
 
 

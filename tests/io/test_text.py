@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_spi as spi
-from napari_spi.io.text import lines, rows
+from napari_spi.io.text import lines, table
 from tests.io.instrument_files import TEXT_SPECTRA, TEXT_TRACES
 
 COUNTS = "2000\n1500\n1800\n1700\n"
@@ -38,6 +38,19 @@ SERIES = {
     "points-in-dates": "05.01.2024;0,5\n05.01.2024;-1,25\n05.01.2024;3\n05.01.2024;0,04\n",
     "labels-and-empty-rows": "a,0.5\nb,-1.25\n\nc,3\n,\nd,0.04\n",
     "labelled-row": "run 1,0.5,-1.25,3,0.04,done\n",
+    "printed-by-numpy": "np.float64(0.5)\nnp.float32(-1.25)\nnp.int64(3)\nnp.float64(0.04)\n",
+    "printed-list": "[np.float64(0.5), np.float64(-1.25), np.float64(3), np.float64(4e-2)]",
+    "printed-arrays": "[0.5]\n[-1.25]\n[3.]\n[0.04]\n",
+    "printed-tuples": "(0, 0.5)\n(1, -1.25)\n(2, 3)\n(3, 0.04)\n",
+    "mixed-units": "500 mV\n-1.25 V\n3V\n40 mV\n",
+    "indexed-units": "n,ADC\n0,500 mV\n1,-1250 mV\n2,3000 mV\n3,40 mV\n",
+    "units-after-spaces": "0 500 mV\n1 -1.25 V\n2 3 V\n3 40 mV\n",
+    "units-in-a-column": "Value;Unit\n500;mV\n-1,25;V\n3;V\n40;mV\n",
+    "unit-in-header": "Signal (mV)\n500\n-1250\n3000\n40\n",
+    "other-unit": "0.5 counts\n-1.25 counts\n3 counts\n0.04 counts\n",
+    "thousands": 'n,"U (mV)"\n0,500\n1,"-1,250.0"\n2,"3,000.0"\n3,40\n',
+    "scpi-block": "#218+0.5,-1.25,+3,0.04\n",
+    "utf-16": "Signal\r\n0.5\r\n-1.25\r\n3\r\n0.04\r\n".encode("utf-16"),
     "double-spaced": "0.5\r\r\n-1.25\r\r\n3\r\r\n0.04\r\r\n",
 }
 SPECTRA = {
@@ -47,6 +60,10 @@ SPECTRA = {
     "rows-named": "pattern;400 nm;410 nm;420 nm;430 nm\na;9;1;7;2\nb;3;8;4;6\n",
     "rows-timed": "time,400,410,420,430\n0.1,9,1,7,2\n0.2,3,8,4,6\n",
     "rows-labelled": "wavelength,400,410,420,430\np0,9,1,7,2\np1,3,8,4,6\n",
+    "rows-set-apart": "400;410;420;430\n;;;\n9;1;7;2\n3;8;4;6\n",
+    "rows-after-settings": "Mode,Gain,Sum,nm,400,410,420,430\nRaw,2,9,,9,1,7,2\nRaw,1,9,,3,8,4,6",
+    "columns-with-units": "Gain\t2.5\n400nm\t9\t3\n410nm\t1\t8\n0.42um\t7\t4\n430nm\t2\t6\n",
+    "columns-after-a-setting": "Exposure\t500\t1.5\n400\t9\t3\n410\t1\t8\n420\t7\t4\n430\t2\t6\n",
     "columns": "400 9 3\n410 1 8\n420 7 4\n430 2 6\n",
     "columns-from-pandas": ",a,b,wavelength\n0,9,3,400\n1,1,8,410\n2,7,4,420\n3,2,6,430\n",
     "columns-named": "Wavelength,1,2\n400,9,3\n410,1,8\n420,7,4\n430,2,6\n",
@@ -60,35 +77,39 @@ FLAWED = {
     "over-range": ("Time,A\n(s),(V)\n\n0,1.5\n1,∞\n2,1.5\n", "line 5.*over range"),
     "word": ("1.5\n2.5\nerror\n3.5\n", "line 3.*'error'"),
     "mistyped-first": ("1.5x\n2.5\n3.5\n", "'1.5x'"),
-    "hedged-first-of-two": ("about 0.5,7.5\n2.5,1.5\n1.5,3.5\n", "Line 1 has 'about 0.5'"),
-    "hedged-first-spaced": ("about 0.5 7.5\n2.5 1.5\n1.5 3.5\n", "Line 1 has 'about'"),
-    "hedged-first-in-row": ("about 0.5,2.5,1.5,3.5\n", "row has 'about 0.5'"),
-    "hedged-last-in-row": ("2.5,1.5,3.5,<0.1\n", "row has '<0.1'"),
-    "hedged-first-time": ("t (ms),v\n~0,1.5\n1,2.5\n2,1.5\n", "Line 2 has '~0'"),
-    "hedged-wavelength": (">>>>>\nca. 400\t1.5\n401\t2.5\n402\t1.5\n", "Line 2 has 'ca. 400'"),
-    "word-for-first-number": ("x,0.5\n1,2.5\n2,1.5\n3,1.5\n", "first row"),
-    "word-for-last-number": ("0,0.5\n1,2.5\n2,1.5\nx,1.5\n", "last row"),
-    "words-in-first-row": ("0,error,error\n1,2.5,1\n2,1.5,1\n3,1.5,1\n", "Line 1 has 'error'"),
-    "units-in-cells": ("0,0.5 V\n1,0.7 V\n2,0.6 V\n", "'0.5 V' carry a unit"),
-    "accountants-minus": ("0,1.5,(0.5)\n1,2.5,(0.7)\n", "minus sign"),
+    "hedged-first-of-two": ("about 0.5,7.5\n2.5,1.5\n1.5,3.5\n", "line 1.*'about 0.5'"),
+    "hedged-first-spaced": ("about 0.5 7.5\n2.5 1.5\n1.5 3.5\n", "Line 1 has more"),
+    "hedged-first-in-row": ("about 0.5,2.5,1.5,3.5\n", "column 1 is 'about 0.5'"),
+    "hedged-last-in-row": ("2.5,1.5,3.5,<0.1\n", "column 4 is '<0.1'"),
+    "hedged-first-time": ("t (ms),v\n~0,1.5\n1,2.5\n2,1.5\n", "line 2.*'~0'"),
+    "hedged-wavelength": (">>>>>\nca. 400\t1.5\n401\t2.5\n402\t1.5\n", "line 2.*'ca. 400'"),
+    "word-for-first-number": ("x,0.5\n1,2.5\n2,1.5\n3,1.5\n", "line 1.*'x'"),
+    "word-for-last-number": ("0,0.5\n1,2.5\n2,1.5\nx,1.5\n", "line 4.*'x'"),
+    "words-in-first-row": ("0,error,error\n1,2.5,1\n2,1.5,1\n3,1.5,1\n", "line 1.*'error'"),
+    "unit-missing": ("0,0.5 V\n1,700\n2,0.6 V\n", "line 2.*'700'"),
+    "unit-of-another-kind": ("0.5 V\n0.7 A\n0.6 V\n", "line 2.*'0.7 A'"),
+    "accountants-minus": ("0,1.5,(0.5)\n1,2.5,(0.7)\n", r"line 1.*\(0.5\)"),
     "words-among-spectra": ("n,400,410,420\n0,5,off,2\n1,3,off,1\n2,4,off,1\n", "Column 3"),
-    "hole-like-wavelengths": ("time,v\n,1641.9\n0.25,1975.1\n0.5,1.5\n0.75,1.5\n", "first row"),
+    "hole-like-wavelengths": (
+        "time,v\n,1641.9\n0.25,1975.1\n0.5,1.5\n0.75,1.5\n",
+        "line 2, column 1",
+    ),
     "times-alone": ("Time (s),CH1\n0.1,\n0.2,\n0.3,\n", "no channel"),
-    "mixed-marks": ("7\t0,5\n2\t1,5\n3\t2.5\n", "mix points and commas, by line 3"),
-    "too-large": ("1.5\n1e999\n2.5\n", "line 2.*infinite"),
+    "mixed-marks": ("7\t0,5\n2\t1,5\n3\t2.5\n", "line 3.*not written like"),
+    "too-large": ("1.5\n1e999\n2.5\n", "line 2.*over range"),
     "word-after-comments": ("1.5\r\n# a\r\n#b\r\n" * 9 + "oops\r\n2.5\r\n", "line 28.*'oops'"),
     "empty-after-comments": ("1.5\n# a\n" * 9 + "\n2.5\n", "Line 19 is empty"),
-    "hole-last-stamped": ("10:00:00,1.5\n10:00:01,0.5\n10:00:02,\n", "last row"),
-    "hole-last-quoted": ('1.5\n0.5\n""\n', "Line 3 lacks"),
+    "hole-last-stamped": ("10:00:00,1.5\n10:00:01,0.5\n10:00:02,\n", "no value at line 3"),
+    "hole-last-quoted": ('1.5\n0.5\n""\n', "no value at line 3"),
     "long-row-of-trailing": ("0,1.5,\n1,2.5,7\n2,1.5,\n3,1.5,\n", "Line 2 has more"),
     "hole": ("0,1.5\n1,\n2,3.5\n3,1.5\n", "no value at line 2"),
     "hole-in-row": ("1.5,2.5,,3.5,4.5\n", "no value at line 1, column 3"),
     "word-in-row": ("1.5,2.5,error,3.5,4.5\n", "line 1, column 3"),
-    "hole-first": ("0,\n1,2.5\n2,3.5\n3,1.5\n", "Line 1 lacks"),
-    "hole-first-column": (",1.5\n7.5,2.5\n2.5,3.5\n3.5,1.5\n", "first row"),
-    "hole-last-column": ("7.5,2.5\n2.5,3.5\n3.5,1.5\n,1.5\n", "Line 4"),
-    "hole-first-stamped": ("10:00:00,\n10:00:01,1.5\n10:00:02,0.5\n", "first row"),
-    "hole-first-quoted": ('""\n1.5\n0.5\n', "Line 1 lacks"),
+    "hole-first": ("0,\n1,2.5\n2,3.5\n3,1.5\n", "no value at line 1"),
+    "hole-first-column": (",1.5\n7.5,2.5\n2.5,3.5\n3.5,1.5\n", "no value at line 1"),
+    "hole-last-column": ("7.5,2.5\n2.5,3.5\n3.5,1.5\n,1.5\n", "no value at line 4"),
+    "hole-first-stamped": ("10:00:00,\n10:00:01,1.5\n10:00:02,0.5\n", "no value at line 1"),
+    "hole-first-quoted": ('""\n1.5\n0.5\n', "no value at line 1"),
     "hole-in-wavelengths": ("n,?,410,420\n0,5,1,2\n1,3,4,1\n", "only 2 wavelengths"),
     "zeroed-by-a-crash": ("1.5\n" * 9 + "1.5\0\0\0\0.5\n2.5\n", "line 10"),
     "empty-line": ("1.5\n\n2.5\n3.5\n4.5\n", "Line 2 is empty"),
@@ -102,18 +123,21 @@ FLAWED = {
     "ambiguous-comma": ("532,611\n498,645\n577,566\n510,633\n", "one decimal number or two"),
     "thousands": ("0\t987\n1\t1,234\n2\t1,100\n3\t850\n", "thousands"),
     "thousands-far-down": ("7\t987\n" * 99 + "7\t1,234\n" + "7\t987\n" * 99, "thousands"),
-    "thousands-and-decimals": ('0,"1,234.5"\n1,"987.5"\n2,"1,100.5"\n', "thousands"),
-    "changing-units": ("0.5 V\n400 mV\n0.7 V\n", "unit changes"),
+    "overload-marker": ("1.5\n-9.9E+37\n2.5\n", "line 2.*over range"),
+    "empty-spectrum": ("Wavelength,a,b,c\n400,1,,2\n410,3,,4\n", "Column 3"),
+    "empty-first-spectrum": ("400\t\t1\n410\t\t3\n420\t\t2\n430\t\t5\n", "Column 2"),
+    "time-backwards": ("t (ms),v\n3,1.5\n2,2.5\n1,0.5\n", "runs backwards.*column_roles"),
+    "metres-or-seconds": ("4e-7,9\n4.1e-7,1\n4.2e-7,7\n", r"wavelength \(m\)"),
+    "settings": ("Timebase,0.001\nOffset,0.5\nPoints,1000\n", "settings, not readings"),
+    "cut-block": ("#2401.5,2.5,3.5,4.5", "cut off"),
+    "open-quote": ('a,1.5\n"b,2.5\nc",3.5\nd,4.5\n', "quotation mark|no value"),
 }
 
 
-@pytest.fixture(params=["numpy", "pandas"])
+@pytest.fixture(params=["whole", "in-pieces"])
 def either_parser(request, monkeypatch):
-    if request.param == "pandas":
-        monkeypatch.setattr(lines, "_MAPPED_BYTES", 0)
-        monkeypatch.setattr(rows, "_PANDAS_BYTES", 0)
-        monkeypatch.setattr(rows, "_PIECE_BYTES", 20)
-        monkeypatch.setattr(rows, "_SEARCH_BYTES", 8)
+    if request.param == "in-pieces":
+        monkeypatch.setattr(table, "_PIECE_CHARACTERS", 20)
 
 
 @pytest.mark.parametrize("name", SERIES)
@@ -163,8 +187,8 @@ def test_a_title_or_footer_may_hold_a_number(read, note):
     "between", ["\n", "\r\r\n", " \n", ";\n", "# block\n", "% block\n\n", ""], ids=repr
 )
 @pytest.mark.parametrize("row", ["{};−0,5\n", "{};-0.5;ok\r\n", '"{}";"-0,5";\r'], ids=repr)
-def test_no_valid_table_is_read_line_by_line(read, either_parser, monkeypatch, row, between):
-    monkeypatch.delattr(rows._Reader, "search")
+def test_no_valid_table_is_read_cell_by_cell(read, either_parser, monkeypatch, row, between):
+    monkeypatch.setattr(table, "value_of", lambda cell, *_: np.nan if cell == "ok" else 1 / 0)
     trace = read("time;v\n" + between.join(row.format(2 * n) for n in range(6)))
     assert (trace.time.tolist(), trace.data.tolist()) == ([0, 2, 4, 6, 8, 10], [[-0.5] * 6])
 

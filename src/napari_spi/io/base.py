@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ DAMAGED = "The file is cut off or damaged."
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e-3, "n": 1e-9, "p": 1e-12} | dict.fromkeys("uµμ\ufffd", 1e-6)
 _WORDS = {"milli": "m", "micro": "u", "nano": "n", "pico": "p"}
 _NAMES = {"s": "s|secs?|seconds?", "V": "v|volts?", "m": "m|meters?|metres?"}
+_NAMES |= {"A": "a|amps?", "W": "w|watts?"}
 _LENGTHS = {"micron": 1e-6, "microns": 1e-6, "nm_air": 1e-9, "nm_vac": 1e-9, "angstroms": 1e-10}
 
 
@@ -32,6 +34,7 @@ class Format:
     `claims` gets a path and its first bytes, which are empty for a folder or a missing path.
     `write` fills a new file, named with one of `suffixes`, or raises `SpiError`. `ours` tells, of a
     format that other programs use too, whether to take this file from a drop on napari.
+    `describe` says in plain words how a table in it is read.
     """
 
     claims: Callable[[Path, bytes], bool]
@@ -40,6 +43,7 @@ class Format:
     suffixes: tuple[str, ...] = ()
     last_resort: bool = False  # for a loose format, asked only after all others have declined
     ours: Callable[[Path, bytes], bool] = lambda path, head: True
+    describe: Callable[[Path, ReadSettings], str] = lambda path, settings: ""
 
 
 @contextmanager
@@ -74,8 +78,9 @@ def optional_library(module: str, extra: str) -> Any:
         raise SpiError(f'This format needs an extra: pip install "napari-spi[{extra}]"') from error
 
 
+@lru_cache(256)
 def factor(unit: str, base: str) -> float | None:
-    """Return how many of `base` ("s", "V" or "m") one `unit` is, or None if it is another kind."""
+    """Return how many of `base` (s, V, m, A or W) one `unit` is, or None if it is another kind."""
     unit = "".join(unit.lower().split())
     if base == "m" and unit in _LENGTHS:
         return _LENGTHS[unit]

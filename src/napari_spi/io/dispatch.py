@@ -38,7 +38,8 @@ def is_ours(path: str | PathLike[str]) -> bool:
     path = Path(path)
     try:
         entry = find_format(path)
-        return entry is not None and entry.ours(path, _head(path))
+        with np.errstate(all="ignore"):
+            return entry is not None and entry.ours(path, _head(path))
     except (SpiError, OSError):
         return False
 
@@ -71,7 +72,30 @@ def read(path: str | PathLike[str], settings: ReadSettings | None = None) -> Con
             raise SpiError("There is no such file.")
         if path.is_file() and path.stat().st_size == 0:
             raise SpiError("The file is empty.")
-        raise SpiError("It holds no format that napari-spi knows, nor text in UTF-8.")
+        raise SpiError("It holds no format that napari-spi knows, nor text.")
+
+
+def describe(path: str | PathLike[str], settings: ReadSettings | None = None) -> str:
+    """Say how `read` takes a table.
+
+    Parameters
+    ----------
+    path, settings : as in `read`
+
+    Returns
+    -------
+    str, which is empty for a file that holds no table
+
+    Examples
+    --------
+    >>> np.savetxt("run.txt", [[0, 5], [1, 3], [2, 4]])
+    >>> describe("run.txt")
+    'Separator: space. Decimal point. Header lines: 0. Column 1: index. Column 2: signal.'
+    """
+    path = Path(path)
+    with file_errors(f"read {path.name}", SpiError), np.errstate(all="ignore"):
+        entry = find_format(path)
+        return entry.describe(path, settings or ReadSettings()) if entry else ""
 
 
 def _head(path: Path) -> bytes:

@@ -2,17 +2,49 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
 
+SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+DECIMALS = {"point": ".", "comma": ","}
+ROLES = ("signal", "time", "wavelength", "index", "dark", "white", "skip")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadSettings(Settings):
-    """Whatever is left unset is told from the file."""
+    """How to read a file. Whatever is left unset is told from its content.
+
+    Parameters
+    ----------
+    variable : the variable, data set, sheet, group or archive member that holds the readings
+    separator, decimal, header_lines : how a table is written
+    column_roles : a role for each of a table's first columns of numbers, with any unit
+
+    Examples
+    --------
+    >>> np.savetxt("lamp.txt", [[0.4, 7], [0.5, 9]])
+    >>> spi.read("lamp.txt", ReadSettings(column_roles="wavelength (µm)")).wavelengths
+    array([400., 500.])
+    """
 
     variable: str | None = option(
         None, "The variable, data set, sheet, group or archive member that holds the readings."
+    )
+    separator: Literal["tab", "semicolon", "bar", "comma", "space"] | None = option(
+        None, "What stands between the cells of a table."
+    )
+    decimal: Literal["point", "comma"] | None = option(
+        None, "A table's decimal mark; the other one may then mark thousands."
+    )
+    header_lines: int | None = option(
+        None, "How many lines stand above a table's first row of readings.", low=0, high=10**6
+    )
+    column_roles: str | None = option(
+        None,
+        "What a table's columns of numbers hold, from the left, such as: index, time (ms). "
+        f"The roles are {', '.join(ROLES)}; any further column is a signal.",
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from pathlib import Path
@@ -14,8 +14,11 @@ from napari_spi.data import Picture, Readings, Trace
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io import dispatch
 from napari_spi.io.base import Format, shared_axis
+from napari_spi.io.formats import table
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
+from napari_spi.io.text.lines import load_text
+from napari_spi.io.text.series import Template
 from napari_spi.patterns.patterns import Patterns
 
 _DIGITS = re.compile(r"[0-9]+")
@@ -86,14 +89,17 @@ def _ours(path: Path, head: bytes) -> bool:
         return isinstance(dispatch.read(file), Readings | Trace)
     if file.stat().st_size > _LARGEST_PATTERN_FILE or not isinstance(dispatch.read(file), Picture):
         return False
-    return _patterns(_alike(in_order(found)[:_FILES_TO_JUDGE_BY])).sequencies is not None
+    return (
+        _patterns(_alike(in_order(found)[:_FILES_TO_JUDGE_BY], ReadSettings())).sequencies
+        is not None
+    )
 
 
 def _read(path: Path, settings: ReadSettings) -> Readings | Patterns:
     if not (found := numbered_series(path)):
         raise SpiError("The folder holds no series of numbered files, such as 1.txt and 2.txt.")
     files = in_order(found)
-    contents = _alike(files)
+    contents = _alike(files, settings)
     first = next(contents)
     if isinstance(first, Picture):
         return _patterns(chain([first], contents))
@@ -101,23 +107,44 @@ def _read(path: Path, settings: ReadSettings) -> Readings | Patterns:
         means = np.array([trace.data.mean(axis=1) for trace in chain([first], contents)])
         return Readings(means.squeeze(), metadata={"columns": list(first.channels)})
     check_memory(2 * len(files) * first.data.nbytes)
-    rows = [first.data.ravel()]
-    for content in contents:
+    rows, stored = [], defaultdict(list)
+    for content in chain([first], contents):
         rows.append(content.data.ravel())
-        if first.wavelengths is not None:
+        if not np.array_equal(first.wavelengths, content.wavelengths):
             shared_axis([first.wavelengths, content.wavelengths], "spectra")
-    return Readings(np.stack(rows).squeeze(), first.wavelengths)
+        for name in ("dark", "white"):
+            if (reference := getattr(content, name)) is not None:
+                stored[name].append(reference)
+    references = {name: np.mean(taken, axis=0) for name, taken in stored.items()}
+    return Readings(np.stack(rows).squeeze(), first.wavelengths, **references)
+
+
+def _describe(path: Path, settings: ReadSettings) -> str:
+    found = numbered_series(path)
+    return dispatch.describe(_first(found[0]), settings) if found else ""
 
 
 def _patterns(pictures: Iterator[Picture]) -> Patterns:
     return patterns_from_images(picture.data for picture in pictures)
 
 
-def _alike(files: list[Path]) -> Iterator[Any]:
+def _each(files: list[Path], settings: ReadSettings) -> Iterator[Any]:
+    """Yield what each file holds. Tables that are written like the one before are read together."""
+    waiting = deque(files)
+    while waiting:
+        yield (content := dispatch.read(file := waiting.popleft(), settings))
+        if isinstance(content, Readings) and dispatch.find_format(file) is table.FORMAT:
+            template = Template(table.read_text(text := load_text(file), settings)[0], text)
+            while batch := template.take(waiting):
+                yield from template.contents(batch) or (
+                    dispatch.read(one, settings) for one in batch
+                )
+
+
+def _alike(files: list[Path], settings: ReadSettings) -> Iterator[Any]:
     """Read each file in turn; all must hold what the first does."""
     expected = None
-    for file in files:
-        content = dispatch.read(file)
+    for file, content in zip(files, _each(files, settings), strict=True):
         held = _description(content, file)
         if held != (expected := expected or held):
             raise SpiError(f"{file.name} holds {held}, but {files[0].name} holds {expected}.")
@@ -135,4 +162,6 @@ def _description(content: Any, file: Path) -> str:
     raise SpiError(f"{file.name} is not one reading, spectrum, trace or grey pattern image.")
 
 
-FORMAT = Format(lambda path, head: path.is_dir(), _read, last_resort=True, ours=_ours)
+FORMAT = Format(
+    lambda path, head: path.is_dir(), _read, last_resort=True, ours=_ours, describe=_describe
+)

@@ -11,10 +11,12 @@ import numpy as np
 
 from napari_spi.data import Readings
 from napari_spi.errors import SpiError
-from napari_spi.io.base import DAMAGED, Format, number, parsing, shared_axis, spectra, take
+from napari_spi.io.base import DAMAGED, Format, factor, number, parsing, shared_axis, spectra, take
+from napari_spi.io.references import spectrum_roles, with_references
 from napari_spi.io.settings import ReadSettings
-from napari_spi.io.text.dialect import to_number
-from napari_spi.io.text.lines import decode, forwards, load_text
+from napari_spi.io.text.cells import to_number
+from napari_spi.io.text.find import unit_in
+from napari_spi.io.text.lines import decode, load_text
 
 _STR8_HEADER = 10_000
 
@@ -46,8 +48,8 @@ def _read_avasoft(path: Path, settings: ReadSettings) -> Readings:
         if any(len(channel.data) != len(channel) for channel in channels):
             raise SpiError(DAMAGED)
         # Several channels are several spectrometers, each with its own part of the spectrum.
-        counts = np.concatenate([channel.scope for channel in channels])
-        return spectra(counts, np.concatenate([channel.wavelength for channel in channels]))
+        rows = np.hstack([(one.wavelength, one.scope, one.dark, one.ref) for one in channels])
+        return with_references(spectra(rows[1:], rows[0]), ("signal", "dark", "white"))
 
 
 def _avasoft_series(content: bytes) -> Readings:
@@ -63,7 +65,9 @@ def _avasoft_series(content: bytes) -> Readings:
     if len(stored) != frames * frame.itemsize:
         raise SpiError(DAMAGED)
     active = slice(settings.StartPixel, settings.StopPixel + 1)
-    return spectra(np.frombuffer(stored, frame)["counts"][:, active], calibration[1, active])
+    rows = np.vstack([calibration[2:], np.frombuffer(stored, frame)["counts"]])[:, active]
+    roles = ["dark", "white"] + ["signal"] * frames
+    return with_references(spectra(rows, calibration[1, active]), roles)
 
 
 AVASOFT = Format(lambda path, head: bool(re.match(rb"(AVS|STR)8\d", head)), _read_avasoft)
@@ -117,21 +121,24 @@ def _read_jcamp(path: Path, settings: ReadSettings) -> Readings:
     with parsing():
         axes, rows = zip(*map(_spectrum, blocks), strict=True)
     axis = shared_axis(list(axes), "spectra")
-    return spectra(np.stack(rows), axis, blocks[0].get("XUNITS", "unknown"))
+    unit = blocks[0].get("XUNITS", "unknown")
+    unit = inner if factor(inner := unit_in(unit), "m") else unit  # as in "Wavelength (nm)"
+    names = [f"{block['TITLE']} ({block.get('YUNITS', 'counts')})" for block in blocks]
+    return with_references(spectra(np.stack(rows), axis, unit), spectrum_roles(names))
 
 
 def _blocks(path: Path) -> Iterator[Block]:
     unfinished: list[dict[str, list[str]]] = []
     lines: list[str] = []  # of the current label
-    for _, raw in forwards(load_text(path)):
-        line = decode(raw).partition("$$")[0].strip()
+    for raw in load_text(path).split("\n"):
+        line = raw.partition("$$")[0].strip()
         if not line.startswith("##"):
             lines.append(line)
             continue
         label, _, value = line[2:].partition("=")
         label, lines = re.sub(r"[\s\-_/]", "", label).upper(), [value]
         if label == "TITLE":
-            unfinished.append({})
+            unfinished.append({label: lines})
         elif label == "END" and unfinished:
             yield {key: "\n".join(parts).strip() for key, parts in unfinished.pop().items()}
         elif unfinished:
@@ -203,7 +210,7 @@ def _expand(tokens: list[str], room: int) -> tuple[list[float], bool]:
 
 
 def _claims_jcamp(path: Path, head: bytes) -> bool:
-    return bool(re.match(rb"\W*?##\s*TITLE\s*=", head[:256], re.IGNORECASE))
+    return bool(re.match(r"\W*?##\s*TITLE\s*=", decode(head[:256]), re.IGNORECASE))
 
 
 JCAMP = Format(_claims_jcamp, _read_jcamp)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,54 +12,44 @@ import numpy as np
 
 from napari_spi.data import Measurement, Readings, Trace, band_count
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Format
+from napari_spi.io.base import Format, factor
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.tables import write_columns
-from napari_spi.io.text import columns, lines
-from napari_spi.io.text.columns import Label, as_spectra, as_trace, interpret, labels_of
-from napari_spi.io.text.dialect import Dialect, is_number, is_value, sniff, split, to_number
-from napari_spi.io.text.lines import Text, decode
-from napari_spi.io.text.table import Table, parse_table
+from napari_spi.io.text.cells import NUMBER, is_number, split, to_number
+from napari_spi.io.text.columns import name_in_volts, to_content, to_trace
+from napari_spi.io.text.find import find_format
+from napari_spi.io.text.format import TableFormat
+from napari_spi.io.text.lines import decode, is_text, load_text
+from napari_spi.io.text.roles import header_bands, with_roles
+from napari_spi.io.text.table import Table, read_table
 
-_LONG_ROW_BYTES = 2**15
-_HEADER_BYTES = 2**12
-_TEKTRONIX_ROW = rb"record length[ \"]*([,;\t])[^\r\n]*?\1[a-z \"]*(\1[ \"]*[-+\d][-+\d.,e\"]*){2}"
-_LABVIEW_SEGMENT = re.compile(rb"Channels(?<=[\r\n]Channels)[\t,]")  # quickest with the word first
+Read = tuple[Table, Trace | Readings]
+
+_LONG_ROW = 2**15  # characters
+_HEADER = 2**12
+_TEKTRONIX_ROW = r"record length[ \"]*([,;\t])[^\r\n]*?\1[a-z \"]*(\1[ \"]*[-+\d][-+\d.,e\"]*){2}"
+_LABVIEW_SEGMENT = re.compile(r"Channels(?<=\nChannels)[\t,]")  # quickest with the word first
+_OCEAN_NAMES = {"W": "Wavelength", "D": "Dark", "R": "Reference", "S": "Raw", "P": "Processed"}
+
+
+def read_text(text: str, settings: ReadSettings) -> Read:
+    """Return the table in `text`, and what it holds."""
+    return (_vendor_reader(text) or _plain)(text, settings)
 
 
 def _ours(path: Path, head: bytes) -> bool:
     """Whether the rows hold only numbers and time stamps, and are not napari's own points."""
-    if _vendor_reader(head):
+    if _vendor_reader(text := re.sub("\r\n?", "\n", decode(head))):
         return True
-    delimiter = sniff(head).delimiter
-    rows = [split(decode(line), delimiter) for line in head.splitlines()[-20:]]
+    separator = find_format(text, ReadSettings()).separator
+    rows = [split(line, separator) for line in text.splitlines()[-20:]]
     wordy = sum(any(re.fullmatch(r"\D{4,}", cell) for cell in row) for row in rows)
-    return b"axis-0" not in head and 2 * wordy <= len(rows)
-
-
-def _read(path: Path, settings: ReadSettings) -> Trace | Readings:
-    with lines.mapped_text(path) as text:
-        if reader := _vendor_reader(text):
-            return reader(text)
-        return _long_row(text) or interpret(_counted_table(text))
-
-
-def _long_row(text: Text) -> Readings | None:
-    """Read a file of one long row as a column, which is far quicker; None at any doubt."""
-    if len(text) < _LONG_ROW_BYTES or any(text.find(end, 0, -2) >= 0 for end in (b"\n", b"\r")):
-        return None
-    with suppress(SpiError):
-        delimiter = sniff(text[: _LONG_ROW_BYTES // 8]).delimiter
-        column = text[:].replace(delimiter.encode(), b"\n")
-        values = parse_table(column).values
-        if values.shape == (lines.count_lines(column.rstrip()), 1):
-            return Readings(values[:, 0])
-    return None
+    return "axis-0" not in text and 2 * wordy <= len(rows)
 
 
 def _write(path: Path, content: Any) -> None:
     if isinstance(content, Trace):
-        header = ("Time (s)", *map(columns.name_in_volts, content.channels))
+        header = ("Time (s)", *map(name_in_volts, content.channels))
         write_columns(path, header, content.time, content.data.T)
         return
     if isinstance(content, Measurement):
@@ -75,154 +65,216 @@ def _column_names(readings: Readings) -> list[str]:
         return [f"{wavelength} nm" for wavelength in readings.wavelengths]
     known, count = readings.metadata, band_count(readings.data)
     names = known.get("columns") or [f"{known['axis_unit']}: {x}" for x in known.get("axis", ())]
-    return names if len(names) == count else [f"Value {n + 1}" for n in range(count)]
+    return (
+        [*map(name_in_volts, names)]
+        if len(names) == count
+        else [f"Value {n + 1}" for n in range(count)]
+    )
 
 
-def _vendor_reader(text: Text) -> Callable[[Text], Trace | Readings] | None:
+def _vendor_reader(text: str) -> Callable[[str, ReadSettings], Read] | None:
     """Return None for an instrument that adds nothing to a plain table."""
-    head = text[:_HEADER_BYTES].lower()
+    head = text[:_HEADER].lower()
     return next((reader for sign, reader in _READERS if re.search(sign, head)), None)
 
 
-def _counted_table(text: Text, start: int = 0) -> Table:
+def _table(text: str, settings: ReadSettings, form: TableFormat | None = None) -> Table:
     """Return the table, with a warning if its header announces another length."""
-    table = parse_table(text, start)
-    declared = table.setting("Record Length|Number of Pixels in (?:Processed )?Spectrum")
-    _check_count(declared, *table.values.shape)
+    table = with_roles(read_table(text, form or find_format(text, settings)), settings)
+    declared = _setting(table.format, "Record Length|Number of Pixels in (?:Processed )?Spectrum")
+    _check_count(declared, *table.values.shape[::-1])
     return table
 
 
-def _check_count(declared: str | None, *counts: int) -> None:
-    if declared and is_value(declared) and _number(declared) not in counts:
+def _plain(text: str, settings: ReadSettings) -> Read:
+    if len(text) > _LONG_ROW and text.find("\n", 0, -2) < 0 and settings == ReadSettings():
+        with suppress(SpiError):  # One long row is far quicker to read as a column.
+            separator = find_format(text[:_HEADER].rstrip("+-eE."), settings).separator
+            column = text.rstrip(f"{separator}\r\n ").replace(separator, "\n") + text[-1:] * (
+                text[-1] == "\n"
+            )
+            table, content = _plain(column, ReadSettings(separator="tab", header_lines=0))
+            if len(content.data) == column.rstrip().count("\n") + 1:
+                return table, content
+    return (table := _table(text, settings)), to_content(table, text)
+
+
+def _with_columns(form: TableFormat, changes: Iterable[dict[str, Any]]) -> TableFormat:
+    """Change the first few columns."""
+    changed = [replace(one, **change) for one, change in zip(form.columns, changes, strict=False)]
+    return replace(form, columns=(*changed, *form.columns[len(changed) :]))
+
+
+def _setting(form: TableFormat, key: str) -> str:
+    """Return what follows `key`, a regular expression, in the header; or ""."""
+    gap, value = r"\"?[ \t]*[,;:=\t][,;\t \"]*", r"[^,;\t\"\n]*"
+    value = rf"{NUMBER}|{value}" if form.decimal == "," else value
+    found = re.search(rf"(?<!\w)(?:{key}){gap}({value})", "\n".join(form.header), re.IGNORECASE)
+    return found[1].strip() if found else ""
+
+
+def _check_count(declared: str, *counts: int) -> None:
+    if is_number(declared) and to_number(declared) not in counts:
         message = f"The header announces {declared} points, but the file holds {counts[0]}."
         warnings.warn(message, stacklevel=1)
 
 
-def _number(cell: str | None) -> float:
-    if not cell or not is_number(cell):
-        raise SpiError(f"Its header has '{(cell or '')[:30]}' where a number should be.")
-    return to_number(cell)
+def _number(cell: str) -> float:
+    """Return a setting's number; one with a unit is in seconds."""
+    if not (match := re.fullmatch(rf"({NUMBER}) ?(\w?s)?", cell)):
+        raise SpiError(f"Its header has '{cell[:30]}' where a number should be.")
+    return to_number(match[1]) * (factor(match[2] or "s", "s") or np.nan)
 
 
-def _row(table: Table, first_cell: str) -> list[str]:
-    """Return the last header line that starts with a cell of this text."""
-    for line in reversed(table.header):
-        cells = columns.header_cells(line, table.dialect.delimiter)
+def _row(form: TableFormat, first_cell: str) -> list[str]:
+    """Return the filled cells after this one, in the last header line that starts with it."""
+    for line in reversed(form.header):
+        cells = [cell for cell in split(line, form.separator) if cell]
         if cells and cells[0].lower() == first_cell.lower():
-            return [cell for cell in cells if cell] + [""] * 2
+            return cells[1:] + [""] * 3
     raise SpiError(f"Its header lacks the '{first_cell}' line.")
 
 
-def _rigol_indexed(text: Text) -> Trace:
-    table = _counted_table(text)
-    numbers = [cell for cell in _row(table, "Sequence") if is_value(cell)]
-    start, step = map(_number, [*numbers, "", ""][:2])
-    time = start + table.values[:, 0] * step
-    return as_trace(replace(table, values=table.values[:, 1:]), labels_of(table)[1:], time)
+def _scpi_block(text: str, settings: ReadSettings) -> Read:
+    """An instrument's reply: `#`, a digit, and so many digits that give its length."""
+    start = 2 + int(text[1])
+    if not text[2:start].isdecimal() or int(text[2:start]) > len(text) - start + 1:
+        raise SpiError("It is cut off: its block header announces more.")
+    return _plain(text[start:], settings)
 
 
-def _rigol_untimed(text: Text) -> Trace:
-    table = _counted_table(text)
-    header = " ".join(table.header)
-    found = (re.search(rf"{key} *= *([-+.\de]*)", header, re.I) for key in ("t0", "tInc"))
-    start, step = (_number(match and match[1]) for match in found)
-    return as_trace(table, labels_of(table), start + np.arange(len(table.values)) * step)
+def _rigol_indexed(text: str, settings: ReadSettings) -> Read:
+    table = _table(text, settings, _with_columns(find_format(text, settings), [{"role": "index"}]))
+    start, step = map(_number, [*filter(is_number, _row(table.format, "Sequence")), "", ""][:2])
+    return table, to_trace(table, (start, step))
 
 
-def _tektronix_beside(text: Text) -> Trace:
+def _untimed(text: str, settings: ReadSettings) -> Read:
+    """The header gives the first sample's time, and the step."""
+    table = _table(text, settings)
+    if any(column.role in ("time", "wavelength") for column in table.format.columns):
+        return table, to_content(table)
+    start, step = (_setting(table.format, key) for key in (_CLOCK_START, _CLOCK_STEP))
+    return table, to_trace(table, (_number(start or "0"), _number(step)))
+
+
+def _tektronix_beside(text: str, settings: ReadSettings) -> Read:
     """Each channel has six columns: three of settings, time, volts and an empty one."""
-    start = len(re.split(rb'"? *record length', text[:_HEADER_BYTES].lower())[0])
-    head = [decode(line) for _, line in lines.sampled(lines.forwards(text, start))]
-    delimiter = re.findall("[,;\t]", head[0])[0]
-    rows = [split(line, delimiter) for line in head]
+    start = len(re.split(r'"? *record length', text[:_HEADER].lower())[0])
+    head = text[start : start + 8 * _HEADER].splitlines()[:40]
+    separator = re.findall("[,;\t]", head[0])[0]
+    rows = [split(line, separator) for line in head]
     blocks = range(0, max(1, len(rows[0]) - 4), 6)
-    used = tuple(block + column for block in blocks for column in (3, 4))
-    table = parse_table(text, start, Dialect(delimiter, used))
-    _check_count(rows[0][1], len(table.values))
-    sources = next((row[1::6] for row in rows if row[:1] == ["Source"]), [])
-    names = (sources + [""] * len(blocks))[: len(blocks)]
-    return as_trace(table, [label for name in names for label in (Label("Time"), Label(name))])
+    places = [block + place for block in blocks for place in (3, 4)]
+    sources = next((row[1::6] for row in rows if row[:1] == ["Source"]), []) + [""] * len(blocks)
+    names = [{"name": name, "unit": ""} for source in sources for name in ("Time", source)]
+    form = _with_columns(find_format(text, settings, start, (separator, places)), names)
+    table = _table(text, settings, form)
+    _check_count(rows[0][1], table.values.shape[1])
+    return table, to_content(table)
 
 
-def _lecroy(text: Text) -> Trace:
-    names = re.search(rb"^\W?Time\W+Ampl", text, re.M | re.I)
-    table = _counted_table(text, names.start() if names else 0)
-    trace = as_trace(table, labels_of(table))
-    segments, size = (_number(cell) for cell in [*_row(table, "Segments"), ""][1:4:2])
+def _lecroy(text: str, settings: ReadSettings) -> Read:
+    names = re.search(r"^\W?Time\W+Ampl", text, re.M | re.I)
+    table = _table(
+        text, settings, form := find_format(text, settings, names.start() if names else 0)
+    )
+    (segments, size), time = map(_number, _row(form, "Segments")[0:3:2]), table.values[0]
     if segments == 1:
-        _check_count(f"{size:.0f}", len(trace.time))
-        return trace
-    rows = [split(line, table.dialect.delimiter) for line in table.header if line[0] == "#"]
-    if len(trace.time) != segments * size or len(rows) != segments:
+        _check_count(f"{size:.0f}", len(time))
+        return table, to_content(table)
+    rows = [split(line, form.separator) for line in form.header if line.startswith("#")]
+    if len(time) != segments * size or len(rows) != segments:
         raise SpiError(f"It is cut off: {segments:.0f} segments of {size:.0f} samples are due.")
-    since_first = [_number([cell for cell in row if cell][-1]) for row in rows]
-    time = trace.time
-    if (np.diff(time) < 0).any():
-        time = time + np.repeat(since_first, int(size))
-    return replace(trace, time=time, metadata={"segments": len(rows)})
+    if (np.diff(time) < 0).any():  # Each counts from its own trigger.
+        since = np.repeat([_number([*filter(None, row)][-1]) for row in rows], int(size))
+        table = replace(table, values=np.vstack([time + since, table.values[1:]]))
+    return table, replace(to_content(table), metadata={"segments": len(rows)})
 
 
-def _labview(text: Text) -> Trace:
+def _labview(text: str, settings: ReadSettings) -> Read:
     """Segments, which may each repeat the header, are joined."""
     starts = [match.start() for match in _LABVIEW_SEGMENT.finditer(text)]
-    untimed = re.search(rb"X_Columns[\t,]No", text[:_HEADER_BYTES])
-    parts = [
-        _labview_segment(text[start:end], bool(untimed))
-        for start, end in zip([0, *starts[1:]], [*starts[1:], None], strict=True)
-    ]
+    untimed = bool(re.search(r"X_Columns[\t,]No", text[:_HEADER]))
+    spans = zip([0, *starts[1:]], [*starts[1:], None], strict=True)
+    tables, parts = zip(
+        *(_labview_segment(text[a:b], settings, untimed) for a, b in spans), strict=True
+    )
     if len({part.channels for part in parts}) > 1:
         raise SpiError("Its segments hold different channels; save them one by one.")
     data, time = np.hstack([part.data for part in parts]), np.hstack([part.time for part in parts])
     if (np.diff(time) < 0).any() and len(parts[0].time) > 1:  # Each segment counted from zero.
         time = time[0] + np.arange(len(time)) * (time[1] - time[0])
-    return Trace(data, time, parts[0].channels)
+    return tables[0], Trace(data, time, parts[0].channels)
 
 
-def _labview_segment(text: Text, untimed: bool) -> Trace:
-    if not (names := re.search(rb"(?<=[\r\n])X_Value([\t,])[^\r\n]*", text)):
+def _labview_segment(text: str, settings: ReadSettings, untimed: bool) -> tuple[Table, Trace]:
+    if not (names := re.search(r"\nX_Value([\t,]).*", text)):
         raise SpiError("It is cut off before its X_Value line.")
-    delimiter = names[1].decode()
-    cells = split(decode(names[0]), delimiter)
-    used = tuple(n for n, cell in enumerate(cells) if cell not in ("", "Comment"))[untimed:]
-    if not used:
+    separator, cells = names[1], split(names[0], names[1])
+    samples = re.search(r"\nSamples(.*)", text[: names.start()])
+    counts = split(samples[1] if samples else "", separator)
+    multi = cells.count("X_Value") > 1  # Then a channel's count stands above its times.
+    empty = {
+        n + shift for n, count in enumerate(counts) if count == "0" for shift in range(-multi, 1)
+    }
+    places = [n for n, cell in enumerate(cells) if cell not in ("", "Comment") and n not in empty]
+    if not places[1:]:
         raise SpiError("It names no channel.")
-    table = parse_table(text, names.end(), Dialect(delimiter, used))
-    if len(table.values) < _number(declared := _row(table, "Samples")[1]):
-        _check_count(declared, len(table.values))
-    labels, time = [Label(cells[column]) for column in used], None
+    form = find_format(text, settings, names.end(), (separator, places[untimed:]))
     if untimed:
-        start, step = (_number(_row(table, key)[1]) for key in ("X0", "Delta_X"))
-        time = start + np.arange(len(table.values)) * step
-    return as_trace(table, labels, time)
+        settings = replace(settings, column_roles=settings.column_roles or "signal")
+    table = with_roles(read_table(text, form), settings)
+    if table.values.shape[1] < _number(declared := _row(form, "Samples")[0]):
+        _check_count(declared, table.values.shape[1])
+    if not untimed:
+        return table, to_trace(table)
+    return table, to_trace(table, (_number(_row(form, "X0")[0]), _number(_row(form, "Delta_X")[0])))
 
 
-def _ocean(text: Text) -> Trace | Readings:
-    table = _counted_table(text, text.find(b">>>>>"))
-    if table.values.shape[1] > 2 or columns.header_bands(table):
-        return interpret(table)
-    mode = table.setting("XAxis mode") or "Wavelengths"
-    unit = "nm" if mode.lower().startswith("wavelength") else mode
-    return as_spectra(table, [Label()] * table.values.shape[1], unit)
+def _ocean(text: str, settings: ReadSettings) -> Read:
+    """Only the first block holds spectra; a lamp's calibration may follow."""
+    start = text.find(">>>>>")
+    end = text.find("\n>>>>>", start) + 1 or len(text)
+    form = find_format(text[:end], settings, start)
+    form = _with_columns(
+        form, [{"name": _OCEAN_NAMES.get(one.name, one.name)} for one in form.columns]
+    )
+    if len(form.columns) == 2 and not header_bands(form):
+        mode = _setting(form, "XAxis mode") or "Wavelengths"
+        unit = "nm" if mode.lower().startswith("wavelength") else mode
+        form = _with_columns(form, [{"role": "wavelength", "unit": unit}])
+    return (table := _table(text, settings, form)), to_content(table, text)
 
 
-def _thorlabs(text: Text) -> Readings:
-    if not (marker := re.search(rb"\[Data\]", text, re.I)):
+def _thorlabs(text: str, settings: ReadSettings) -> Read:
+    if not (marker := re.search(r"\[Data\]", text, re.I)):
         raise SpiError("It is cut off before its [Data] line.")
-    table = parse_table(text, marker.end())
-    return as_spectra(table, [Label()] * table.values.shape[1], table.setting("XAxisUnit"))
+    form = find_format(text, settings, marker.start())
+    form = _with_columns(form, [{"role": "wavelength", "unit": _setting(form, "XAxisUnit")}])
+    return (table := _table(text, settings, form)), to_content(table)
 
 
+_CLOCK_START = "t0|x ?org|x ?origin|x ?zero"
+_CLOCK_STEP = "tinc|x ?incr?|x ?increment"
 # What marks each instrument's header, in lower case.
-_READERS: tuple[tuple[bytes, Callable[[Text], Trace | Readings]], ...] = (
-    (rb"\Alabview measurement", _labview),
+_READERS: tuple[tuple[str, Callable[[str, ReadSettings], Read]], ...] = (
+    (r"\Alabview measurement", _labview),
+    (r"\A#[1-9]\d+[-+ ]?\d[^,\n]*,[^,\n]+,[^\n]*\s*\Z", _scpi_block),
     (_TEKTRONIX_ROW, _tektronix_beside),
-    (rb"start(?<=\Wstart)[ \"]*[,;\t]\W*increment", _rigol_indexed),
-    (rb"tinc(?<!\wtinc) *=", _rigol_untimed),
-    (rb"segments\W+\d+\W+segmentsize", _lecroy),
-    (rb">>>>>(?<![^\r\n]>>>>>)", _ocean),
-    (rb"\A#thorlabs", _thorlabs),
+    (r"start(?<=\Wstart)[ \"]*[,;\t]\W*increment", _rigol_indexed),
+    (rf"(?<!\w)({_CLOCK_STEP})[ \"]*[=:,;\t][\t,; \"]*[-+.]?\d", _untimed),
+    (r"segments\W+\d+\W+segmentsize", _lecroy),
+    (r">>>>>(?<![^\n]>>>>>)", _ocean),
+    (r"\A#thorlabs", _thorlabs),
 )
 
 FORMAT = Format(
-    lambda path, head: lines.is_text(head), _read, _write, (".csv",), last_resort=True, ours=_ours
+    lambda path, head: is_text(head),
+    lambda path, settings: read_text(load_text(path), settings)[1],
+    _write,
+    (".csv",),
+    last_resort=True,
+    ours=_ours,
+    describe=lambda path, settings: str(read_text(load_text(path), settings)[0].format),
 )

@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from napari_spi.data import Readings, Trace
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.base import DAMAGED, Format, number, optional_library, parsing, shared_axis, take
-from napari_spi.io.settings import ReadSettings
+from napari_spi.io.settings import ReadSettings, choose_part
 from napari_spi.io.text.columns import as_readings
 
 _ISF_CURVE = re.compile(rb":CURVE? #([1-9])", re.IGNORECASE)
@@ -62,12 +63,12 @@ ISF = Format(lambda path, head: bool(re.match(rb"\s*:WFM", head, re.IGNORECASE))
 
 
 def _read_trc(path: Path, settings: ReadSettings) -> Trace:
-    """LeCroy .trc, template LECROY_2_3."""
+    """LeCroy .trc, templates LECROY_2_2 and 2_3, which agree in all that is read here."""
     content = path.read_bytes()
     content = content[content.index(_TRC_MARK) :]
     order = "<" if number(content, "<i2", 34) else ">"
-    if not content.startswith(b"LECROY_2_3", 16):
-        raise SpiError("Only the template LECROY_2_3 is known; export it as CSV instead.")
+    if not content.startswith((b"LECROY_2_2", b"LECROY_2_3"), 16):
+        raise SpiError("Only the templates LECROY_2_2 and 2_3 are known; export it as CSV instead.")
     descriptor, text, _, triggers, interleaved = take(content, f"{order}u4", 36, 5).tolist()
     count, segments = (number(content, f"{order}i4", offset) for offset in (116, 144))
     gain, offset = take(content, f"{order}f4", 156, 2).tolist()
@@ -179,9 +180,7 @@ def _read_tdms(path: Path, settings: ReadSettings) -> Trace | Readings:
         channels = [each for each in channels if len(each) and each.dtype.kind in "biuf"]
         if not channels:
             raise SpiError("It holds no channel of numbers.")
-        if len({len(channel) for channel in channels}) > 1:
-            lengths = ", ".join(f"{channel.name} has {len(channel)}" for channel in channels[:8])
-            raise SpiError(f"Its channels differ in length ({lengths}); save them one by one.")
+        channels = _tdms_part(channels, settings)
         check_memory(8 * sum(map(len, channels)))
         data = np.stack([channel[:] for channel in channels])
         times = [
@@ -195,6 +194,25 @@ def _read_tdms(path: Path, settings: ReadSettings) -> Trace | Readings:
     if not times:
         return as_readings(data.T, names)
     return Trace(data, shared_axis(times, "channels"), tuple(names))
+
+
+def _tdms_part(channels: list[Any], settings: ReadSettings) -> list[Any]:
+    """Return a group or channel by name. Else all, or the only waveforms among other values."""
+    parts = defaultdict(list)
+    for channel in channels:
+        parts[channel.group_name].append(channel)
+        parts[f"{channel.group_name}/{channel.name}"].append(channel)
+
+    def alike(some: list[Any]) -> bool:
+        return len({(len(one), one.properties.get("wf_increment")) for one in some}) == 1
+
+    timed = [channel for channel in channels if "wf_increment" in channel.properties]
+    if not settings.variable:
+        longest = max(map(len, channels))
+        if alike(channels) or (alike(timed) and len(timed[0]) == longest):
+            return [channel for channel in channels if len(channel) == longest]
+    names = [name for name, part in parts.items() if alike(part)]
+    return parts[choose_part("group or channel", names, settings)]
 
 
 def _check_tdms_whole(path: Path) -> None:

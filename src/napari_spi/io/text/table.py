@@ -1,190 +1,191 @@
-"""The one reader of text tables: finds the block of numbers between a header and a footer."""
+"""Turns a table's rows into numbers with pandas, and says what is wrong with any of them."""
 
+import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from napari_spi.errors import SpiError
-from napari_spi.io.base import factor
-from napari_spi.io.text.dialect import BEGUN_NUMBER, Dialect, is_value, sniff, split
-from napari_spi.io.text.lines import BLANK, Text, backwards, count_lines, decode, forwards, sampled
-from napari_spi.io.text.rows import check_row, parse_rows
+from napari_spi.io.text.cells import OPEN_QUOTE, OVERLOAD, is_value, parts_of, split, value_of
+from napari_spi.io.text.format import Column, TableFormat
+from napari_spi.io.text.lines import BLANK, backwards, forwards
 
-_SUMMARY = re.compile(r"\W*(total|sum|mean|average|median|min|max|std)\b", re.IGNORECASE)
+_PIECE_CHARACTERS, _BLOCK_CHARACTERS = 2**24, 2**16
+_MOST_THREADS = 8
+_MANY_COLUMNS = 2**10  # from which pandas is slow in chunks
 _LEAST_FIXED_NUMBERS = 16  # that show a fixed count of decimals
-
-_NUMBER_IN_TEXT = re.compile(
-    r"""
-    (\D*?)
-    (?: (?<![^\W\d]) | (?=[.,]) )  # The digits of a name, such as CH1, are no number.
-    ( [.,．]*\d (?: [.,．]*\d | [ ']\d{3}\b )* )
-    (.*)
-    """,
-    re.VERBOSE,
-)
-_DATE = re.compile(r"\d\d?\.\d\d?\.\d\d|\d{4}\.\d\d?\.\d")
-_WORD = re.compile(r"[^\W\d]+|#")
-_ABOUT_A_READING = re.compile(
-    r"\W*(about|approx\w*|around|ca|circa|roughly|err|error|failed|missing|timeout"
-    r"|clipped|saturated|over ?(flow|load|range)|ovld|\?)\W*",
-    re.IGNORECASE,
-)
-_LONGEST_CELL = 80
-_LEAST_COUNT = 100  # A smaller whole number after a word is likelier a name, as in `Run 12`.
+_COMMENT = re.compile(r"\n[ \t]*[#%].*")
 
 
 @dataclass(frozen=True)
 class Table:
-    """A block of finite numbers and the text around it.
+    """The numbers in a text. Whether a flaw or a gap matters depends on the columns' roles."""
 
-    Whether a `gap` or a `trimmed` line matters depends on what the table holds.
-    """
+    format: TableFormat
+    values: np.ndarray  # (columns, rows); NaN where there is a flaw
+    flawed: dict[int, tuple[int, str]] = field(default_factory=dict)  # row: line number, line
+    gaps: Sequence[int] = ()  # the numbers of the empty lines among the rows
 
-    values: np.ndarray  # (rows, columns), from the columns of numbers only
-    header: list[str]  # the lines above them, without blank ones
-    dialect: Dialect
-    first_row: str  # as it is written
-    footer: str  # the first line below the rows that is no summary
-    gap: int  # the number of the first empty line among the rows, or 0
-    trimmed: int  # the number of a line just outside them that lacks values, or 0
+    def sound(self, columns: Sequence[int], rows: range) -> np.ndarray:
+        """Return these values, or name the first flaw among them."""
+        whole = columns[-1] - columns[0] + 1 == len(columns)  # A slice saves copying.
+        values = self.values[slice(columns[0], columns[-1] + 1) if whole else list(columns)]
+        for row, (number, line) in self.flawed.items():
+            if row in rows and len(bad := np.flatnonzero(np.isnan(values[:, row]))):
+                raise self._flaw(number, line, self.format.columns[columns[bad[0]]].place)
+        return values[:, rows.start : rows.stop]
 
-    def setting(self, key: str) -> str | None:
-        """Return what follows `key`, a regular expression, at the start of a header line."""
-        pattern = rf"^\W*(?:{key})\"?[ \t]*[,;:=\t][ \t\"]*([^,;\t\"\n]*)"
-        match = re.search(pattern, "\n".join(self.header), re.IGNORECASE | re.MULTILINE)
-        return match[1].strip() if match else None
-
-
-def parse_table(text: Text, start: int = 0, dialect: Dialect | None = None) -> Table:
-    """Return the table in `text`. Whatever lies before the byte `start` is header."""
-    guessed = dialect is None
-    dialect = dialect or sniff(text, start)
-    first, leading = _first_row(text, start, dialect)
-    end, trailing = _last_row(text, first, dialect)
-    if end == len(text):
-        _check_last_number(text, first, dialect)
-    above = text[:first].splitlines()
-    values, gap, next_line = parse_rows(text, first, end, dialect, len(above) + 1)
-    header = _filled(above[: len(above) - leading], 1)
-    below = _filled(text[end:].splitlines(), next_line)
-    footer = [(line, number) for line, number in below[:1] if not _SUMMARY.match(line)]
-    first_row = decode(next(forwards(text, first))[1])
-    for line, number in header[-1:] + footer:
-        _check_neighbour(line, number, dialect, values)
-    if guessed and len(values) == 1:
-        _check_row_ends(first_row, dialect, values)
-    lines, after = [line for line, _ in header], footer[0][0] if footer and not trailing else ""
-    trimmed = len(above) if leading else next_line if trailing else 0
-    return Table(values, lines, dialect, first_row, after, gap, trimmed)
+    def _flaw(self, number: int, line: str, place: int) -> SpiError:
+        cells, where = split(line, self.format.separator), f"line {number}, column {place + 1}"
+        cell = cells[place] if place < len(cells) else ""
+        if (
+            not line.endswith(("\n", "\r"))
+            and place >= len(cells) - 1
+            and not re.search(r"\d$|\w\w", cell[-2:])
+        ):
+            return SpiError(f"The file is cut off inside line {number}.")
+        if not cell:
+            return SpiError(f"There is no value at {where}.")
+        if re.search(r"inf|∞|\de\+?(3[78]|\d{3})", cell, re.IGNORECASE) and is_value(cell):
+            return SpiError(f"The value at {where} is {cell[:30]!r}; the input was over range.")
+        fault = "written like the others" if parts_of(cell) else "a number"
+        note = "; if the line is a note, start it with #" * (number == len(self.format.header) + 1)
+        return SpiError(f"The value at {where} is {cell[:30]!r}, not {fault}{note}.")
 
 
-def _filled(lines: list[bytes], first_number: int) -> list[tuple[str, int]]:
-    """Return each line that is not blank, with its number."""
-    return [(decode(line), n) for n, line in enumerate(lines, first_number) if line.strip(BLANK)]
+def read_table(text: str, form: TableFormat) -> Table:
+    """Return the rows of `text`. A long one is read in pieces, on several cores."""
+    _check_last_number(text, form)
+    spans, read = (
+        list(_spans(text, *form.rows, _PIECE_CHARACTERS)),
+        partial(_read_piece, text, form),
+    )
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        pieces = list(pool.map(read, spans) if len(spans) > 1 else map(read, spans))
+    flawed, gaps, row, first = {}, [], 0, len(form.header) + 1
+    for values, count, odd in pieces:
+        dropped = 0
+        for index, line in odd:
+            if any(map(is_value, split(line, form.separator)[form.columns[-1].place + 1 :])):
+                raise SpiError(f"Line {first + index} has more values than the other rows.")
+            if is_row(line, form):
+                flawed[row + index - dropped] = first + index, line
+            else:
+                dropped += 1
+                gaps += [first + index] * (not line.strip(BLANK + '"'))
+        row, first = row + values.shape[1], first + count
+    double_spaced = len(gaps) == row - 1 > 1
+    values = np.hstack([piece[0] for piece in pieces]) if pieces[1:] else pieces[0][0]
+    return Table(form, values, flawed, () if double_spaced else gaps)
 
 
-def _starts_row(cells: list[str]) -> bool:
-    """A rule of dashes is no row."""
-    return bool(cells) and is_value(cells[0]) and set(cells[0]) != {"-"}
+def _spans(text: str, start: int, end: int, size: int) -> Iterator[slice]:
+    while start < end:
+        stop = text.find("\n", start + size, end) + 1 or end
+        yield slice(start, stop)
+        start = stop
 
 
-def _lacks_values(cells: list[str], dialect: Dialect) -> bool:
-    whole = len(cells) == len(dialect.columns)
-    return whole and "" in cells and all(is_value(cell) for cell in cells if cell)
+def is_row(line: str, form: TableFormat) -> bool:
+    """Whether a line is neither empty nor a comment. `#N/A` and `#1,0.5` are rows."""
+    if line.lstrip(" \t").startswith(("#", "%")):
+        return any(map(is_value, form.cells(line)[:1]))
+    return bool(line.strip(BLANK + '"')) or line.strip() == '""'
 
 
-def _first_row(text: Text, start: int, dialect: Dialect) -> tuple[int, int]:
-    """Return where the rows begin, and how many lines just above them lack some values."""
-    lacking, first_hole = 0, None
-    for offset, line in forwards(text, start):
-        cells = dialect.cells(decode(line))
-        if line.strip() == b'""':  # how pandas writes a lone missing value
-            lacking += 1
-        elif not _starts_row(cells):
-            lacking = 0
-        elif _lacks_values(cells, dialect):
-            lacking += 1
-            first_hole = first_hole or (offset, split(decode(line), dialect.delimiter))
-        elif 2 * sum(map(is_value, cells)) >= len(dialect.columns):
-            return offset, lacking
-    if first_hole:
-        offset, cells = first_hole
-        check_row(cells, dialect.columns, count_lines(text[: offset + 1]), finished=True)
-    raise SpiError("It holds no rows of numbers.")
+def _read_piece(
+    text: str, form: TableFormat, span: slice
+) -> tuple[np.ndarray, int, list[tuple[int, str]]]:
+    """Return the values, the count of lines, and by their index those that are no sound row."""
+    try:
+        values, odd = _numbers(text, form, span)
+    except ValueError as error:
+        raise SpiError(OPEN_QUOTE) from error
+    if not odd.any() and text.find('"', span.start, span.stop) < 0:
+        return values, len(odd), []
+    if len(lines := text[span].encode().splitlines(keepends=True)) != len(odd):
+        raise SpiError(OPEN_QUOTE)
+    listed = [(index, lines[index].decode()) for index in np.flatnonzero(odd).tolist()]
+    no_rows = [index for index, line in listed if not is_row(line, form)]
+    return np.delete(values, no_rows, axis=1), len(odd), listed
 
 
-def _last_row(text: Text, first: int, dialect: Dialect) -> tuple[int, bool]:
-    """Return where the rows end, and whether a line below them lacks some values."""
-    lacking = False
-    for offset, line in backwards(text, first):
-        cells, finished = dialect.cells(decode(line)), line.endswith((b"\n", b"\r"))
-        if not cells or _SUMMARY.match(decode(line)):
-            continue
-        if line.strip() == b'""' or (finished and any(cells) and _lacks_values(cells, dialect)):
-            lacking = True
-        elif _starts_row(cells) or BEGUN_NUMBER.fullmatch(cells[0]):
-            return offset + len(line), lacking
-    raise SpiError("It holds no rows of numbers.")
+def _numbers(text: str, form: TableFormat, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values (columns, lines), and which lines have too few or too many."""
+    places, frame = [column.place for column in form.columns], None
+    width = max(places[-1] + 1, len(split(next(forwards(text, span.start))[1], form.separator)))
+    if all(column.unit_in == "header" for column in form.columns):
+        types = dict.fromkeys(range(width), object) | dict.fromkeys(places, float)
+        with suppress(ValueError):  # if some cells are text, or some rows longer
+            frame = _frame(text, form, span, width, dtype=types, low_memory=width < _MANY_COLUMNS)
+            values = (frame if width == len(places) else frame[places]).to_numpy().T
+    if frame is None:
+        width += 2
+        frame = _frame(text, form, span, width, usecols=range(width), low_memory=False)
+        values = np.array([_in_unit(frame, column, form) for column in form.columns])
+    odd = np.zeros(len(frame), bool)
+    for place in range(places[-1] + 1, width):
+        odd |= ~np.isnan(_floats(frame[place], "", form))
+    if not -OVERLOAD < values.min() <= values.max() < OVERLOAD:
+        values = np.where(abs(values) < OVERLOAD, values, np.nan)
+        odd |= np.isnan(values).any(axis=0)
+    return values, odd
 
 
-def _check_last_number(text: Text, first: int, dialect: Dialect) -> None:
+def _frame(text: str, form: TableFormat, span: slice, width: int, **how: Any) -> Any:
+    """Return a row of cells for each line."""
+    import pandas as pd
+
+    def cleared(part: slice) -> str:
+        lines = text[part].replace("\0", "\ufffd")  # pandas would end the cell there
+        if "#" not in lines and "%" not in lines:
+            return lines
+        return _COMMENT.sub(lambda m: m[0] * is_row(m[0][1:], form) or "\n", "\n" + lines)[1:]
+
+    # A first row of `width` cells sets the width, and keeps pandas from inventing an index.
+    first = form.separator.join(["0"] * width) + "\n"
+    blocks = chain([first], map(cleared, _spans(text, span.start, span.stop, _BLOCK_CHARACTERS)))
+    return pd.read_csv(
+        SimpleNamespace(read=lambda size: next(blocks, "")),  # A copy of it all would be slow.
+        sep=r"\s+" if form.separator == " " else form.separator,
+        decimal=form.decimal,
+        header=None,
+        skip_blank_lines=False,
+        skipinitialspace=text.find(" ", span.start, span.stop) >= 0,
+        **how,
+    )[1:]
+
+
+def _in_unit(frame: Any, column: Column, form: TableFormat) -> np.ndarray:
+    if column.unit_in != "next cell":
+        return _floats(frame[column.place], column.unit * (column.unit_in == "cell"), form)
+    units = "1" + frame[column.place + 1].astype(str).str.strip()
+    return _floats(frame[column.place], "", form) * _floats(units, column.unit, form)
+
+
+def _floats(cells: Any, unit: str, form: TableFormat) -> np.ndarray:
+    """Return a column in `unit`. Cells that pandas left as text are looked at one by one."""
+    if cells.dtype.kind in "iuf":
+        return np.full(len(cells), np.nan) if unit else cells.to_numpy(np.float64)
+    codes, texts = cells.factorize()  # A missing cell has the code -1.
+    numbers = [value_of(str(text), unit, form.decimal, form.grouped) for text in texts.tolist()]
+    return np.array([*numbers, np.nan])[codes]
+
+
+def _check_last_number(text: str, form: TableFormat) -> None:
     """Refuse an unfinished last line whose last number is shorter than a fixed format allows."""
-    if text[-1] in b"\r\n":
+    if form.rows[1] < len(text) or text[-1] in "\r\n":
         return
-    rows = [dialect.cells(decode(line)) for _, line in sampled(backwards(text, first))]
+    rows = [form.cells(line) for _, line in islice(backwards(text, *form.rows), 40)]
     last, *others = [cells[-1] for cells in rows if cells] if len(rows) > 1 else rows[0][:-100:-1]
-    lengths = {_decimals(cell) for cell in others}
-    fixed = len(others) >= _LEAST_FIXED_NUMBERS and len(lengths) == 1
-    if fixed and _decimals(last) < min(lengths):
+    short, *lengths = (len(re.sub(r"^[^.,]*", "", cell)) for cell in (last, *others))
+    if len(others) >= _LEAST_FIXED_NUMBERS and short < min(lengths) == max(lengths):
         raise SpiError(f"The file is cut off inside its last number, '{last}'.")
-
-
-def _decimals(cell: str) -> int:
-    return len(re.sub(r"^[^.,]*", "", cell))
-
-
-def _check_neighbour(line: str, number: int, dialect: Dialect, values: np.ndarray) -> None:
-    """Refuse the line just above or below the rows if it looks like one more of them.
-
-    Skipping a mistyped reading, such as `about 0.5`, would shift all later ones by a pattern.
-    """
-    cells = dialect.cells(line)
-    if line.lstrip().startswith(("#", "%", "//")) or len(cells) < len(dialect.columns):
-        return
-    texts = [(cell, values[:, n]) for n, cell in enumerate(cells) if cell and not is_value(cell)]
-    if texts and all(_may_be_reading(*text) for text in texts):
-        raise SpiError(
-            f"Line {number} has {texts[0][0][:30]!r}, which is not a number but may be a reading; "
-            "correct it, or start the line with # if it is a note."
-        )
-
-
-def _check_row_ends(row: str, dialect: Dialect, values: np.ndarray) -> None:
-    """Refuse a lone row whose label, at either end, looks like one more of its values."""
-    cells, first, last = split(row, dialect.delimiter), dialect.columns[0], dialect.columns[-1]
-    for cell in cells[:first] + cells[last + 1 :]:
-        if _may_be_reading(cell, values):
-            raise SpiError(
-                f"Its row has {cell[:30]!r}, which is not a number but may be a reading; "
-                "correct it or delete it."
-            )
-
-
-def _may_be_reading(cell: str, readings: np.ndarray) -> bool:
-    cell = cell[:_LONGEST_CELL]
-    if not (match := _NUMBER_IN_TEXT.fullmatch(cell)):
-        return bool(_ABOUT_A_READING.fullmatch(cell))
-    before, number, after = match.groups()
-    words_before, words_after = _WORD.findall(before), _WORD.findall(after)
-    is_setting = ":" in before or "=" in before.strip("<>=~ ") or len(words_before) > 1
-    is_time_or_length = words_after and any(factor(words_after[0], base) for base in "sm")
-    if is_setting or is_time_or_length or _DATE.match(number):
-        return False
-    if not number.isdecimal() or any(map(_ABOUT_A_READING.fullmatch, (before, after))):
-        return True
-    if re.search(r"\d", after):  # a size, date or time, such as 64x64
-        return False
-    if not words_before and len("".join(words_after)) <= 2:
-        return True
-    return max(_LEAST_COUNT, readings.min() / 2) <= int(number) <= 4 * readings.max()
