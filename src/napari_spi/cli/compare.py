@@ -135,10 +135,10 @@ def _variants(typed: Iterable[str]) -> list[Variant]:
 def _source(name: str, importing: dict[str, Any]) -> Source | None:
     if not names_a_file(name):
         return None
-    content = read(name)
+    content = read(name, settings := ImportSettings(**importing))
     if isinstance(content, Picture):
         return content
-    measurement = import_capture(content, ImportSettings(**importing))
+    measurement = import_capture(content, settings)
     for doubt in measurement.doubts:
         click.echo(f"{name}: {doubt}", err=True)
     return measurement

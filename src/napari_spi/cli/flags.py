@@ -20,6 +20,7 @@ DOUBTFUL = 3  # the exit status when a result was written, but may be wrong
 FOLDER = click.Path(file_okay=False, path_type=Path)
 output_option = partial(click.option, "-o", "--output")
 _LONGEST_METAVAR = 20
+_ALSO_CALLED = {"--variable": ["--sheet"], "--channel": ["--column"]}
 _UNSTATED_DEFAULTS = ("off", "none", "not given", "default")
 
 
@@ -66,7 +67,7 @@ def _raw_flag(option: Option, section: str, note: str, *, switch: bool, **settin
         metavar = "NUMBER" if option.type is not str else "NAME" if choices else "TEXT"
         if not all(choice in text for choice in choices):
             text += f" One of {', '.join(choices)}."
-    names = [f"{name}/--no-{name[2:]}" if switch else name]
+    names = [f"{name}/--no-{name[2:]}" if switch else name, *_ALSO_CALLED.get(name, ())]
     text += f"  [{note}]" if note else ""
     return Flag(names, section, default=None, metavar=metavar, help=text, **settings)
 

@@ -60,7 +60,7 @@ def command(
     importing = ImportSettings(**given(ctx, _IMPORT))
     recipe = Recipe(method, options, importing, QuantitySettings(**given(ctx, _QUANTITY)))
     cluster = Cluster(**given(ctx, _CLUSTER))
-    finder = Finder(values["file_per_exposure"], recipe.side_files)
+    finder = Finder(values["file_per_exposure"], recipe.side_files, importing)
     is_folder = output.endswith(("/", os.sep))  # even with a dot in its name
     jobs = plan(inputs, Path(output), values["suffix"] or ("spi" if is_folder else None), finder)
     with closing(run_batch(jobs, recipe, overwrite=overwrite, cluster=cluster)) as outcomes:

@@ -34,7 +34,6 @@ class Format:
     `claims` gets a path and its first bytes, which are empty for a folder or a missing path.
     `write` fills a new file, named with one of `suffixes`, or raises `SpiError`. `ours` tells, of a
     format that other programs use too, whether to take this file from a drop on napari.
-    `describe` says in plain words how a table in it is read.
     """
 
     claims: Callable[[Path, bytes], bool]
@@ -43,7 +42,6 @@ class Format:
     suffixes: tuple[str, ...] = ()
     last_resort: bool = False  # for a loose format, asked only after all others have declined
     ours: Callable[[Path, bytes], bool] = lambda path, head: True
-    describe: Callable[[Path, ReadSettings], str] = lambda path, settings: ""
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io import formats
 from napari_spi.io.base import Content, Format
-from napari_spi.io.settings import ReadSettings
+from napari_spi.io.settings import ReadSettings, Unclear
 
 _HEAD_BYTES = 2**16
 
@@ -40,8 +40,8 @@ def is_ours(path: str | PathLike[str]) -> bool:
         entry = find_format(path)
         with np.errstate(all="ignore"):
             return entry is not None and entry.ours(path, _head(path))
-    except (SpiError, OSError):
-        return False
+    except (SpiError, OSError) as error:
+        return isinstance(error, Unclear)
 
 
 def read(path: str | PathLike[str], settings: ReadSettings | None = None) -> Content:
@@ -73,29 +73,6 @@ def read(path: str | PathLike[str], settings: ReadSettings | None = None) -> Con
         if path.is_file() and path.stat().st_size == 0:
             raise SpiError("The file is empty.")
         raise SpiError("It holds no format that napari-spi knows, nor text.")
-
-
-def describe(path: str | PathLike[str], settings: ReadSettings | None = None) -> str:
-    """Say how `read` takes a table.
-
-    Parameters
-    ----------
-    path, settings : as in `read`
-
-    Returns
-    -------
-    str, which is empty for a file that holds no table
-
-    Examples
-    --------
-    >>> np.savetxt("run.txt", [[0, 5], [1, 3], [2, 4]])
-    >>> describe("run.txt")
-    'Separator: space. Decimal point. Header lines: 0. Column 1: index. Column 2: signal.'
-    """
-    path = Path(path)
-    with file_errors(f"read {path.name}", SpiError), np.errstate(all="ignore"):
-        entry = find_format(path)
-        return entry.describe(path, settings or ReadSettings()) if entry else ""
 
 
 def _head(path: Path) -> bytes:

@@ -49,7 +49,7 @@ class ReadSettings(Settings):
 
 
 class Unclear(SpiError):
-    """A file has several parts, and the setting `variable` must name one of these `choices`."""
+    """A file is ambiguous until a setting is given; `choices` are those of `variable`."""
 
     def __init__(self, message: str, choices: Collection[str] = ()) -> None:
         super().__init__(message)
@@ -69,3 +69,10 @@ def choose_part(kind: str, names: Collection[str], settings: ReadSettings) -> st
     cause = f"It has no {kind} {wanted!r}" if wanted else f"It is unclear which {kind} to read"
     listed = ", ".join([*names][:8]) + ", …" * (len(names) > 8)
     raise Unclear(f"{cause}; set variable to one of {listed}.", names)
+
+
+def unclear_cause(error: BaseException | None) -> Unclear | None:
+    """Return the ambiguity, if any, behind an error from `read`."""
+    while error and not isinstance(error, Unclear):
+        error = error.__cause__
+    return error

@@ -4,17 +4,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import napari
 import numpy as np
 from napari.plugins.utils import get_preferred_reader
 from napari.utils.notifications import show_error
-from qtpy.QtCore import QThread
+from qtpy.QtCore import QThread, QTimer
 
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.dispatch import is_ours, read
 from napari_spi.io.saving import save
+from napari_spi.io.settings import ReadSettings, unclear_cause
 from napari_spi.plugin import layers
-from napari_spi.plugin.docks import open_layers
+from napari_spi.plugin.docks import open_layers, open_widget
 from napari_spi.plugin.parts.job import wait_for
 
 Paths = str | list[str]
@@ -68,6 +70,11 @@ def _read_layers(path: Paths) -> list[Any]:
         if not _in_window():
             raise
         show_error(str(error))  # napari would replace it with advice to try another plugin
+        if len(paths) == 1 and unclear_cause(error) and (viewer := napari.current_viewer()):
+            QTimer.singleShot(0, lambda: open_widget(viewer, "Import a capture").open(paths[0]))
         return _NO_LAYERS
-    named = zip(paths, contents, strict=True)
-    return [layer for one, content in named for layer in open_layers({one.stem: content})]
+    shown = []
+    for one, content in zip(paths, contents, strict=True):
+        shown += open_layers({one.stem: content})
+        shown[-1][1]["metadata"][layers.ORIGIN] = one.absolute(), ReadSettings()
+    return shown

@@ -22,6 +22,7 @@ from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.spectra import TIME, WAVELENGTH, Axis, band_axis, frame_axis
 
 KEY = "spi"
+ORIGIN = "read_from"  # in the metadata: the file, and the settings that it was read with
 PREVIEW = "preview"  # set in the metadata of a picture that is still forming
 BY_PRODUCT = "by_product_of"  # in the metadata of a difference map or an image grid
 LayerData = tuple[np.ndarray, dict[str, Any], str]

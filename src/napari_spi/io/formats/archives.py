@@ -3,12 +3,11 @@
 import gzip
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from napari_spi.errors import SpiError
 from napari_spi.io import dispatch
 from napari_spi.io.base import Content, Format, parsing
 from napari_spi.io.settings import ReadSettings, Unclear, choose_part
-
-T = TypeVar("T")
 
 ZIP_SIGNATURE, _GZIP_SIGNATURE = b"PK\x03\x04", b"\x1f\x8b\x08"
 MAX_BYTES, MAX_MEMBERS = 2**32, 2**18  # once unpacked
@@ -91,15 +88,15 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
 
 
-def _with_member(path: Path, settings: ReadSettings, use: Callable[[Path, ReadSettings], T]) -> T:
-    """Use the only file, or all as a folder, or the member that `variable` names."""
+def _read(path: Path, settings: ReadSettings) -> Content:
+    """Read the only file, or all as a folder, or the member that `variable` names."""
     with _unpacked(path) as folder:
         entries, cause = _entries(folder), ""
         if len(entries) == 1 and settings.variable != entries[0].name:
-            return use(entries[0], settings)
+            return _read_whole(entries[0], settings)
         if not settings.variable:
             try:
-                return use(folder, settings)
+                return _read_whole(folder, settings)
             except SpiError as error:
                 cause = str(error.__cause__ or error)
         known = [entry for entry in entries if dispatch.find_format(entry)]
@@ -108,19 +105,14 @@ def _with_member(path: Path, settings: ReadSettings, use: Callable[[Path, ReadSe
             name = choose_part("member", [entry.name for entry in headers or known], settings)
         except Unclear as error:
             raise Unclear(f"{cause} {error}".strip(), error.choices) from None
-        return use(folder / name, replace(settings, variable=None))
+        return _read_whole(folder / name, replace(settings, variable=None))
 
 
 def _read_whole(path: Path, settings: ReadSettings) -> Content:
     """Return what no longer depends on the file, as a memory-mapped cube would."""
-    content = dispatch.read(path, settings)
-    return (
-        replace(content, data=np.array(content.data)) if isinstance(content, Picture) else content
-    )
+    if isinstance(content := dispatch.read(path, settings), Picture):
+        return replace(content, data=np.array(content.data))
+    return content
 
 
-FORMAT = Format(
-    _claims,
-    lambda path, settings: _with_member(path, settings, _read_whole),
-    describe=lambda path, settings: _with_member(path, settings, dispatch.describe),
-)
+FORMAT = Format(_claims, _read)

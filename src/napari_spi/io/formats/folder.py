@@ -17,6 +17,7 @@ from napari_spi.io.base import Format, shared_axis
 from napari_spi.io.formats import table
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
+from napari_spi.io.text.format import FOUND, table_format
 from napari_spi.io.text.lines import load_text
 from napari_spi.io.text.series import Template
 from napari_spi.patterns.patterns import Patterns
@@ -103,10 +104,17 @@ def _read(path: Path, settings: ReadSettings) -> Readings | Patterns:
     first = next(contents)
     if isinstance(first, Picture):
         return _patterns(chain([first], contents))
+    readings = _exposures(first, contents, len(files))
+    if form := table_format(first):
+        FOUND[readings] = form
+    return readings
+
+
+def _exposures(first: Trace | Readings, contents: Iterator[Any], count: int) -> Readings:
     if isinstance(first, Trace):
         means = np.array([trace.data.mean(axis=1) for trace in chain([first], contents)])
         return Readings(means.squeeze(), metadata={"columns": list(first.channels)})
-    check_memory(2 * len(files) * first.data.nbytes)
+    check_memory(2 * count * first.data.nbytes)
     rows, stored = [], defaultdict(list)
     for content in chain([first], contents):
         rows.append(content.data.ravel())
@@ -119,17 +127,12 @@ def _read(path: Path, settings: ReadSettings) -> Readings | Patterns:
     return Readings(np.stack(rows).squeeze(), first.wavelengths, **references)
 
 
-def _describe(path: Path, settings: ReadSettings) -> str:
-    found = numbered_series(path)
-    return dispatch.describe(_first(found[0]), settings) if found else ""
-
-
 def _patterns(pictures: Iterator[Picture]) -> Patterns:
     return patterns_from_images(picture.data for picture in pictures)
 
 
 def _each(files: list[Path], settings: ReadSettings) -> Iterator[Any]:
-    """Yield what each file holds. Tables that are written like the one before are read together."""
+    """Yield what each file holds. Tables written like the one before are read together."""
     waiting = deque(files)
     while waiting:
         yield (content := dispatch.read(file := waiting.popleft(), settings))
@@ -162,6 +165,4 @@ def _description(content: Any, file: Path) -> str:
     raise SpiError(f"{file.name} is not one reading, spectrum, trace or grey pattern image.")
 
 
-FORMAT = Format(
-    lambda path, head: path.is_dir(), _read, last_resort=True, ours=_ours, describe=_describe
-)
+FORMAT = Format(lambda path, head: path.is_dir(), _read, last_resort=True, ours=_ours)

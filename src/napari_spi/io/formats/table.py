@@ -18,7 +18,7 @@ from napari_spi.io.tables import write_columns
 from napari_spi.io.text.cells import NUMBER, is_number, split, to_number
 from napari_spi.io.text.columns import name_in_volts, to_content, to_trace
 from napari_spi.io.text.find import find_format
-from napari_spi.io.text.format import TableFormat
+from napari_spi.io.text.format import FOUND, TableFormat
 from napari_spi.io.text.lines import decode, is_text, load_text
 from napari_spi.io.text.roles import header_bands, with_roles
 from napari_spi.io.text.table import Table, read_table
@@ -34,7 +34,9 @@ _OCEAN_NAMES = {"W": "Wavelength", "D": "Dark", "R": "Reference", "S": "Raw", "P
 
 def read_text(text: str, settings: ReadSettings) -> Read:
     """Return the table in `text`, and what it holds."""
-    return (_vendor_reader(text) or _plain)(text, settings)
+    table, content = (_vendor_reader(text) or _plain)(text, settings)
+    FOUND[content] = table.format
+    return table, content
 
 
 def _ours(path: Path, head: bytes) -> bool:
@@ -87,13 +89,13 @@ def _table(text: str, settings: ReadSettings, form: TableFormat | None = None) -
 
 
 def _plain(text: str, settings: ReadSettings) -> Read:
-    if len(text) > _LONG_ROW and text.find("\n", 0, -2) < 0 and settings == ReadSettings():
+    if len(text) > _LONG_ROW and text.find("\n", 0, -2) < 0 and not settings.column_roles:
         with suppress(SpiError):  # One long row is far quicker to read as a column.
             separator = find_format(text[:_HEADER].rstrip("+-eE."), settings).separator
             column = text.rstrip(f"{separator}\r\n ").replace(separator, "\n") + text[-1:] * (
                 text[-1] == "\n"
             )
-            table, content = _plain(column, ReadSettings(separator="tab", header_lines=0))
+            table, content = _plain(column, replace(settings, separator="tab", header_lines=0))
             if len(content.data) == column.rstrip().count("\n") + 1:
                 return table, content
     return (table := _table(text, settings)), to_content(table, text)
@@ -276,5 +278,4 @@ FORMAT = Format(
     (".csv",),
     last_resort=True,
     ours=_ours,
-    describe=lambda path, settings: str(read_text(load_text(path), settings)[0].format),
 )

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_spi.errors import SpiError
-from napari_spi.io.base import Format, parsing
+from napari_spi.io.base import Content, Format, parsing
 from napari_spi.io.formats.archives import ZIP_SIGNATURE, open_zip
-from napari_spi.io.formats.table import Read, read_text
+from napari_spi.io.formats.table import read_text
 from napari_spi.io.settings import ReadSettings, choose_part
 from napari_spi.io.text.cells import is_value
 
@@ -20,7 +20,7 @@ def _claims(path: Path, head: bytes) -> bool:
     return head.startswith(ZIP_SIGNATURE) and path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def _read(path: Path, settings: ReadSettings) -> Read:
+def _read(path: Path, settings: ReadSettings) -> Content:
     from openpyxl import load_workbook
 
     open_zip(path).close()  # refuses one that unpacks to too much
@@ -32,7 +32,7 @@ def _read(path: Path, settings: ReadSettings) -> Read:
             if (cells := cells + len(row)) > MAX_CELLS or len(lines) == _MOST_ROWS:
                 raise SpiError(f"Sheets go up to {MAX_CELLS} cells; save it as CSV.")
             lines.append("\t".join(map(_text, row)) + "\n")
-    return read_text("".join(lines), settings)
+    return read_text("".join(lines), settings)[1]
 
 
 def _has_numbers(sheet: Any) -> bool:
@@ -45,8 +45,4 @@ def _text(cell: Any) -> str:
     return "" if cell is None else " ".join(str(cell).replace('"', "'").split())
 
 
-FORMAT = Format(
-    _claims,
-    lambda path, settings: _read(path, settings)[1],
-    describe=lambda path, settings: str(_read(path, settings)[0].format),
-)
+FORMAT = Format(_claims, _read)

@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_spi.errors import SpiError
 from napari_spi.io.base import factor
-from napari_spi.io.settings import DECIMALS, SEPARATORS, ReadSettings
+from napari_spi.io.settings import DECIMALS, SEPARATORS, ReadSettings, Unclear
 from napari_spi.io.text import axes
 from napari_spi.io.text.cells import (
     common_unit,
@@ -158,7 +158,7 @@ def _comma_separates(lines: list[str], settings: ReadSettings) -> bool:
         return True
     if first or len(set(left)) <= 3:
         return False
-    raise SpiError(
+    raise Unclear(
         f"Lines such as '{pairs[0][0]}' may hold one decimal number or two whole ones; "
         "set decimal to comma, or separator to comma."
     )
@@ -190,7 +190,7 @@ def _with_notation(form: TableFormat, rows: list[list[str]], settings: ReadSetti
         unsure = [number for number in series if "." in number or "," in number]
         if whole and unsure and all(map(is_grouped, unsure)):  # noqa: SIM102
             if 3 * median(map(to_number, unsure)) < median(whole) < 1000:
-                raise SpiError(f"'{unsure[0]}' may be a decimal or thousands; set decimal.")
+                raise Unclear(f"'{unsure[0]}' may be a decimal or thousands; set decimal.")
     return replace(form, decimal=mode(["," if "," in one else "." for one in marked] or "."))
 
 

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from napari_spi.data import Readings, Trace
 from napari_spi.io.settings import SEPARATORS
 from napari_spi.io.text.cells import split, value_of
 
@@ -64,3 +66,26 @@ class TableFormat:
             which = f"Columns {first}–{others[-1]}" if others else f"Column {first}"
             parts.append(f"{which}: {role}" + f" ({unit})" * bool(unit))
         return ". ".join(parts[:12]) + "."
+
+
+FOUND: WeakKeyDictionary[object, TableFormat] = WeakKeyDictionary()  # by what was read with it
+
+
+def table_format(content: object) -> TableFormat | None:
+    """Return the format in which `read` found a table; printed, it is in plain words.
+
+    Parameters
+    ----------
+    content : what `read` returned
+
+    Returns
+    -------
+    TableFormat, or None if the file was no text table or sheet
+
+    Examples
+    --------
+    >>> np.savetxt("run.txt", [[0, 5], [1, 3], [2, 4]])
+    >>> print(table_format(spi.read("run.txt")))
+    Separator: space. Decimal point. Header lines: 0. Column 1: index. Column 2: signal.
+    """
+    return FOUND.get(content) if isinstance(content, Trace | Readings) else None

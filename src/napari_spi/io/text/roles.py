@@ -8,7 +8,7 @@ import numpy as np
 from napari_spi.errors import SpiError, check_known
 from napari_spi.io.base import factor
 from napari_spi.io.references import spectrum_roles
-from napari_spi.io.settings import ROLES, ReadSettings
+from napari_spi.io.settings import ROLES, ReadSettings, Unclear
 from napari_spi.io.text import axes
 from napari_spi.io.text.cells import NUMBER, to_number
 from napari_spi.io.text.find import unit_in
@@ -88,9 +88,7 @@ def _found(table: Table) -> dict[int, str]:
     if any(column.role in ("index", "wavelength") for column in columns):
         return {}
     if named[0] != "wavelength" and (bands := header_bands(table.format)):
-        leading = range(
-            len(columns) - len(bands[0])
-        )  # They count or time the spectra, or are settings.
+        leading = range(len(columns) - len(bands[0]))  # counters, times or settings
         for n in leading:
             is_setting = len(bands[0]) >= axes.LEAST_BANDS and re.search(r"\w", columns[n].name)
             if (np.diff(values[n]) < 0).any() and not is_setting:
@@ -124,7 +122,7 @@ def _by_look(values: np.ndarray) -> dict[int, str]:
         for unit, scale in (("m", 1e9), ("µm", 1e3)):
             low, second, high = first[[0, 1, -1]] * scale
             if _OPTICAL[0] < low and high < _OPTICAL[1] and 5 * (second - low) < low:
-                raise SpiError(
+                raise Unclear(
                     f"Its first column, from {first[0]:g}, may be times or wavelengths; "
                     f'set column_roles to "time" or "wavelength ({unit})".'
                 )

@@ -13,6 +13,7 @@ from napari_spi.io.dispatch import all_formats, find_format, read
 from napari_spi.io.formats.folder import numbered_series
 from napari_spi.io.formats.onepix import JSON_START
 from napari_spi.io.saving import protect_inputs
+from napari_spi.io.settings import ReadSettings
 
 _PROSE_SUFFIXES = (".md", ".log", ".json", ".yaml", ".toml", ".ini", ".html", ".py", ".m", ".ipynb")
 _PROSE_STEMS = ("readme", "notes", "license", "licence")
@@ -28,6 +29,7 @@ class Finder:
 
     file_per_exposure: bool = False
     excluded: Collection[Path] = ()
+    reading: ReadSettings | None = None
 
     def is_campaign(self, path: Path) -> bool:
         """Whether `path` is a folder of captures, rather than a file or one run's folder."""
@@ -39,7 +41,7 @@ class Finder:
             if series := numbered_series(path):
                 if self.file_per_exposure:
                     return False
-                first = read(min(series[0].values()))
+                first = read(min(series[0].values()), self.reading)
                 return not (isinstance(first, Readings) and len(first) == 1)
         return True
 

@@ -66,7 +66,8 @@ def run_batch(
 
 
 def _process(recipe: Recipe, cwd: Path, job: Job) -> Reconstruction | None:
-    content = read(source := cwd / job.source)  # a worker may stand in another folder
+    source = cwd / job.source  # a worker may stand in another folder
+    content = read(source, recipe.importing)
     if job.optional and isinstance(content, Picture | Patterns):
         return None
     result = recipe.apply(import_capture(content, recipe.importing))
