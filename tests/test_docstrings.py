@@ -32,6 +32,8 @@ IN_THE_MANUAL = {
     "hardware.rig": ["Rig"],
     "hardware.settings": ["RigSettings", "Timing"],
     "io.dispatch": ["read"],
+    "io.settings": ["ReadSettings"],
+    "io.text.format": ["table_format"],
     "io.saving": ["save"],
     "methods.base": ["Method", "Options", "Problem", "Step"],
     "methods.run": ["Run", "reconstruct"],

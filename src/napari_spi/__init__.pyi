@@ -12,6 +12,8 @@ from .errors import SpiError as SpiError
 from .errors import SpiWarning as SpiWarning
 from .io.dispatch import read as read
 from .io.saving import save as save
+from .io.settings import ReadSettings as ReadSettings
+from .io.text.format import table_format as table_format
 from .methods.run import reconstruct as reconstruct
 from .patterns.patterns import Patterns as Patterns
 from .scenes.simulation import simulate as simulate

@@ -231,3 +231,33 @@ def test_the_real_resolution_target(widget, real_data, settle, press_import):
     for method, percent, least in (("pinv", 100, 0.99), ("tv", 25, 0.95)):
         result = spi.reconstruct(measurement, method, percent=percent).data
         assert np.corrcoef(result.ravel(), reference.ravel())[0, 1] >= least
+
+
+def test_the_format_is_shown_and_a_correction_reads_the_file_again(
+    widget, viewer, settle, edit, press_import, tmp_path
+):
+    np.savetxt(tmp_path / "a.csv", np.c_[np.ones(len(READINGS)), READINGS], delimiter=";")
+    widget.open(tmp_path / "a.csv")
+    settle()
+    assert "semicolon" in widget.form.file.found.text()
+    edit(column_roles="skip", flip_vertical=True)
+    assert "Column 1: skip" in widget.form.file.found.text()
+    assert np.allclose(picture(press_import()), SCENE[::-1], atol=1e-3)
+    edit(header_lines=10**5)
+    assert "no rows" in widget.status.text()
+    count = len(viewer.layers)
+    widget.import_button.click()
+    settle()
+    assert (len(viewer.layers), "no rows" in widget.status.text()) == (count, True)
+
+
+def test_an_ambiguous_file_offers_its_parts(widget, settle, press_import, tmp_path):
+    np.savez(tmp_path / "a.npz", first=READINGS[::-1], second=READINGS)
+    widget.open(tmp_path / "a.npz")
+    settle()
+    assert "unclear" in widget.status.text()
+    actions = widget.form.choices["variable"].menu().actions()
+    assert [action.text() for action in actions] == ["first", "second"]
+    actions[1].trigger()
+    settle()
+    assert np.allclose(picture(press_import()), SCENE, atol=1e-3)

@@ -11,7 +11,7 @@ import numpy as np
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io import formats
 from napari_spi.io.base import Content, Format
-from napari_spi.io.settings import ReadSettings, Unclear
+from napari_spi.io.settings import ReadSettings
 
 _HEAD_BYTES = 2**16
 
@@ -40,8 +40,8 @@ def is_ours(path: str | PathLike[str]) -> bool:
         entry = find_format(path)
         with np.errstate(all="ignore"):
             return entry is not None and entry.ours(path, _head(path))
-    except (SpiError, OSError) as error:
-        return isinstance(error, Unclear)
+    except (SpiError, OSError):
+        return False
 
 
 def read(path: str | PathLike[str], settings: ReadSettings | None = None) -> Content:

@@ -73,6 +73,6 @@ def choose_part(kind: str, names: Collection[str], settings: ReadSettings) -> st
 
 def unclear_cause(error: BaseException | None) -> Unclear | None:
     """Return the ambiguity, if any, behind an error from `read`."""
-    while error and not isinstance(error, Unclear):
+    while error is not None and not isinstance(error, Unclear):
         error = error.__cause__
     return error

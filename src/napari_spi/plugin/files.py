@@ -69,9 +69,10 @@ def _read_layers(path: Paths) -> list[Any]:
     except SpiError as error:
         if not _in_window():
             raise
-        show_error(str(error))  # napari would replace it with advice to try another plugin
         if len(paths) == 1 and unclear_cause(error) and (viewer := napari.current_viewer()):
-            QTimer.singleShot(0, lambda: open_widget(viewer, "Import a capture").open(paths[0]))
+            QTimer.singleShot(0, lambda: open_widget(viewer, "Import a capture"))
+            return [layers.unread(paths[0])]
+        show_error(str(error))  # napari would replace it with advice to try another plugin
         return _NO_LAYERS
     shown = []
     for one, content in zip(paths, contents, strict=True):

@@ -7,6 +7,7 @@ have "wavelengths" and "provenance". Any other image layer reads as a picture to
 import math
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from weakref import WeakSet, ref
 
@@ -61,6 +62,12 @@ def layer_data(content: Content, name: str) -> LayerData:
     limits = contrast_limits(data, clip=1 if isinstance(content, Measurement) else 0)
     settings["contrast_limits"] = (0, max(limits[1], 0) or 1) if settings["rgb"] else limits
     return data, settings, "image"
+
+
+def unread(path: Path) -> LayerData:
+    """Return a blank layer for a file that is ambiguous until Import is told how to read it."""
+    metadata = {ORIGIN: (path.absolute(), None)}
+    return np.zeros(_RAW_SHAPE, np.uint8), {"name": path.stem, "metadata": metadata}, "image"
 
 
 def show(viewer: Any, content: Content, name: str, layer: Image | None = None) -> Image:

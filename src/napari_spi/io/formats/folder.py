@@ -110,7 +110,7 @@ def _read(path: Path, settings: ReadSettings) -> Readings | Patterns:
     return readings
 
 
-def _exposures(first: Trace | Readings, contents: Iterator[Any], count: int) -> Readings:
+def _exposures(first: Any, contents: Iterator[Any], count: int) -> Readings:
     if isinstance(first, Trace):
         means = np.array([trace.data.mean(axis=1) for trace in chain([first], contents)])
         return Readings(means.squeeze(), metadata={"columns": list(first.channels)})
@@ -118,7 +118,9 @@ def _exposures(first: Trace | Readings, contents: Iterator[Any], count: int) -> 
     rows, stored = [], defaultdict(list)
     for content in chain([first], contents):
         rows.append(content.data.ravel())
-        if not np.array_equal(first.wavelengths, content.wavelengths):
+        if first.wavelengths is not None and not np.array_equal(
+            first.wavelengths, content.wavelengths
+        ):
             shared_axis([first.wavelengths, content.wavelengths], "spectra")
         for name in ("dark", "white"):
             if (reference := getattr(content, name)) is not None:

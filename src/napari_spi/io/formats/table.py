@@ -43,7 +43,7 @@ def _ours(path: Path, head: bytes) -> bool:
     """Whether the rows hold only numbers and time stamps, and are not napari's own points."""
     if _vendor_reader(text := re.sub("\r\n?", "\n", decode(head))):
         return True
-    separator = find_format(text, ReadSettings()).separator
+    separator = find_format(text, ReadSettings(decimal="point", header_lines=0)).separator
     rows = [split(line, separator) for line in text.splitlines()[-20:]]
     wordy = sum(any(re.fullmatch(r"\D{4,}", cell) for cell in row) for row in rows)
     return "axis-0" not in text and 2 * wordy <= len(rows)

@@ -8,6 +8,7 @@ from napari_spi.data import Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import factor, shared_axis, spectra
 from napari_spi.io.references import spectrum_roles, with_references
+from napari_spi.io.settings import Unclear
 from napari_spi.io.text import axes
 from napari_spi.io.text.cells import split
 from napari_spi.io.text.find import unit_in
@@ -32,7 +33,7 @@ def to_content(table: Table, text: str = "") -> Trace | Readings:
         return with_references(spectra(values, wavelengths, columns[axis[0]].unit), roles)
     if table.gaps and not (_having(table, "index") or columns[0].place):  # no label was left behind
         advice = "set header_lines, " * (table.gaps[0] == len(table.format.header) + 2)
-        raise SpiError(
+        raise (Unclear if advice else SpiError)(
             f"Line {table.gaps[0]} is empty, so a reading may be missing; "
             f"{advice}fill it in or delete it."
         )
@@ -72,7 +73,7 @@ def to_trace(table: Table, clock: tuple[float, float] | None = None) -> Trace:
     time = time if (offset, step) == (0, 1) else offset + time * step
     if (back := time[1:] < time[:-1]).any():
         before, after = time[back.argmax() :][:2]
-        raise SpiError(
+        raise Unclear(
             f"Its time runs backwards, from {before:g} to {after:g} s; sort the rows, or to take "
             "them as they stand give that column the role skip in column_roles."
         )

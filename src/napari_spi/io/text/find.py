@@ -200,7 +200,7 @@ def _refuse_settings(form: TableFormat, rows: list[str], lines: int) -> None:
     keys = [" ".join(re.findall(r"[^\W\d]{2,}", " ".join(label))) for label in labels]
     few = all(keys) and len(form.columns) < 3 and 1 < len(rows) <= lines < 2 * _SAMPLE_LINES
     if few and (len(set(keys)) == len(rows) > 2 or 2 * len(rows) < lines):
-        raise SpiError("It seems to hold settings, not readings; if not, set header_lines.")
+        raise Unclear("It seems to hold settings, not readings; if not, set header_lines.")
 
 
 def _with_names(form: TableFormat) -> TableFormat:

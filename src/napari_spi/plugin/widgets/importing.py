@@ -17,6 +17,7 @@ from napari_spi.data import Cube, Measurement, Picture, Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
+from napari_spi.io.settings import ReadSettings, unclear_cause
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
@@ -24,6 +25,7 @@ from napari_spi.plugin.parts.findings import WARNING_STYLE, Findings
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
 from napari_spi.plugin.regions import is_drawing, white_mask
+from napari_spi.plugin.widgets.importing_file import READING, Choices, FileFold, reading_part
 from napari_spi.workflows.importing import ImportSettings, import_capture, measure
 from napari_spi.workflows.importing.layouts import Suggestion, suggest, thumbnail
 from napari_spi.workflows.importing.measure import CAPTURE_SETTINGS, CHANNELS, Capture, to_capture
@@ -172,13 +174,49 @@ class ImportWidget(Panel):
     def open(self, path: str | Path) -> None:
         """Read a file or folder into a layer, and start on it."""
 
-        def opened(content: Content) -> None:
+        def opened(content: Content | SpiError) -> None:
+            if isinstance(content, SpiError):
+                self.source.layer = self.viewer.add_image(*shown[:1], **shown[1])
+                return
             if not isinstance(content, Trace | Readings | Measurement):
                 raise SpiError(f"{name} holds no readings; a pattern file goes under More options.")
-            self.source.layer = layers.show(self.viewer, content, name)
+            self.source.layer = self._place(content, Path(path), ReadSettings(), None)
 
-        name = Path(path).stem
-        self.side_job.start(lambda: read(path), opened)
+        name, shown = Path(path).stem, layers.unread(Path(path))
+        self.side_job.start(lambda: _read_or_ask(Path(path), ReadSettings()), opened)
+
+    def _place(self, content: Content, path: Path, reading: ReadSettings, layer: Any) -> Any:
+        shown = layers.layer_data(content, path.stem)
+        shown[1]["metadata"][layers.ORIGIN] = path.absolute(), reading
+        return layers.place(self.viewer, shown, layer)
+
+    def _read_again(self, layer: Any, path: Path, reading: ReadSettings) -> None:
+        """Replace what `layer` holds, and keep the user's settings."""
+
+        def done(content: Content | SpiError) -> None:
+            if layer is not self.source.layer or not (old := self._state):
+                return
+            if isinstance(content, SpiError):
+                self._next_step = None
+                self.form.ask(getattr(unclear_cause(content), "choices", ()))
+                raise content
+            placed = self._place(content, path, reading, layer)
+            if placed is not layer or not self._is_capture(layer):  # a picture, or a series
+                if placed is not layer:
+                    self.viewer.layers.remove(layer)
+                self.source.refresh()
+                return
+            self._state = ImportState(content)
+            self._state.fixed = old.fixed
+            self.form.fill({n: _DEFAULTS[n] for n in _GUESSED if n not in old.fixed})
+            self.form.show_content(content)
+            self._edited(set())
+
+        self.gallery.show_pictures([], None)
+        self.findings.report(None)
+        set_text(self.verdict, "")
+        layers.remove_output(self.viewer, _PREVIEW_TAG)
+        self.job.start(lambda: _read_or_ask(path, reading), done)
 
     def run(self, next_step: NextStep = "import") -> None:
         """Import, as soon as the latest edit has been worked out."""
@@ -186,8 +224,9 @@ class ImportWidget(Panel):
         self._timer.start()
 
     def _is_capture(self, layer: Any) -> bool:
-        imported = layer.metadata.get(IMPORTED)
-        return layers.holds(layer, Trace, Readings, Measurement) and not imported
+        imported, (path, reading) = layer.metadata.get(IMPORTED), _origin(layer)
+        unread = path is not None and reading is None
+        return unread or (layers.holds(layer, Trace, Readings, Measurement) and not imported)
 
     def _ask_for_capture(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Open a capture")[0]:
@@ -197,6 +236,9 @@ class ImportWidget(Panel):
         layer, self._result, self._next_step = self.source.layer, None, None
         self._state = None if layer is None else ImportState(layers.content_of(layer))
         self.form.reset(None if self._state is None else self._state.content)
+        path, reading = _origin(layer)
+        self.form.file.setVisible(path is not None)
+        self.form.fill(asdict(reading) if reading else {})
         self.gallery.show_pictures([], None)
         self.reconstruct_button.setEnabled(layer is not None)
         self.import_button.setEnabled(layer is not None)
@@ -225,6 +267,11 @@ class ImportWidget(Panel):
             return
         next_step, self._next_step = self._next_step, None
         if (state := self._state) is None:
+            return
+        (path, reading), wanted = _origin(self.source.layer), reading_part(self.form.settings())
+        if path and reading != wanted:
+            self._next_step = next_step
+            self._read_again(self.source.layer, path, wanted)
             return
         if isinstance(state.content, Measurement):  # a run in progress keeps replacing it
             state.content = self.source.content()
@@ -314,6 +361,21 @@ class ImportWidget(Panel):
         self._next_step = None if self._result is None else "import"
 
 
+def _origin(layer: Any) -> tuple[Path | None, ReadSettings | None]:
+    """Return a layer's file, and the settings that it was read with, if it could be."""
+    return (None, None) if layer is None else layer.metadata.get(layers.ORIGIN, (None, None))
+
+
+def _read_or_ask(path: Path, reading: ReadSettings) -> Content | SpiError:
+    """Return, rather than raise, a refusal that a setting can settle."""
+    try:
+        return read(path, reading)
+    except SpiError as error:
+        if unclear_cause(error):
+            return error
+        raise
+
+
 def _caption(values: dict[str, Any]) -> str:
     rows, cols = values["size"], values["columns"] or values["size"]
     named = rows and values["order"] and not values.get("patterns")
@@ -345,14 +407,31 @@ class ImportForm(SettingsForm[ImportSettings]):
             browse = QToolButton(text="…", toolTip="Choose a file.")
             browse.clicked.connect(lambda _=False, name=name: self._browse(name))
             self.fields[name].native.parent().layout().addWidget(browse)
+        self.file = FileFold({name: self._rows[name] for name in READING})
+        self.rows.insertWidget(self.rows.indexOf(self.fold), self.file)
+        self.choices = {name: Choices(self.fields[name]) for name in ("variable", *CHANNELS)}
         self._known = self._typed()
         self.changed.connect(self._compare)
 
     def reset(self, content: Content | None) -> None:
         """Go back to the defaults for a new capture."""
-        self._decoded = isinstance(content, Measurement)
         self.fill(_DEFAULTS)
         self.setEnabled(content is not None)
+        self.choices["variable"].offer(())
+        self.show_content(content)
+
+    def ask(self, choices: tuple[str, ...]) -> None:
+        """Unfold the settings that settle how to read the file."""
+        self.file.show_format(None, readable=bool(choices))
+        self.file.toggle.setChecked(True)
+        if choices:
+            self.choices["variable"].offer(choices)
+
+    def show_content(self, content: Content | None) -> None:
+        """Show the rows that apply to it."""
+        self._decoded = isinstance(content, Measurement)
+        self._adapt()
+        self.file.show_format(content, readable=True)
         names = content.channels if isinstance(content, Trace) else ()
         if isinstance(content, Readings) and content.wavelengths is None:
             names = measure.column_names(content)
@@ -360,6 +439,7 @@ class ImportForm(SettingsForm[ImportSettings]):
             self.show_row(name, not self._decoded and (name not in CHANNELS or len(names) > 1))
         for name in CHANNELS:
             self.fields[name].native.setPlaceholderText(f"one of {', '.join(names[:8])}")
+            self.choices[name].offer(names)
 
     def fill(self, values: Mapping[str, Any]) -> None:
         """Set some rows without counting that as an edit."""
