@@ -125,8 +125,8 @@ def import_capture(content: Content | Capture, settings: ImportSettings) -> Meas
         measurement = _decoded(capture, layout_for(capture.readings, settings), settings)
     if settings.white or settings.colour_gains:
         measurement = replace(measurement, white=_white(measurement, settings))
-    elif measurement.white is None and not measurement.patterns.bayer:
-        measurement = replace(measurement, white=_stored_white(measurement, settings))
+    elif (stored := _stored_white(measurement, settings)) is not None:
+        measurement = replace(measurement, white=stored)
     if settings.pixel_size_mm:
         geometry = replace(measurement.geometry, pixel_size_mm=settings.pixel_size_mm)
         measurement = replace(measurement, geometry=geometry)
@@ -211,6 +211,8 @@ def _white(measurement: Measurement, settings: ImportSettings) -> np.ndarray:
 def _stored_white(measurement: Measurement, settings: ImportSettings) -> np.ndarray | None:
     """Return what a white pixel reads, if the instrument kept a white target's all-on reading."""
     if (raw := measurement.readings) is None or raw.white is None:
+        return None
+    if measurement.white is not None or measurement.patterns.bayer:
         return None
     stored = Readings(raw.white[None], raw.wavelengths, dark=raw.dark)
     return _white_from_file(stored, measurement, settings)
