@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from napari_spi.calibration.encodings import SPLIT_SUM
 from napari_spi.calibration.plausibility import (
     CLEAR_LEAD,
     back_projection,
@@ -31,7 +32,8 @@ def align(levels: np.ndarray, layout: Layout, mend: bool) -> tuple[np.ndarray, l
     levels, count = without_overload(levels), layout.exposures
     start: int | None = 0
     if len(levels) > count >= FEWEST_SIGNALS:
-        start = lead_in(levels, count, layout.adjacent and layout.repeats == 1)
+        paired = layout.adjacent and layout.repeats == 1
+        start = lead_in(levels, count, paired) if shows_its_start(layout.patterns) else None
     if start is None or len(levels) < count or count < FEWEST_SIGNALS:
         layout.split(levels)  # raises unless the numbers agree
     start = start or 0
@@ -40,13 +42,36 @@ def align(levels: np.ndarray, layout: Layout, mend: bool) -> tuple[np.ndarray, l
         raise SpiError(f"After their dark lead-in, the readings are too few for {count} exposures.")
     sources, records = np.arange(start, start + count), list[Correction]()
     means = levels[sources].reshape(-1, layout.repeats).mean(axis=1)
-    if mend and layout.adjacent and (at := _change(_parity_leads(means))) is not None:
+    steady = mend and has_steady_sums(layout, means)
+    if steady and layout.adjacent and (at := _change(_parity_leads(means))) is not None:
         # If a reading was lost instead, `find_slip` now sees a lost pattern.
         sources[(2 * at + 1) * layout.repeats :] += layout.repeats
         records.append(Correction("extra", exposures=((2 * at + 1, 2 * at + 2),)))
     skipped = {"lead-in": start, "tail": len(levels) - 1 - sources[-1]}
     records[:0] = [Correction(kind, size) for kind, size in skipped.items() if size > 0]
     return np.where(sources < len(levels), sources, -1), records
+
+
+def shows_its_start(patterns: Patterns) -> bool:
+    """Whether a run stands out from a dark lead-in, which a scan's first pixels need not."""
+    return patterns.levels[0] < 0 or not patterns.kind.is_local
+
+
+def has_steady_sums(layout: Layout, levels: np.ndarray) -> bool:
+    """Whether the readings of each pattern add up to all the light.
+
+    Those of a grey or local pattern do not, if its positive and negative parts are shown on black.
+    The all-on pair tells, since the first sums then fall well short of it.
+    """
+    patterns = layout.patterns
+    if not layout.pair_slices or patterns.kind.is_binary or patterns.scales is None:
+        return bool(layout.parts)
+    on, off = (levels[: layout.exposures // layout.runs // layout.repeats][p] for p in layout.parts)
+    if not patterns.all_on.any():
+        return False
+    first = int(patterns.all_on.argmax())
+    near = np.median((on + off)[max(first - 16, 0) : first + 16])
+    return bool(near - 2 * off[first] > SPLIT_SUM * (on[first] - off[first]))
 
 
 def lead_in(levels: np.ndarray, count: int | None, paired: bool) -> int | None:
@@ -154,17 +179,23 @@ def _change(leads: np.ndarray) -> int | None:
     return first if clear else None
 
 
-def unpaired(levels: np.ndarray, adjacent: bool) -> list[Correction]:
-    """Say where the complements are out of step with their patterns, if they are."""
-    if adjacent:
+def unpaired(levels: np.ndarray, layout: Layout) -> list[Correction]:
+    """Say where the complements or phase steps are out of step with their patterns, if they are."""
+    span = np.ptp(levels)
+    if layout.adjacent:
         evidence = [_parity_leads(levels)]
+    elif layout.steps:
+        own, *rivals = (
+            np.roll(levels, n).reshape(-1, layout.steps).sum(axis=1) for n in (0, 1, -1)
+        )
+        evidence = [_leads(own, sums, span) for sums in rivals]
     else:
-        (shown, complement), span = np.split(levels, 2), np.ptp(levels)
-        rivals = (shown + np.roll(complement, lag) for lag in (1, -1, 2, -2))
+        shown, complement = np.split(levels, 2)
+        rivals = [shown + np.roll(complement, lag) for lag in (1, -1, 2, -2)]
         evidence = [_leads(shown + complement, sums, span) for sums in rivals]
     for leads in evidence:
         if (pair := _change(leads)) is not None:
-            at = 2 * pair if adjacent else pair
+            at = pair * layout.stride
             return [Correction("unpaired", exposures=((at, at + 1),))]
     return []
 

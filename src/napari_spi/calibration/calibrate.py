@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_spi.calibration.alignment import align, find_slip, slipped, unpaired
+from napari_spi.calibration.alignment import (
+    align,
+    find_slip,
+    has_steady_sums,
+    slipped,
+    unpaired,
+)
 from napari_spi.calibration.drift import reference_gain, remove_drift, remove_flicker
 from napari_spi.calibration.faults import Signals, paired_signals, settle_offset, unpaired_signals
 from napari_spi.calibration.noise import FEWEST_VALUES, Noise, joined, measured_noise
@@ -19,6 +25,7 @@ from napari_spi.data import (
     Measurement,
     Readings,
     band_count,
+    exposures_per_pattern,
     is_binary,
     over_bands,
     per_band,
@@ -64,7 +71,11 @@ def calibrate(
         records += found
     patterns = _measured_patterns(layout, levels.mean(axis=0))
     full_scale = np.inf if readings.full_scale is None else readings.full_scale
-    rig = _Rig(Layout(patterns, layout.encoding), dark, darks, full_scale, drift, faults)
+    one_run = Layout(patterns.uncropped, layout.encoding)
+    steady = has_steady_sums(one_run, np.median(levels, axis=0))
+    if not steady:  # the level of split or sliding patterns follows the scene, not just the lamp
+        drift &= not (layout.parts or patterns.kind.is_sliding)
+    rig = _Rig(one_run, dark, darks, full_scale, drift, faults, steady)
     runs = list(map(rig.run, raw, layout.split(sources < 0).max(axis=2), gains))
     if faults and layout.runs == 1:
         _mend_slip(rig.layout, runs[0][0])
@@ -103,6 +114,7 @@ class _Rig:
     full_scale: float
     drift: bool
     faults: bool
+    steady_sums: bool
 
     def run(
         self, repeats: np.ndarray, missing: np.ndarray, lamp: np.ndarray
@@ -122,8 +134,8 @@ class _Rig:
         )
         light = light / lamp[:, None] if len(lamp) > 1 else light
         signals, records = None, list[Correction]()
-        if layout.pair_slices:  # until the drift is off, its steps would pass for faults
-            faulty = np.logical_or(*(bad[part].max(axis=1) for part in layout.pair_slices))
+        if layout.parts:  # until the drift is off, its steps would pass for faults
+            faulty = np.any([bad[part].max(axis=1) for part in layout.parts], axis=0)
         else:
             faulty = (signals := self._signals(light, raw, bad)).untrusted.max(axis=1)
         drift = self.drift and (~faulty).sum() >= 2 * FEWEST_VALUES and np.ptp(sample(light)) > 0
@@ -137,14 +149,16 @@ class _Rig:
             if steady is not above:
                 light, signals = steady + off, None
         signals = signals or self._signals(light, raw, bad)
-        if self.faults and layout.pair_slices and (records or not layout.adjacent):
-            signals.corrections += unpaired(over_bands(light), layout.adjacent)  # drift can hide it
-        if self.faults and not layout.adjacent:
+        if self.faults and self.steady_sums and (records or not layout.adjacent):
+            signals.corrections += unpaired(over_bands(light), layout)  # drift can hide it
+        if self.faults and layout.stride == 1:
             settle_offset(layout, signals, raw, bad, self.dark is not None, bool(records))
         if signals.untrusted.all():
             raise SpiError("No reading is usable, since they clipped; lower the light or the gain.")
-        noise = measured_noise(layout, repeats, light, signals.values, self.dark_frames)
-        if drift and layout.adjacent and noise is None:
+        noise = measured_noise(
+            layout, repeats, light, signals.values, self.dark_frames, self.steady_sums
+        )
+        if drift and layout.stride > 1 and noise is None:
             light, flicker = remove_flicker(layout, light)
             signals, records = (
                 self._signals(light, raw, bad) if flicker else signals,
@@ -156,9 +170,13 @@ class _Rig:
     def _signals(self, light: np.ndarray, raw: np.ndarray, bad: np.ndarray) -> Signals:
         if not self.faults:
             return Signals(values := self.layout.decode(light), np.zeros(values.shape, bool))
-        if self.layout.pair_slices:
-            return paired_signals(self.layout, light, raw, bad)
-        return unpaired_signals(self.layout, light, bad)
+        layout = self.layout
+        if self.steady_sums:
+            return paired_signals(layout, light, raw, bad)
+        if layout.parts:
+            light, bad = layout.decode(light), np.any([bad[part] for part in layout.parts], axis=0)
+            layout = Layout(layout.patterns, "signed")
+        return unpaired_signals(layout, light, bad)
 
 
 def _measured_patterns(layout: Layout, signals: np.ndarray) -> Patterns:
@@ -168,7 +186,7 @@ def _measured_patterns(layout: Layout, signals: np.ndarray) -> Patterns:
         return shown.as_light() or shown
     if layout.pair_slices or shown.levels[0] < 0:
         return shown.less_complements()
-    if not is_binary(shown.table):
+    if shown.less_complements() is shown or not (shown.kind.is_binary or is_binary(shown.table)):
         return shown
     # Masks of 0 and 1: were the complements subtracted? Light has one sign, and a uniform scene
     # gives other signals with them than without.
@@ -180,16 +198,15 @@ def _measured_patterns(layout: Layout, signals: np.ndarray) -> Patterns:
 
 def _mend_slip(layout: Layout, signals: Signals) -> None:
     """Put the signals back in step, if a whole pattern is missing or was read twice."""
-    if slip := find_slip(
-        layout.patterns, over_bands(signals.values), (1, -1) if layout.adjacent else (1, -1, 2, -2)
-    ):
-        sources, each = (
-            slipped(len(signals.values), *slip),
-            layout.exposures // len(layout.patterns),
-        )
+    if layout.patterns.kind.is_local:  # a slip moves part of the picture, and adds few edges
+        return
+    shifts = (2, -2) if layout.steps else (1, -1) if layout.adjacent else (1, -1, 2, -2)
+    if slip := find_slip(layout.patterns, over_bands(signals.values), shifts):
+        sources = slipped(len(signals.values), *slip)
+        each, group = exposures_per_pattern(layout.encoding), int(layout.groups[slip[0]])
         signals.values = signals.values[sources] * (sources >= 0)[:, None]
         signals.untrusted = signals.untrusted[sources] | (sources < 0)[:, None]
-        where = ((each * slip[0], each * (slip[0] + 1)),)
+        where = ((each * group, each * (group + 1)),)
         signals.corrections.append(
             Correction("extra" if slip[1] > 0 else "missing", exposures=where)
         )

@@ -1,8 +1,9 @@
 """The slow and periodic terms of the rig model: reading = gain·light + baseline + noise.
 
-Each pattern gives up to two observations of them. The sum of a pair is all the light, to within
-the noise. A signal is zero, to within the size that the scene is likely to give it. Both go into
-one Bayesian linear model, and a term enters only if it raises the marginal likelihood.
+Each pattern gives up to two observations of them. The sum of a pair, or of phase steps, is all
+the light, to within the noise. A signal is zero, to within the size that the scene is likely to
+give it. Both go into one Bayesian linear model, and a term enters only if it raises the marginal
+likelihood.
 """
 
 from collections import defaultdict
@@ -78,18 +79,18 @@ def remove_drift(layout: Layout, light: np.ndarray, faulty: np.ndarray, dark: fl
 
 
 def remove_flicker(layout: Layout, light: np.ndarray) -> Corrected:
-    """Divide out what both readings of a pair share, if it scales the signals as a lamp would."""
+    """Divide out what all readings of a pattern share, if it scales the signals as a lamp would."""
     values = over_bands(light)
-    sums = values[::2] + values[1::2]
+    sums = values.reshape(-1, layout.stride).sum(axis=1)
     gain = sums / (np.median(sums) or np.inf)
     gain = np.where(np.abs(gain - 1) < 6 * clipped_rms(gain - 1), gain, 1)
     if gain.min() > _LEAST_GAIN and np.ptp(gain) > _PRECISION:
-        signals = layout.decode(values) / np.stack([gain, np.ones_like(gain)])
+        signals = layout.decode(values) / np.stack([gain, np.ones_like(gain)])[:, layout.groups]
         if (
             np.subtract(*scene.phase_coherence(layout.patterns, signals, power=1))
             > _CLEAR_SCALE / 2
         ):
-            return light / gain.repeat(2)[:, None], [Correction("flicker", gain.std())]
+            return light / gain.repeat(layout.stride)[:, None], [Correction("flicker", gain.std())]
     return light, []
 
 
@@ -111,8 +112,8 @@ def reference_gain(reference: np.ndarray, levels: np.ndarray) -> Corrected:
 class _Model:
     def __init__(self, layout: Layout, light: np.ndarray, faulty: np.ndarray, dark: float) -> None:
         self.layout, self.light, self.faulty, self.dark = layout, light, faulty, dark
-        patterns, parts = layout.patterns, layout.pair_slices or (slice(None),)
-        self.values, self.paired = over_bands(light), len(parts) == 2
+        patterns, parts = layout.patterns, layout.parts or (slice(None),)
+        self.values, self.paired = over_bands(light), len(parts) > 1
         # Coupling, an unknown dark level and clipping all set the all-on reading apart.
         chosen = np.flatnonzero(~(faulty | patterns.all_on))
         # A step must be placed exactly, so heed all the patterns around the level's largest jump.
@@ -125,7 +126,8 @@ class _Model:
         self.exposures = np.concatenate([np.arange(len(light))[one][chosen] for one in parts])
         # What a uniform scene gives at each exposure, relative to a pattern that is half open.
         share = patterns.sums[chosen] / (patterns.levels[1] * patterns.pixels)
-        flat = np.r_[1 + share, 1 - share][: len(self.exposures)]
+        self.mix = layout.weights[:, chosen]
+        flat = np.ravel(1 + share * self.mix)
         if patterns.sequencies is None and not self.paired:
             flat = share / (np.abs(share).mean() or 1)
         self.flat, self.observed = self._rows(flat), self._rows(self.values[self.exposures])
@@ -252,8 +254,11 @@ class _Model:
 
     def _rows(self, values: np.ndarray) -> np.ndarray:
         """Turn values at `exposures` into observations: pair sums, if any, then signals."""
-        shown, complement = values[: self.count], values[self.count :]
-        return np.concatenate([shown + complement, shown - complement]) if self.paired else values
+        if not self.paired:
+            return values
+        parts = values.reshape(*self.mix.shape, *values.shape[1:])
+        signals = np.einsum("km,km...->m...", self.mix, parts)
+        return np.concatenate([parts.sum(axis=0) * (2 / len(parts)), signals])
 
     def _solve(self, terms: tuple[_Term, ...], slow: int | None = None, bands: Any = None) -> _Fit:
         """Fit `terms`, with the prior `slow` or else the likeliest; if given, to `bands`."""
@@ -289,6 +294,10 @@ class _Model:
             spread = np.r_[np.full(self.count, clipped_rms(fit.residual[: self.count])), spread]
         variance = _FREEDOM * (spread + 10 * _PRECISION * self.unit) ** 2 + fit.residual**2
         self.level, self.weights, terms = fit.level, (_FREEDOM + 1) / variance, list(fit.others)
+        if self.part.kind.is_sliding:  # their signals vary as slowly as the scene does
+            self.weights[self.count :] *= _PRECISION
+        if len(self.mix) == 3:  # a wave's cosine and sine share one sum
+            self.weights[: self.count] /= 2
         self.slow_gram = (self.columns[self.slow].T * self.weights) @ self.columns[self.slow]
         for n, term in enumerate(terms):
             if term.name == "hum":  # its growth, out of phase, is an error of its rate
@@ -300,29 +309,31 @@ class _Model:
     def _new_terms(self, fit: _Fit) -> Iterator[_Term]:
         count, layout, patterns = len(self.values), self.layout, self.layout.patterns
         # A hum is the line that stands out most from the spectrum of the sums, or of the signals.
-        for row in (self.weights * fit.residual).reshape(-1, self.count):
-            row = np.bincount(self.chosen, row / (np.abs(row).max() or 1)).astype(np.float32)
-            power = np.abs(np.fft.rfft(row, 8 * len(patterns))[1:]) ** 2
+        rows, stride = (self.weights * fit.residual).reshape(-1, self.count), layout.stride
+        places, period = layout.groups[self.chosen], int(layout.groups[-1]) + 1
+        for row in rows:
+            row = np.bincount(places, row / (np.abs(row).max() or 1)).astype(np.float32)
+            power = np.abs(np.fft.rfft(row, 8 * period)[1:]) ** 2
             around = np.median(np.resize(power, (-(-len(power) // 256), 256)), axis=1).repeat(256)
             power *= power > around[: len(power)] * np.log2(1e3 * count)
             if power[16:].any():  # fewer than two cycles are a drift
-                rate = (17 + power[16:].argmax()) * np.pi / (4 * len(patterns))
-                yield from map(
-                    self._hum, [rate / 2, np.pi - rate / 2] if layout.adjacent else [rate]
-                )
+                rate = (17 + power[16:].argmax()) * np.pi / (4 * period)
+                aliases = rate, 2 * np.pi - rate, 2 * np.pi + rate, 4 * np.pi - rate
+                yield from (self._hum(alias / stride) for alias in aliases[:stride])
         # A step, as when a room light goes on, is where the weighted residual jumps most.
         width, totals = max(4, count // 64 * 2), np.zeros((2, count))
-        totals[0, self.exposures] = self._rows(self.weights * fit.residual)
-        totals[1, self.exposures] = np.resize(self.weights[: self.count], len(self.exposures))
+        pushes = self.mix * rows[-1] + self.paired * rows[0] * 2 / len(self.mix)
+        np.add.at(totals[0], self.exposures, pushes.ravel())
+        np.add.at(totals[1], self.exposures, np.tile(self.weights[: self.count], len(self.mix)))
         totals = np.cumsum(np.pad(totals, [(0, 0), (width + 1, width)]), axis=1)
         sums, weights = totals[:, width:] - totals[:, :-width]
         means = sums / (weights := weights + 1e-9 * self.weights.max())
         jumps = (means[width:] - means[:-width]) ** 2 / (1 / weights[width:] + 1 / weights[:-width])
         if jumps[at := int(jumps.argmax())] > _ENTRY:
-            exact = self.jump * (1 + layout.adjacent)
-            at = exact if abs(exact - at % (len(patterns) * (1 + layout.adjacent))) < width else at
+            exact = int(layout.groups[self.jump]) * stride
+            at = exact if abs(exact - at % (period * stride)) < width else at
             twin = [(at + count // 2) % count] * (layout.encoding == "blocks")
-            for first in (at - 1, at, at + 1, *twin):
+            for first in (*range(at - max(stride - 1, 1), at + max(stride, 2)), *twin):
                 yield _Term("step", partial(_step, first), (0.2,), count)
         if layout.encoding == "signed":
             return

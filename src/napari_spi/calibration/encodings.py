@@ -4,12 +4,19 @@ import numpy as np
 
 from napari_spi.calibration.robust import local_level, scatter
 from napari_spi.data import Encoding
+from napari_spi.data.layout import PHASE_STEPS
 
 _MOST_REPEATS = 1024
+SPLIT_SUM = 0.82  # halfway from all the light to the 2/π of it that the parts of a wave pass
 
 
-def likely_encodings(values: np.ndarray) -> tuple[list[Encoding], bool]:
-    """Return the encodings, likeliest first, and whether the first is beyond doubt."""
+def likely_encodings(values: np.ndarray, waves: bool = False) -> tuple[list[Encoding], bool]:
+    """Return the encodings, likeliest first, and whether the first is beyond doubt.
+
+    Phase steps are among them only if the patterns may be `waves`.
+    """
+    if waves and (steps := _phase_steps(values)):
+        return [steps], True
     usual = np.median(values)
     first, reach = values[0] - usual, np.abs(values - usual).max()
     # Light alone never changes sign, and a fine pattern passes half of it.
@@ -25,6 +32,41 @@ def likely_encodings(values: np.ndarray) -> tuple[list[Encoding], bool]:
     if (balance := min(adjacent, halves)) < 0.5:
         return [paired, *alone], balance < 0.4
     return [alone[0], paired, alone[1]], balance > 0.6 and abs(first) > 0.7 * reach
+
+
+def _phase_steps(values: np.ndarray) -> Encoding | None:
+    """Return the steps whose readings always add up to the same, unless pairs do so too."""
+    balances: dict[Encoding | None, float] = {None: 0.4}
+    if len(values) % 2 == 0:
+        balances[None] = min(0.4, _balance(*values.reshape(-1, 2).T))
+    if len(values) % 3 == 0:
+        first, second, third = values.reshape(-1, 3).T
+        balances["3-step"] = _balance(first, second + third)
+    if len(values) % 4 == 0:
+        balances["4-step"] = _balance(*values.reshape(-1, 2, 2).swapaxes(0, 1).reshape(2, -1))
+    if (steps := min(balances, key=balances.__getitem__)) is None:
+        return None
+    # The signals of a symmetric scene can balance by chance, but not with its all-on one.
+    totals = values.reshape(-1, PHASE_STEPS[steps])[:16].sum(axis=1)
+    return steps if abs(totals[0] - np.median(totals)) < 0.1 * np.ptp(values) else None
+
+
+def first_towers(values: np.ndarray) -> bool:
+    """Whether the first reading stands out as that of an all-on pattern does."""
+    sizes = np.abs(values - np.median(values))
+    return bool(sizes[0] > 0.8 * sizes.max() and sizes[0] > 2 * np.quantile(sizes, 0.9))
+
+
+def is_split(positive: np.ndarray, negative: np.ndarray, least: float = 0) -> bool:
+    """Whether these could be the two parts of patterns, each on black, from the all-on one on.
+
+    The all-on pattern's negative part is dark, and the later pairs pass well under all the light,
+    but more than the `least` share of it.
+    """
+    low, high = min(positive.min(), negative.min()), positive[0]
+    passed = np.median((positive + negative)[:16]) - 2 * negative[0]
+    light = high - negative[0]
+    return bool(negative[0] < low + 0.05 * light and least * light < passed < SPLIT_SUM * light)
 
 
 def find_repeats(values: np.ndarray) -> int:

@@ -1,6 +1,7 @@
 """The faulty readings of the rig model: clipping, spikes, dropouts and a wrong all-on reading."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -45,14 +46,15 @@ class Signals:
 
 
 def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.ndarray) -> Signals:
-    """Return the signals of pairs, mending each pair whose sum is out of line.
+    """Return the signals of pairs or phase steps, mending each whose sum is out of line.
 
     `light` is (exposures, bands), `raw` the same before any drift came off, and `bad` marks the
-    readings known to be wrong. Neither reading may be at fault, or either, or both; the size that
-    the scene is likely to give the signal decides.
+    readings known to be wrong. No reading may be at fault, or any one, or all; the size that the
+    scene is likely to give the signal decides.
     """
-    patterns, (on, off) = layout.patterns, layout.pair_slices or (slice(0),) * 2
-    signals, excess, known = light[on] - light[off], light[on] + light[off], bad[on] | bad[off]
+    patterns, parts = layout.patterns, layout.parts
+    signals, excess = layout.decode(light), layout.totals(light)
+    known = reduce(np.logical_or, (bad[part] for part in parts))
     result = Signals(signals, np.zeros(signals.shape, bool))
     some = sample(
         np.flatnonzero(~known.any(axis=1)) if not known.any(axis=1).all() else np.arange(len(known))
@@ -79,26 +81,25 @@ def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.n
     )
     size = np.where(patterns.all_on[k], 0.3 * total, size + noise[b])
     uniform = patterns.sums[k] / (patterns.levels[1] * patterns.pixels) * usual[b]
-    options = np.stack([y, y - error, y + error, uniform])
+    at, whole = np.stack([np.arange(len(light))[part][k] for part in parts]), len(parts) + 1
+    options = np.stack([y, *(y - layout.weights[:, k] * error * len(parts) / 2), uniform])
     odds = _student(options - uniform, size) * _FAULT_RATE / total
     odds[0] *= _student(error, _FLICKER * total + noise[b]) * total / _FAULT_RATE
     odds[0] *= np.abs(error) < 25 * _FLICKER * total + _OUT_OF_LINE * noise[b]
-    odds[3] = 0.1 * _FAULT_RATE / total**2
+    odds[whole] = 0.1 * _FAULT_RATE / total**2
     # A reading at the ceiling, in a pair that falls short, has probably clipped.
-    high = [
-        (raw[part][k, b] >= (raw.max(axis=0) - 3 * noise)[b]) & (error < 0) for part in (on, off)
-    ]
-    odds[1:3] *= np.where(high, 1 / _FAULT_RATE**2, 1)
-    first, second = bad[on][k, b], bad[off][k, b]
-    lost = (first & second) | (high[0] & high[1]) | known.all(axis=0)[b]
-    lost |= (np.maximum(light[on][k, b], light[off][k, b]) < 0.1 * total) & (error < -total / 2)
-    choice = np.select([lost, first, second], [3, 1, 2], odds.argmax(axis=0))
-    signals[k, b], result.untrusted[k, b] = np.choose(choice, options), choice == 3
-    clipped = high[0] | high[1]
+    high = (raw[at, b] >= (raw.max(axis=0) - 3 * noise)[b]) & (error < 0)
+    odds[1:whole] *= np.where(high, 1 / _FAULT_RATE**2, 1)
+    wrong = bad[at, b]
+    lost = (wrong.sum(axis=0) > 1) | (high.sum(axis=0) > 1) | known.min(axis=0)[b]
+    lost |= (light[at, b].max(axis=0) < 0.1 * total) & (error < -total / 2)
+    choice = np.select([lost, *wrong], [whole, *range(1, whole)], odds.argmax(axis=0))
+    signals[k, b], result.untrusted[k, b] = np.choose(choice, options), choice == whole
+    clipped = high.max(axis=0)
     for kinds, which in ((("clipped", "saturated"), clipped), (("recovered", "outlier"), ~clipped)):
         mended, lost = np.zeros((2, len(light)), bool)
-        mended[on][k[which & (choice == 1)]] = mended[off][k[which & (choice == 2)]] = True
-        lost[on][k[which & (choice == 3)]] = lost[off][k[which & (choice == 3)]] = True
+        mended[at[which & (choice == np.arange(1, whole)[:, None])]] = True
+        lost[at[:, which & (choice == whole)]] = True
         result.note(kinds[0], mended)
         result.note(kinds[1], lost)
     return result
@@ -109,7 +110,8 @@ def unpaired_signals(layout: Layout, light: np.ndarray, bad: np.ndarray) -> Sign
     patterns, all_on = layout.patterns, layout.patterns.all_on
     result = Signals(layout.decode(light).copy(), np.zeros(light.shape, bool))
     result.set_aside("saturated", bad & ~all_on[:, None])
-    if len(patterns) < 32:
+    # One wrong reading of a local pattern looks just like a small object.
+    if len(patterns) < 32 or patterns.kind.is_local:
         return result
     values, swing = light, np.abs(light[all_on]).max(axis=0, initial=0)
     if patterns.sequencies is not None:
@@ -141,7 +143,7 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float, step: float)
     are rounded to `step`.
     """
     bounded = (
-        signals.clip(*np.quantile(signals, [0.02, 0.98])) if patterns.indices is None else signals
+        signals.clip(*np.quantile(signals, [0.02, 0.98])) if patterns.scales is None else signals
     )
     uniform, total = patterns.sums * patterns.mean_level(bounded), total or np.inf
     detail = signals - uniform
@@ -164,7 +166,7 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float, step: float)
     bare = np.abs(rest - uniform).max() < _OUT_OF_LINE * noise + 1e-6 * sizes.max()
     negative = negative_light(back_projection(patterns, signals))
     bare &= negative < 0.15 * total or total < 0.1 * sizes.max()  # the latter is a single point
-    if without >= with_them or (bare and patterns.indices is not None):
+    if without >= with_them or (bare and patterns.scales is not None):
         return suspects[:0]
     if len(suspects) > _MOST_TRIED:
         return suspects
@@ -183,9 +185,9 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float, step: float)
 
 def _largest_neighbour(patterns: Patterns, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Return the largest size but one within two sign changes of each place, itself aside."""
-    if patterns.indices is None:
+    if patterns.scales is None:
         return np.zeros(len(places))
-    u, v = np.abs(patterns.indices[:, :2].T)
+    u, v = patterns.scales.T
     grid = np.zeros((u.max() + 5, v.max() + 5))
     np.maximum.at(grid, (u + 2, v + 2), sizes)
     around = sliding_window_view(grid, (5, 5))[u[places], v[places]].reshape(-1, 25)

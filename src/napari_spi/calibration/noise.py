@@ -22,6 +22,7 @@ def measured_noise(
     light: np.ndarray,
     signals: np.ndarray,
     dark_frames: np.ndarray | None,
+    steady_sums: bool,
 ) -> Noise | None:
     """Return the noise of `signals` (M, bands), or None if nothing measures it.
 
@@ -32,9 +33,9 @@ def measured_noise(
         return None
     # A reading's noise enters its signal so many times over.
     doubled = layout.encoding == "single" and patterns.sequencies is not None
-    factor = 2**0.5 if layout.pair_slices else 1 + doubled
+    factor = float(np.linalg.norm(layout.weights[:, 0])) * (1 + doubled)
     most = finest_signals(patterns, signals)
-    found = _from_pair_sums(layout, light, signals, most) if layout.pair_slices else None
+    found = _from_pair_sums(layout, light, signals, most) if steady_sums else None
     if found is None and count > 1:
         steps = np.diff(sample(repeats, _MOST_VALUES).astype(np.float64), axis=1)
         if steps.any():  # or a logger has merely written each value several times
@@ -68,9 +69,12 @@ def measured_noise(
 def _from_pair_sums(
     layout: Layout, light: np.ndarray, signals: np.ndarray, most: np.ndarray
 ) -> Noise | None:
-    at = sample(np.arange(len(signals) - 2), _MOST_VALUES)
-    shown, complement = (light[part] for part in layout.pair_slices or ())
-    before, middle, after = (shown[at + n].astype(float) + complement[at + n] for n in range(3))
+    members = np.stack([np.arange(len(light))[part] for part in layout.parts])
+    members = members[:, np.diff(members[0], prepend=-1) != 0]  # three steps serve two signals
+    at = sample(np.arange(members.shape[1] - 2), _MOST_VALUES)
+    # Scaled so that a sum is as noisy as a signal.
+    scale = np.linalg.norm(layout.weights[:, 0]) / np.sqrt(len(members))
+    before, middle, after = (scale * light[members[:, at + n]].sum(0, float) for n in range(3))
     # Second differences are blind to what is left of any drift.
     scatter = clipped_rms(before - 2 * middle + after) / 6**0.5
     plain = clipped_rms(middle - np.median(middle, axis=0))  # more precise, if nothing is left
@@ -98,7 +102,10 @@ def quantisation_noise(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
     Otherwise it is 0.
     """
     noise, fine = np.zeros(len(signals)), patterns.fineness >= 0.5
-    for n, values in enumerate(signals if patterns.indices is not None else ()):
+    # Wavelets see nothing wherever a scene is flat.
+    for n, values in enumerate(
+        () if patterns.scales is None or patterns.kind.is_local else signals
+    ):
         lit = np.flatnonzero(fine & (values != 0))
         if (
             not 8 <= len(lit) < 0.65 * fine.sum()
@@ -166,5 +173,5 @@ def _redundancy(patterns: Patterns) -> int:
     """Return how many more patterns there are than different ones, or than pixels."""
     if patterns.indices is None:
         return len(patterns) - patterns.pixels
-    keys = np.sort(patterns.indices @ (2**12) ** np.arange(patterns.indices.shape[1]))
-    return int(np.sum(keys[1:] == keys[:-1]))
+    distinct = patterns.operator.distinct
+    return 0 if distinct is None else len(patterns) - len(distinct)

@@ -74,8 +74,8 @@ def expected_sizes(patterns: Patterns, signals: np.ndarray) -> tuple[np.ndarray,
     level = logs[varies].mean() if varies.any() else 0
     logs = (logs - level) * varies
     fitted, evidence = np.zeros(len(logs)), 0.0
-    if patterns.sequencies is not None and logs @ logs > 1e-9:
-        u, v = np.abs(patterns.table[:, :2].T)
+    if patterns.scales is not None and logs @ logs > 1e-9:
+        u, v = patterns.scales.T
         features = [np.ones(len(u)), np.log1p(u) + np.log1p(v)]
         for index in (u, v):
             others = np.bincount(index, logs)[index] - logs
@@ -98,11 +98,12 @@ def phase_coherence(patterns: Patterns, signals: np.ndarray, power: float = 0.5)
     This is the global phase coherence of Blanchet and Moisan (2012), for signals (..., M) raised
     to `power`. Random signs keep each pattern's energy, so coarse patterns have no advantage.
     """
-    varying = patterns.without_level(signals)
+    norms = np.sqrt(patterns.operator.norms / patterns.operator.gain)
+    varying = patterns.without_level(signals) / norms
     edges = 1 if patterns.sequencies is None else np.maximum(patterns.sequencies.sum(axis=1), 1)
     sizes = np.abs(varying) / (np.abs(varying).max(axis=-1, keepdims=True) + 1e-300)
     evened = np.sign(varying) * sizes**power / edges ** ((1 - power) / 2)
-    drawn = evened.astype(np.float32)[..., None, :] * _signs(len(patterns))
+    drawn = (evened * norms).astype(np.float32)[..., None, :] * _signs(len(patterns))
     pictures = back_projection(patterns, drawn)
     rough = roughness(patterns, pictures) + 1e-30
     if patterns.sequencies is None:  # signs also move energy into and out of the mean level
@@ -119,25 +120,39 @@ def coherence(patterns: Patterns, signals: np.ndarray) -> float:
     A random texture with a bounded histogram is rougher than chance, yet no less of a scene.
     """
     patterns, kept = coarse_part(patterns)
-    return max(float(phase_coherence(patterns, signals[kept])), 0)
+    signals, varies = signals[kept], ~patterns.all_on
+    if patterns.scales is not None and varies.any():  # an offset would pass for a bright corner
+        signals = signals - varies * np.mean(
+            signals[varies].clip(*np.quantile(signals, [0.1, 0.9]))
+        )
+    return max(float(phase_coherence(patterns, signals)), 0)
 
 
 def plausibility(patterns: Patterns, signals: np.ndarray) -> float:
     """Return the evidence, in standard deviations, that `signals` (M,) belong to `patterns`."""
-    some = slice(2**17)
+    some, patterns = slice(2**17), patterns.uncropped
     whole = patterns if len(patterns) <= some.stop else patterns[some]
     return coherence(patterns, signals) + expected_sizes(whole, signals[some])[1]
 
 
 def coarse_part(patterns: Patterns) -> tuple[Patterns, np.ndarray | slice]:
-    """Return the patterns that fit a small grid, on that grid, and which ones they are."""
+    """Return the different patterns that fit a small grid, on that grid, and which they are."""
+    coarse, kept = _on_a_small_grid(patterns.uncropped)
+    if coarse.scales is None or (distinct := coarse.operator.distinct) is None:
+        return coarse, kept
+    return coarse[distinct], np.arange(len(patterns))[kept][distinct]
+
+
+def _on_a_small_grid(patterns: Patterns) -> tuple[Patterns, np.ndarray | slice]:
     if patterns.sequencies is None or patterns.bayer or patterns.pixels <= _LARGEST_SIDE**2:
         return patterns, slice(None)
-    rows, cols = (min(side, _LARGEST_SIDE) for side in patterns.shape)
-    kept = np.flatnonzero((patterns.sequencies[:, 0] < rows) & (patterns.sequencies[:, 1] < cols))
+    shape = patterns.shape
+    while max(shape) > _LARGEST_SIDE:  # halving both sides, as a pyramid of wavelets does
+        shape = (shape[0] + 1) // 2, (shape[1] + 1) // 2
+    kept = np.flatnonzero((np.asarray(patterns.sequencies) < shape).all(axis=1))
     if len(kept) < _LARGEST_SIDE:
         return patterns, slice(None)
-    return replace(patterns, shape=(rows, cols), table=patterns.table[kept]), kept
+    return replace(patterns, shape=shape, table=patterns.table[kept]), kept
 
 
 def _lag(patterns: Patterns) -> int:

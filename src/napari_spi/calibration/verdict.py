@@ -1,12 +1,9 @@
 """Do these signals look like a scene seen through these patterns, and if not, why not?"""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import lru_cache
-
 import numpy as np
 
-from napari_spi.calibration.encodings import likely_encodings
+from napari_spi.calibration.encodings import first_towers, is_split, likely_encodings
+from napari_spi.calibration.noise import finest_signals
 from napari_spi.calibration.plausibility import (
     CLEAR_LEAD,
     back_projection,
@@ -16,15 +13,18 @@ from napari_spi.calibration.plausibility import (
     plausibility,
     roughness,
 )
+from napari_spi.calibration.rivals import known_sequences, other_families, similar_patterns
 from napari_spi.calibration.robust import running_median, without_overload
 from napari_spi.data import Correction, Layout, Measurement, exposures_per_pattern, over_bands
-from napari_spi.errors import SpiError
-from napari_spi.patterns.bayer import Bayer
-from napari_spi.patterns.orders import KNOWN_ORDERS
+from napari_spi.data.layout import PHASE_STEPS
 from napari_spi.patterns.patterns import Patterns
 
 FEWEST_SIGNALS = 48  # fewer say nothing either way
 COHERENT = 3.0  # standard deviations
+SCRAMBLED = (
+    "The signals do not look like a scene seen through these patterns; check the family, the size, "
+    "the order or the pattern file, and the encoding."
+)
 _MUCH_LOST = 0.05
 _MOSTLY_NEGATIVE = 0.35  # of a picture's absolute values
 
@@ -56,6 +56,8 @@ def doubts_about_import(
             f"than {layout.encoding}; try --encoding {encoding}.",
         )
     doubts = () if "unpaired" in found else judge(patterns, signals)
+    if not doubts and _misplaces_all_on(layout, without_overload(levels), signals):
+        return (SCRAMBLED,)
     if slip := found.get("extra") or found.get("missing") or found.get("unpaired"):
         doubts += (
             f"The readings are out of step from about exposure {slip.exposures[0][0]} on, since "
@@ -80,6 +82,20 @@ def doubts_about_import(
     return doubts
 
 
+def _misplaces_all_on(layout: Layout, levels: np.ndarray, signals: np.ndarray) -> bool:
+    """Whether readings of patterns alone contradict that these start with an all-on one, or not."""
+    patterns = layout.patterns
+    if layout.encoding != "single" or patterns.indices is None or len(signals) < FEWEST_SIGNALS:
+        return False
+    if patterns.all_on.any():  # no other pattern passes more light
+        brighter = levels > levels[patterns.all_on].max() + 0.1 * np.ptp(levels)
+        if brighter.mean() > 0.02 or len(levels) != patterns.pixels or first_towers(levels):
+            return bool(brighter.mean() > 0.02)
+        scan = next(known_sequences("scan", patterns.shape, len(levels), None))
+        return lead_over(coherence(scan, levels), coherence(patterns, signals)) > 0
+    return first_towers(levels) and coherence(patterns, signals) < 4 * CLEAR_LEAD
+
+
 def _summed(measurement: Measurement, trusted: np.ndarray) -> np.ndarray:
     return over_bands(measurement.columns()) * trusted
 
@@ -88,7 +104,9 @@ def _better_encoding(
     layout: Layout, levels: np.ndarray, signals: np.ndarray, offset: Correction | None
 ) -> str | None:
     patterns = layout.patterns
-    if len(patterns) < FEWEST_SIGNALS or not _is_hadamard(patterns) or np.ptp(levels) == 0:
+    if len(patterns) < FEWEST_SIGNALS or patterns.scales is None or np.ptp(levels) == 0:
+        return None
+    if layout.steps and np.std(layout.totals(levels)) < 0.4 * np.std(layout.decode(levels)[1:]):
         return None
     if layout.pair_slices:  # steady sums prove the pairing, above all that of the all-on pattern
         shown, complement = (levels[part] for part in layout.pair_slices)
@@ -97,51 +115,79 @@ def _better_encoding(
         steady = np.abs(sums - usual)[all_on] < 0.4 * (shown - usual / 2)[all_on]
         if steady.any() or sums.std() < 0.4 * np.std(shown - complement):
             return None
+    split = layout.pair_slices and not patterns.kind.is_binary
+    split = split and is_split(levels[layout.parts[0]], levels[layout.parts[1]], least=0.25)
     levels = levels - running_median(levels, 63) + np.median(levels)  # drift mimics a scene
-    (encoding, *_), sure = likely_encodings(levels)
+    (encoding, *_), sure = likely_encodings(levels, waves=True)
     count = len(levels) // exposures_per_pattern(encoding)
-    if encoding == layout.encoding or count > patterns.pixels:
+    if encoding == layout.encoding or (split and exposures_per_pattern(encoding) == 1):
         return None
     if {encoding, layout.encoding} == {"single", "signed"}:  # which differ by an offset of half
         return encoding if offset and offset.size > 0.4 else None
-    rivals = known_sequences(patterns.shape, count, patterns.bayer)
-    best = max(coherence(one, Layout(one, encoding).decode(levels)) for one in rivals)
+    family = "fourier" if encoding in PHASE_STEPS else patterns.family
+    rivals = known_sequences(family, patterns.shape, count, patterns.bayer, None, encoding)
+    best = max((coherence(one, Layout(one, encoding).decode(levels)) for one in rivals), default=0)
     return (
         encoding
-        if best > max(CLEAR_LEAD, coherence(patterns, signals) + CLEAR_LEAD * (not sure))
+        if best
+        > max(
+            CLEAR_LEAD,
+            coherence(patterns, signals) + CLEAR_LEAD * (not sure or family != patterns.family),
+        )
         else None
     )
-
-
-def _is_hadamard(patterns: Patterns) -> bool:
-    return patterns.kind.orders == KNOWN_ORDERS
 
 
 def judge(patterns: Patterns, signals: np.ndarray) -> tuple[str, ...]:
     """Return a doubt if `signals` (M,) fit another order far better, or no scene at all."""
     if len(patterns) < FEWEST_SIGNALS or not patterns.without_level(signals).any():
         return ()
+    given, patterns = patterns, patterns.uncropped
     own = coherence(patterns, signals)
-    if rival := _better_order(patterns, signals, own):
+    if rival := _better_patterns(given, signals, own) or _better_family(given, signals, own):
+        name, value = "order", rival.order
+        if rival.family != given.family:
+            name, value = "family", rival.family
+        elif rival.shape != given.shape:
+            name, value = "size", "{}x{}".format(*rival.shape)
         return (
-            f"The picture is probably scrambled: the readings fit the order {rival.order} far "
-            f"better than the patterns given; try --order {rival.order}.",
+            f"The picture is probably {'wrong' if name == 'family' else 'scrambled'}: the readings "
+            f"fit the {name} {value} far better than the patterns given; try --{name} {value}.",
         )
     if own < 2 * COHERENT and _looks_scrambled(patterns, signals):
+        return (SCRAMBLED,)
+    if _light_outside(given, signals):
         return (
-            "The signals do not look like a scene seen through these patterns; check the size, "
-            "the order or the pattern file, and the encoding.",
+            f"The readings show light outside {given.shape[0]}×{given.shape[1]} pixels, so the "
+            "patterns were not cropped to that; check the size, and which side is the rows.",
         )
     return ()
 
 
+def _light_outside(patterns: Patterns, signals: np.ndarray) -> bool:
+    """Whether no scene within cropped patterns explains their signals to within the noise."""
+    if not patterns.cropped:
+        return False
+    operator, whole = patterns.operator, patterns.uncropped
+    residual = signals - operator.forward(operator.pinv(signals))
+    spare = len(patterns) * (1 - patterns.pixels / whole.pixels)
+    most = finest_signals(whole, signals[:, None])[0] + 1e-4 * np.abs(signals).max()
+    return bool(np.linalg.norm(residual) > 3 * most * np.sqrt(spare))
+
+
 def _looks_scrambled(patterns: Patterns, signals: np.ndarray) -> bool:
     """Whether incoherent signals are too structured for a random texture, or hold no light."""
+    if patterns.kind.is_local and patterns.scales is None:
+        return False  # any picture at all can be scanned
     sizes = np.sort(np.abs(patterns.without_level(signals)))
     noise = sizes[3 * len(sizes) // 4] / 1.15 + 1e-6 * sizes[-1]
     picture = back_projection(patterns, signals).astype(np.float64)
     if np.mean((picture - picture.mean()) ** 4) < 1.5 * picture.var() ** 2:
         return False  # two levels, as in a code; scrambling makes the values Gaussian
+    strong = np.abs(patterns.without_level(signals)) > 5 * noise
+    reach = np.quantile(patterns.fineness[strong], 0.9) * len(patterns) if strong.any() else np.inf
+    if patterns.scales is not None and not patterns.kind.is_binary and reach < 2 * FEWEST_SIGNALS:
+        return False  # a soft scene is a few of the coarsest waves, and as smooth with any signs
     # A checkerboard, a fringe or a ramp is a few patterns and nothing else.
     if np.sqrt(np.mean(sizes[:-12] ** 2)) > (1.1 + 3 / np.sqrt(len(sizes))) * noise:
         # In any order from coarse to fine the sizes fall; in the right one, they fit each pattern.
@@ -155,37 +201,12 @@ def _looks_scrambled(patterns: Patterns, signals: np.ndarray) -> bool:
     return dense and bool(negative_light(picture) > _MOSTLY_NEGATIVE * np.abs(picture).sum())
 
 
-def known_sequences(
-    shape: tuple[int, int], count: int, bayer: Bayer | None, orders: tuple[str, ...] = KNOWN_ORDERS
-) -> Iterator[Patterns]:
-    """Yield the first `count` patterns of each of `orders`, unless an earlier one gave the same."""
-    seen: list[np.ndarray] = []
-    for order in orders:
-        if order == "triangle" and count >= shape[0] * shape[1]:
-            continue  # that is the raster, transposed
-        with suppress(SpiError):  # a mosaic that this shape cannot hold
-            build = _sequence if count <= 2**14 else _sequence.__wrapped__
-            patterns = build(shape, count, bayer or (Bayer() if order == "colour" else None), order)
-            if not any(np.array_equal(patterns.table, table) for table in seen):
-                seen.append(patterns.table)
-                yield patterns
-
-
-@lru_cache(maxsize=2 * len(KNOWN_ORDERS))
-def _sequence(shape: tuple[int, int], count: int, bayer: Bayer | None, order: str) -> Patterns:
-    return Patterns.hadamard(shape, min(1, count / (shape[0] * shape[1])), order, bayer=bayer)
-
-
-def _better_order(patterns: Patterns, signals: np.ndarray, own: float) -> Patterns | None:
-    if not _is_hadamard(patterns) or patterns.rate > 1:
-        return None
-
+def _better_patterns(patterns: Patterns, signals: np.ndarray, own: float) -> Patterns | None:
     def rough(these: Patterns) -> float:
         coarse, kept = coarse_part(these)
         return float(roughness(coarse, back_projection(coarse, signals[kept])))
 
-    rivals = known_sequences(patterns.shape, len(patterns), patterns.bayer)
-    rivals = (one for one in rivals if one != patterns)
+    rivals = similar_patterns(patterns)
     if own > CLEAR_LEAD:  # nearly right, so a better order would give fewer edges
         edges = rough(patterns)
         rivals = (one for one in rivals if rough(one) < edges)
@@ -193,3 +214,16 @@ def _better_order(patterns: Patterns, signals: np.ndarray, own: float) -> Patter
     scores = [(plausibility(one, signals), one) for one in rivals]
     score, best = max(scores, key=lambda entry: entry[0], default=(0, None))
     return best if best and score > plausibility(patterns, signals) + CLEAR_LEAD else None
+
+
+def _better_family(patterns: Patterns, signals: np.ndarray, own: float) -> Patterns | None:
+    """The sizes of the signals fit the families much alike, so only their signs can tell."""
+    rivals = other_families(patterns, own < 4 * CLEAR_LEAD or patterns.scales is None)
+    scores = [(coherence(one, signals), one) for one in rivals]
+    score, best = max(scores, key=lambda entry: entry[0], default=(0, None))
+    return best if lead_over(score, own) > 0 else None
+
+
+def lead_over(rival: float, own: float) -> float:
+    """Return by how much one `coherence` is clearly above another; chance gives less than 0."""
+    return rival - 1.15 * own - COHERENT

@@ -1,5 +1,6 @@
 """Command-line flags derived from declared options, those of every method included."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ from napari_spi.options import Option, describe, parse_value
 DOUBTFUL = 3  # the exit status when a result was written, but may be wrong
 FOLDER = click.Path(file_okay=False, path_type=Path)
 output_option = partial(click.option, "-o", "--output")
+_SIDES, _COLUMNS = re.compile(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*"), f"{__name__}.columns"
 _LONGEST_METAVAR = 20
 _ALSO_CALLED = {"--variable": ["--sheet"], "--channel": ["--column"]}
 _UNSTATED_DEFAULTS = ("off", "none", "not given", "default")
@@ -51,11 +53,23 @@ def flag(option: Option, section: str = "Options") -> Flag:
     default = _default_text(option)
     note = "" if default in _UNSTATED_DEFAULTS else f"default: {default}"
 
-    def parse(_ctx: click.Context, _flag: click.Parameter, value: Any) -> Any:
+    def parse(ctx: click.Context, _flag: click.Parameter, value: Any) -> Any:
+        named = {one.name for one in ctx.command.params}
+        if (
+            "columns" in named
+            and option.name == "size"
+            and (sides := _SIDES.fullmatch(value or ""))
+        ):
+            value, ctx.meta[_COLUMNS] = sides.groups()
+        elif option.name == "columns" and _COLUMNS in ctx.meta:
+            if value not in (None, ctx.meta[_COLUMNS]):
+                raise SpiError("The size gives the columns already; leave out --columns.")
+            value = ctx.meta[_COLUMNS]
         return option.default if value is None else parse_value(option, str(value))
 
     switch = option.type is bool and not option.optional
-    return _raw_flag(option, section, note, switch=switch, callback=parse)
+    first = option.name == "size"  # since it may hold the columns too
+    return _raw_flag(option, section, note, switch=switch, callback=parse, is_eager=first)
 
 
 def _raw_flag(option: Option, section: str, note: str, *, switch: bool, **settings: Any) -> Flag:
@@ -84,6 +98,7 @@ def given(ctx: click.Context, options: Iterable[Option]) -> dict[str, Any]:
         option.name: ctx.params[option.name]
         for option in options
         if ctx.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
+        or (option.name == "columns" and _COLUMNS in ctx.meta)
     }
 
 

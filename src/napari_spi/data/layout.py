@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from napari_spi.patterns.transforms import fourier_stack
 Encoding = Literal["pairs", "pairs-reversed", "blocks", "single", "signed", "3-step", "4-step"]
 ENCODINGS: tuple[Encoding, ...] = get_args(Encoding)
 PLAIN_ENCODINGS = ENCODINGS[:5]  # those that need no waves
-PHASE_STEPS = {"3-step": 3, "4-step": 4}
+PHASE_STEPS: dict[Encoding, int] = {"3-step": 3, "4-step": 4}
 
 
 def exposures_per_pattern(encoding: str) -> int:
     """Return the exposures of each pattern; with phase steps, of each wave."""
     check_known("encoding", encoding, ENCODINGS)
-    return PHASE_STEPS.get(encoding, 1 if encoding in ("single", "signed") else 2)
+    return PHASE_STEPS.get(cast(Encoding, encoding), 1 if encoding in ("single", "signed") else 2)
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,44 @@ class Layout:
         return self.encoding in ("pairs", "pairs-reversed")
 
     @property
+    def stride(self) -> int:
+        """How many exposures in a row belong to one pattern or wave."""
+        return self.steps or 1 + self.adjacent
+
+    @property
     def pair_slices(self) -> tuple[slice, slice] | None:
         """Where the patterns and their complements lie within one run, if they are paired."""
         even, odd, half = slice(0, None, 2), slice(1, None, 2), len(self.patterns)
         if self.encoding == "blocks":
             return slice(0, half), slice(half, None)
         return {"pairs": (even, odd), "pairs-reversed": (odd, even)}.get(self.encoding)
+
+    @cached_property
+    def parts(self) -> tuple[slice | np.ndarray, ...]:
+        """Where each pattern's first, second and any third exposure lie, if it has several.
+
+        Four phase steps are two pairs: steps 0 and 2 for the cosine, and 3 and 1 for the sine.
+        """
+        if not self.steps:
+            return self.pair_slices or ()
+        steps = [(0, 1, 2)] * 2 if self.steps == 3 else [(0, 2), (3, 1)]
+        return tuple(self.steps * self.groups + np.array(steps)[self.patterns.table[:, 2]].T)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(parts, M): what each of the `parts` counts in a signal."""
+        if self.steps == 3:  # 4/3 of cos(2πk / 3), and of −sin(2πk / 3)
+            return (
+                np.array([[4, -2, -2], [0, -(12**0.5), 12**0.5]])[self.patterns.table[:, 2]].T / 3
+            )
+        return np.broadcast_to(
+            [[1.0], [-1.0]][: len(self.parts) or 1], (len(self.parts) or 1, len(self.patterns))
+        )
+
+    def totals(self, light: np.ndarray) -> np.ndarray:
+        """Return each pattern's pair sum, which is all the light, or ⅔ of its three steps."""
+        first, second, *third = (light[part] for part in self.parts)
+        return (first + second + third[0]) * (2 / 3) if third else first + second
 
     def split(self, readings: np.ndarray) -> np.ndarray:
         """Return `readings` (exposures, ...) as (runs, exposures of one run, repeats, ...)."""
@@ -105,10 +137,13 @@ class Layout:
 
     def all_off(self, readings: np.ndarray) -> np.ndarray | None:
         """Return the mean reading of the all-on pattern's complement, which is a dark reading."""
-        if not (self.pair_slices and self.patterns.all_on.any()):
+        if not (self.parts and self.patterns.all_on.any()):
             return None
-        complements = self.split(readings)[:, self.pair_slices[1]]
-        return complements[:, self.patterns.all_on].mean(axis=(0, 1, 2))
+        (first, *_), runs = np.flatnonzero(self.patterns.all_on), self.split(readings)
+        at = [np.arange(runs.shape[1])[part][self.patterns.all_on] for part in self.parts]
+        shares = 1 / len(at) - self.weights[:, first] / 2
+        means = [runs[:, each].mean(axis=(0, 1, 2)) for each in at]
+        return np.tensordot(shares, means, 1).astype(means[0].dtype)
 
     def per_exposure(self, which: np.ndarray) -> np.ndarray:
         """Turn a value for each pattern into one for each exposure of a run."""
@@ -151,24 +186,16 @@ class Layout:
             stack = (stack if low < 0 else 2 * stack - 1).astype(np.float32, copy=False)
         if self.pair_slices:
             stack[np.isin(numbers, np.arange(len(shown))[self.pair_slices[1]])] *= -1
-        light = stack.clip(0, None) if self.split_on_black else (1 + stack) / 2
+        light = stack.clip(0, None) if self.parts and grey.kind.is_local else (1 + stack) / 2
         return light[..., None] * np.moveaxis(mosaic.mask(grey.shape), 0, -1) if mosaic else light
-
-    @property
-    def split_on_black(self) -> bool:
-        """Whether `light` shows the positive and the negative part of each pattern."""
-        return bool(self.pair_slices) and self.patterns.kind.is_local
 
     def decode(self, light: np.ndarray) -> np.ndarray:
         """Return the signals (M, ...) in one run's readings above dark, (exposures, ...)."""
-        if self.pair_slices:
-            return light[self.pair_slices[0]] - light[self.pair_slices[1]]
-        if self.steps:
-            waves = light.reshape(-1, self.steps, *light.shape[1:])
-            phases = 2 * np.pi * np.arange(self.steps) / self.steps
-            weights = np.round([np.cos(phases), -np.sin(phases)], 15) * 4 / self.steps
-            both = np.einsum("pk,wk...->wp...", weights.astype(np.result_type(light, "f4")), waves)
-            return both[self.groups, self.patterns.table[:, 2]]
+        if len(self.parts) == 2:
+            return light[self.parts[0]] - light[self.parts[1]]
+        if self.parts:
+            weights, parts = self.weights.astype(np.result_type(light, "f4")), np.array(self.parts)
+            return np.einsum("km,km...->m...", weights[1:], light[parts[1:]] - light[parts[0]])
         if self.encoding == "signed" or self.patterns.sequencies is None:
             return light
         if not self.patterns.all_on.any():

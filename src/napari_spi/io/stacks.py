@@ -1,25 +1,34 @@
 """Recognises stacks of patterns, and the encoding that they spell out.
 
-Hadamard sets are told from other stacks, so that they take the fast path.
+The named families are told from other stacks, so that they take the fast path.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
+from napari_spi.calibration.rivals import known_sequences
 from napari_spi.data import (
     Encoding,
     Layout,
     Measurement,
     Readings,
+    exposures_per_pattern,
     is_binary,
 )
+from napari_spi.data.layout import PHASE_STEPS
 from napari_spi.errors import SpiError, check_memory, finite_array
-from napari_spi.patterns.orders import ORDERS, ordered_indices, walsh_matrix
+from napari_spi.patterns.cyclic import is_s_row
+from napari_spi.patterns.orders import walsh_matrix, wave_indices
 from napari_spi.patterns.patterns import Patterns
 
 _LARGEST_NATIVE_SIDE = 256  # Larger images are taken to be enlarged for a modulator.
+_TOLERANCE = 1.5 / 255  # images round their values, or cut them off
+_FIRST_FEW = 24  # frames, on which a guess is tried before the rest; whole pairs and waves
+_VALUES_AT_ONCE = 2**20
 
 _Packed = tuple[np.ndarray, np.ndarray, np.ndarray]  # see `_without_repeats`
 
@@ -39,9 +48,16 @@ def walsh_indices(lit: np.ndarray) -> np.ndarray | None:
 def recognise(stack: np.ndarray) -> tuple[Patterns, Encoding]:
     """Return the patterns in (count, rows, cols), and the encoding that the stack spells out."""
     stack = finite_array(stack, "patterns")
+    found = _recognised(stack)
+    if found[0].indices is None and max(stack.shape[1:]) > _LARGEST_NATIVE_SIDE:
+        return found if (small := _shrunk(stack)).shape == stack.shape else _recognised(small)
+    return found
+
+
+def _recognised(stack: np.ndarray) -> tuple[Patterns, Encoding]:
     signed = stack.min() < 0
     if not is_binary(stack):
-        return Patterns.from_array(stack), "signed" if signed else "single"
+        return _grey_family(stack) or (Patterns.from_array(stack), "signed" if signed else "single")
     lit, half = stack > 0, len(stack) // 2
     encoding: Encoding = "signed" if signed else "single"
     if _are_complements(lit[::2], lit[1::2]):
@@ -51,10 +67,109 @@ def recognise(stack: np.ndarray) -> tuple[Patterns, Encoding]:
         lit, encoding = lit[:half], "blocks"
     indices = walsh_indices(lit)
     if indices is not None and (encoding != "single" or not indices.any(axis=1).all()):
-        shape, count = (lit.shape[1], lit.shape[2]), len(indices)
-        named = (o for o in ORDERS if np.array_equal(ordered_indices(o, shape)[:count], indices))
-        return Patterns("hadamard", shape, indices, order=next(named, "custom")), encoding
+        return _named(Patterns.hadamard(lit.shape[1:], indices=indices)), encoding
+    if family := _cropped_hadamard(lit):
+        return family, encoding
+    if family := _scan(lit, encoding) or _cyclic(lit):
+        return family.less_complements() if signed else family, encoding
+    if not signed and (wavelets := _grey_family(stack)):  # their two parts, each on black
+        return wavelets
     return Patterns.from_array(np.where(lit, np.int8(1), np.int8(-1)) if signed else lit), encoding
+
+
+def _named(patterns: Patterns) -> Patterns:
+    """Return the same patterns with the name of their order, if it has one."""
+    grey = (order for order in patterns.kind.orders if order != "colour")
+    known = known_sequences(patterns.family, patterns.shape, len(patterns), None, grey)
+    return next((one for one in known if one == patterns), patterns)
+
+
+def _cropped_hadamard(lit: np.ndarray) -> Patterns | None:
+    """Cropping makes some patterns alike, so only a named order tells their indices."""
+    if not (lit[0].all() and Patterns.hadamard(lit.shape[1:], indices=[(0, 0)]).cropped):
+        return None
+    for known in known_sequences("hadamard", lit.shape[1:], len(lit), None):
+        parts = slice(_FIRST_FEW), slice(None)
+        if not known.bayer and all(np.array_equal(known[p].to_array() > 0, lit[p]) for p in parts):
+            return known
+    return None
+
+
+def _scan(lit: np.ndarray, encoding: Encoding) -> Patterns | None:
+    if encoding != "single" or any(np.count_nonzero(one) != 1 for one in lit):
+        return None
+    return _named(Patterns.scan(lit.shape[1:], indices=np.argwhere(lit)[:, 1:]))
+
+
+def _cyclic(lit: np.ndarray) -> Patterns | None:
+    """Return any shifts of an S-matrix's first row, filled in row by row or column by column."""
+    for transposed in False, True:
+        rows = (lit.swapaxes(1, 2) if transposed else lit)[:1].reshape(1, -1)
+        if not is_s_row(1 * rows[0]):
+            continue
+        whole = Patterns.s_matrix(lit.shape[1:][:: -1 if transposed else 1], sequence=rows[0])
+        whole = replace(whole, shape=lit.shape[1:], orientation=(transposed, False, False))
+        found = whole[_best_matches(whole, lit)]
+        if np.array_equal(found.to_array(), lit):
+            return _named(found)
+    return None
+
+
+def _grey_family(stack: np.ndarray) -> tuple[Patterns, Encoding] | None:
+    """Return the waves, cosines or wavelets in a stack, and the encoding that it spells out."""
+    top, shape = float(stack.max()), stack.shape[1:]
+    if not 0 < top <= stack[:2].min(axis=(1, 2)).max() / (1 - _TOLERANCE):
+        return None  # each of these families starts with its all-on pattern
+    waves = replace(Patterns.fourier(shape), table=wave_indices("raster", shape, conjugates=True))
+    encodings: list[Encoding] = ["signed"] if stack.min() < 0 else ["pairs", "single"]
+    guesses = [
+        (whole, one)
+        for whole in (waves, Patterns.dct(shape), Patterns.haar(shape))
+        for one in encodings
+    ]
+    for whole, encoding in [*((waves, steps) for steps in PHASE_STEPS), *guesses]:
+        with suppress(SpiError):  # the frames are no whole number of pairs or waves
+            if _matched(whole, encoding, stack[:_FIRST_FEW], top) and (
+                found := _matched(whole, encoding, stack, top)
+            ):
+                return _named(found), encoding
+    return None
+
+
+def _matched(whole: Patterns, encoding: Encoding, stack: np.ndarray, top: float) -> Patterns | None:
+    """Return those of a `whole` set that show `stack` in this encoding, with `top` as fully on."""
+    each = exposures_per_pattern(encoding)
+    tables = []
+    for part in _batches(stack, each) if len(stack) % each == 0 else ():
+        frames = part.astype(np.float32) / top
+        if each == 1:
+            signed = frames if encoding == "signed" else 2 * frames - 1
+        else:  # of a wave, its cosine and, a little stronger, its sine, which tells its direction
+            signed = frames[::2] - frames[1::2] if each == 2 else _wave_probe(frames, each)
+        table = whole.table[_best_matches(whole, signed)]
+        found = replace(whole, table=table[:, :2] if each > 2 else table, order="custom")
+        shown = found.to_array() if encoding == "signed" else Layout(found, encoding).light()
+        if shown.shape != frames.shape or np.abs(shown - frames).max() > _TOLERANCE:
+            return None
+        tables.append(found.table)
+    return replace(whole, table=np.vstack(tables), order="custom") if tables else None
+
+
+def _wave_probe(frames: np.ndarray, steps: int) -> np.ndarray:
+    first, second, *_, last = (frames[step::steps] for step in range(steps))
+    return 2 * (last - second) + first - (second + last) / 2
+
+
+def _best_matches(whole: Patterns, stack: np.ndarray) -> np.ndarray:
+    """Return the place in `whole` of the pattern that is most like each of `stack`."""
+    operator, sizes = whole.operator, np.sqrt(whole.operator.norms)
+    overlaps = (operator.forward(part[:, None].astype(np.float32)) for part in _batches(stack, 1))
+    return np.concatenate([np.argmax(one / sizes, axis=1) for one in overlaps])
+
+
+def _batches(stack: np.ndarray, multiple: int) -> Iterator[np.ndarray]:
+    step = multiple * (_VALUES_AT_ONCE // (multiple * stack[0].size) + 1)
+    return (stack[first : first + step] for first in range(0, len(stack), step))
 
 
 def _are_complements(lit: np.ndarray, others: np.ndarray) -> bool:
@@ -90,6 +205,10 @@ def _pairing(level: np.ndarray, patterns: Patterns) -> Encoding:
 
 def patterns_from_images(images: Iterable[np.ndarray]) -> Patterns:
     """Return the patterns in images, which may be enlarged and framed in black for a modulator."""
+    return _recognised(finite_array(_shrunk(images), "patterns"))[0]
+
+
+def _shrunk(images: Iterable[np.ndarray]) -> np.ndarray:
     packed: list[_Packed] = []
     shapes = set()
     for image in images:
@@ -106,7 +225,7 @@ def patterns_from_images(images: Iterable[np.ndarray]) -> Patterns:
     for pattern, (tops, lefts, cells) in zip(stack, packed, strict=True):
         down, across = np.searchsorted(tops, rows, "right"), np.searchsorted(lefts, cols, "right")
         pattern[:] = cells.take(across - 1, axis=1)[down - 1]
-    return recognise(stack)[0]
+    return stack
 
 
 def _without_repeats(image: np.ndarray) -> _Packed:

@@ -28,7 +28,10 @@ class Family(ABC):
     width = 2  # numbers in an index
     has_scales = True  # whether the patterns run from coarse to fine, around an all-on one
     has_phases = False  # whether they are the cosines and sines of waves
-    is_local = False  # whether a pattern of both signs leaves most pixels at 0
+    is_local = False  # whether most patterns cover only a few pixels
+    is_sliding = False  # whether each is the last one moved on, so that shading looks like drift
+    is_binary = False  # whether every pixel is either fully on or fully off
+    look_alike: str | None = None  # a family whose patterns of the same indices are much the same
     has_table = False  # whether labs save the signals as a table of coefficients by (u, v)
 
     def grid(self, shape: Shape) -> Shape:
@@ -110,7 +113,8 @@ class _Separable(Family):
 
 
 class _Hadamard(_Separable):
-    title, orders = "Hadamard", orders.KNOWN_ORDERS
+    title, orders, is_binary = "Hadamard", orders.KNOWN_ORDERS, True
+    look_alike = "dct"
 
     def grid(self, shape: Shape) -> Shape:
         return 1 << (shape[0] - 1).bit_length(), 1 << (shape[1] - 1).bit_length()
@@ -137,7 +141,7 @@ class _Hadamard(_Separable):
 
 
 class _Cosine(_Separable):
-    title, orders = "Cosine", orders.GRID_ORDERS
+    title, orders, look_alike = "Cosine", orders.GRID_ORDERS, "hadamard"
 
     def operator(self, patterns: "Patterns") -> Operator:
         return transforms.CosineOperator(patterns.shape, patterns.table)
@@ -211,6 +215,7 @@ class _Haar(Family):
 
 class _Cyclic(Family):
     title, orders, width, has_scales = "S-matrix", tuple(cyclic.CONSTRUCTIONS), 1, False
+    is_sliding, is_binary = True, True
 
     def ordered(self, shape: Shape, order: str, count: int, seed: int) -> np.ndarray:
         return np.arange(count)[:, None]
@@ -242,7 +247,8 @@ def _row(patterns: "Patterns") -> np.ndarray:
 
 
 class _Scan(Family):
-    title, orders, has_scales = "Point scan", ("raster", "serpentine", "random"), False
+    title, orders = "Point scan", ("raster", "serpentine", "random")
+    has_scales, is_local, is_sliding, is_binary = False, True, True, True
 
     def operator(self, patterns: "Patterns") -> Operator:
         return transforms.ScanOperator(patterns.shape, patterns.table)

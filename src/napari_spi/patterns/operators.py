@@ -64,6 +64,11 @@ class Operator(ABC):
         """The squared norm of each pattern, or `gain` where they are all much alike."""
         return self.gain
 
+    @property
+    def distinct(self) -> np.ndarray | None:
+        """The places at which each pattern is first shown; None unless some are known to repeat."""
+        return None
+
     def pinv(self, signals: Array, ridge: Any = 0.0) -> Array:
         """Return the least-norm image Aᵀ(A·Aᵀ + ridge·gain)⁺·y."""
         return self.adjoint(self.solve_gram(signals, ridge * self.gain))
@@ -102,6 +107,10 @@ class _Wrapper(Operator):
     @property
     def norms(self) -> np.ndarray | float:
         return self._inner.norms
+
+    @property
+    def distinct(self) -> np.ndarray | None:
+        return self._inner.distinct
 
 
 class BayerOperator(_Wrapper):

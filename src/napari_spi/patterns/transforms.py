@@ -29,6 +29,10 @@ class TransformOperator(Operator):
     def norms(self) -> np.ndarray | float:
         return self._energy
 
+    @property
+    def distinct(self) -> np.ndarray | None:
+        return np.sort(np.unique(self._entries, return_index=True)[1]) if self._repeats else None
+
     def solve_gram(self, signals: Array, ridge: Any) -> Array:
         return signals / (self._constant("_gram", signals) + ridge)
 

@@ -24,8 +24,8 @@ def simulate_readings(
     Parameters
     ----------
     measurement
-        From `simulate`, with patterns of both signs that start with the all-on one. Its noise is
-        kept, and pairs get as much again in their sums.
+        From `simulate`. Patterns of both signs must start with the all-on one, and masks of 0 and
+        1 are shown alone. The noise is kept, and the sums of pairs or phase steps get theirs.
     encoding : how the patterns are shown
     flaws, seed : any of `FLAWS` in the order that they act, and the seed of their sizes and places
 
@@ -40,22 +40,35 @@ def simulate_readings(
     array([4., 0., 2., 2., 2., 2., 2., 2.])
     """
     layout, rng = Layout(measurement.patterns, encoding), np.random.default_rng(seed)
-    if not layout.patterns.all_on[0] or layout.patterns.levels[0] >= 0:
-        raise SpiError("Raw readings need Hadamard or Fourier patterns, the all-on one first.")
-    signals = measurement.columns().astype(np.float64)
-    readings = signals if encoding == "signed" else (signals[0] + signals) / 2
-    if layout.pair_slices:
+    patterns, signals = layout.patterns, measurement.columns().astype(np.float64)
+    if patterns.levels[0] >= 0:
+        if encoding != "single":
+            raise SpiError("Masks of 0 and 1 are simulated alone; choose the encoding single.")
+        readings = signals
+    elif not patterns.all_on[0] or patterns.scales is None:
+        raise SpiError("Raw readings need a family of patterns that starts with the all-on one.")
+    elif layout.parts:
         noise = 0 if measurement.noise is None else measurement.columns(measurement.noise)
-        sums = signals[0] + noise * rng.standard_normal(signals.shape)
-        readings = np.empty((layout.exposures, signals.shape[1]))
-        for part, sign in zip(layout.pair_slices, (1, -1), strict=True):
-            readings[part] = (sums + sign * signals) / 2
+        readings = _shared_out(layout, signals, noise * rng.standard_normal(signals.shape))
+    else:
+        readings = signals if encoding == "signed" else (signals[0] + signals) / 2
     readings = np.vstack(np.split(readings, measurement.frames, axis=1))
-    top = np.abs(signals[0]).max()
+    top = np.abs(signals[0] if patterns.all_on[0] else signals).max()
     for flaw in flaws:
         check_known("flaw", flaw, FLAWS)
         readings = top * _with_flaw(readings / top, flaw, rng)
     return Readings(readings if measurement.spectral else readings[:, 0], measurement.wavelengths)
+
+
+def _shared_out(layout: Layout, signals: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Return readings that decode to `signals`, and whose sums carry `noise` of a signal's size."""
+    count, norm = len(layout.parts), np.linalg.norm(layout.weights[:, 0])
+    readings = np.tile(signals[0] / 2, (layout.exposures, 1))
+    for part in layout.parts:
+        readings[part] = signals[0] / 2 + noise / (norm * count**0.5)
+    for part, weights in zip(layout.parts, layout.weights, strict=True):
+        np.add.at(readings, np.arange(len(readings))[part], weights[:, None] / norm**2 * signals)
+    return readings
 
 
 def _with_flaw(r: np.ndarray, flaw: Flaw, rng: np.random.Generator) -> np.ndarray:

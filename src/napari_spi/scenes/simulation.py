@@ -33,7 +33,8 @@ def simulate(
     patterns : M of them, with the scene's rows and columns
     snr_db
         Adds white Gaussian noise of one σ for all bands: the rms of the signals, without the
-        all-on pattern's, times 10^(−snr_db / 20).
+        all-on pattern's, times 10^(−snr_db / 20). The scene's mean level, which also enters the
+        signals of an S-matrix or of cropped patterns, is left out of those too.
     photons
         Adds photon noise to each pattern and its complement. This many photons arrive in one
         exposure of the whole scene, in the average band.
@@ -66,7 +67,10 @@ def simulate(
     if snr_db is not None:
         if not isinstance(snr_db, Real) or not snr_db >= -100:
             raise SpiError(f"The signal-to-noise ratio must be -100 dB or more, not {snr_db}.")
-        varying = signals if patterns.all_on.all() else signals[~patterns.all_on]
+        varying = signals
+        if patterns.cropped or patterns.sequence is not None:
+            varying = patterns.without_level(signals.T).T
+        varying = varying if patterns.all_on.all() else varying[~patterns.all_on]
         sigma = float(np.sqrt(np.mean(varying**2)) * 10 ** (-snr_db / 20))
     if photons is not None:
         signals, variance = _with_photon_noise(signals, images, patterns, photons, rng)

@@ -19,7 +19,7 @@ def ghost_image(problem: Problem) -> np.ndarray:
         level = signals.mean(axis=1) / patterns.sums.mean()
     else:
         level = patterns.mean_level(signals)
-    varying = patterns.without_level(signals, level) / problem.operator.gain
+    varying = patterns.without_level(signals, level) / problem.operator.norms
     return problem.operator.adjoint(varying.astype(np.float32))
 
 

@@ -38,10 +38,10 @@ IMPORTED = "imported"  # set in the metadata of a layer that needs no further im
 _PREVIEW_TAG = "import preview"
 THUMBNAILS = 3  # of the likeliest layouts
 _DEFAULTS = asdict(ImportSettings())
-_GUESSED = ("size", "columns", "order", "encoding", "bayer", "runs", "repeats")
+_GUESSED = ("family", "size", "columns", "order", "encoding", "bayer", "runs", "repeats")
 _FLIPS = {"flip_vertical": "Flip ↕", "flip_horizontal": "Flip ↔", "transpose": "Transpose"}
 _FILES = ("patterns", "dark", "white", "white_dark")
-_LAYOUT = ("size", "order", "encoding", "columns", "patterns", "runs", "repeats")
+_LAYOUT = ("family", "size", "order", "encoding", "columns", "patterns", "runs", "repeats")
 _FIRST = ("exposures", "channel", "sync_channel")  # what a trace that cannot be cut needs
 _SIDE = 86
 _STYLE = """
@@ -98,8 +98,9 @@ class ImportState:
         else:
             kept = fixed | {"size"} if "columns" in fixed else fixed
             hints = replace(settings, **{n: _DEFAULTS[n] for n in _GUESSED if n not in kept})
-            if [hints.shape, hints.mosaic] != self._guessed_with:
-                self._guessed_with = [hints.shape, hints.mosaic]
+            wanted = [hints.shape, hints.mosaic, hints.family, hints.encoding == "coefficients"]
+            if wanted != self._guessed_with:
+                self._guessed_with = wanted
                 try:
                     self.suggestions, self.doubts = suggest(capture.readings, hints, THUMBNAILS)
                 except SpiError as error:
@@ -259,7 +260,7 @@ class ImportWidget(Panel):
         if self._state and index < len(self._layouts):
             values = self._layouts[index]
             self.form.fill(values)
-            self._edited({"order", "encoding"} & values.keys())
+            self._edited({"family", "order", "encoding"} & values.keys())
 
     def _update(self) -> None:
         if self.job.running:
@@ -369,17 +370,22 @@ def _origin(layer: Any) -> tuple[Path | None, ReadSettings | None]:
 def _read_or_ask(path: Path, reading: ReadSettings) -> Content | SpiError:
     """Return, rather than raise, a refusal that a setting can settle."""
     try:
-        return read(path, reading)
+        content = read(path, reading)
     except SpiError as error:
         if unclear_cause(error):
             return error
         raise
+    if type(content) is Picture and content.data.ndim == 2 and content.data.min() < 0:
+        return Readings(content.data)  # a square table of coefficients
+    return content
 
 
 def _caption(values: dict[str, Any]) -> str:
     rows, cols = values["size"], values["columns"] or values["size"]
-    named = rows and values["order"] and not values.get("patterns")
-    return f"{values['order']}\n{rows}×{cols}\n{values['encoding']}" if named else "as given"
+    family = values["family"] not in (None, "hadamard") or not values["order"]
+    name = " ".join(filter(None, [values["family"] if family else None, values["order"]]))
+    named = rows and name and not values.get("patterns")
+    return f"{name}\n{rows}×{cols}\n{values['encoding']}" if named else "as given"
 
 
 def _flipped(picture: np.ndarray, settings: ImportSettings) -> np.ndarray:

@@ -68,7 +68,8 @@ def run_batch(
 def _process(recipe: Recipe, cwd: Path, job: Job) -> Reconstruction | None:
     source = cwd / job.source  # a worker may stand in another folder
     content = read(source, recipe.importing)
-    if job.optional and isinstance(content, Picture | Patterns):
+    tables = recipe.importing.encoding == "coefficients"  # which look like pictures
+    if job.optional and isinstance(content, Patterns if tables else Picture | Patterns):
         return None
     result = recipe.apply(import_capture(content, recipe.importing))
     origin = {"source": source.name, _DIGEST: recipe.digest(source)}

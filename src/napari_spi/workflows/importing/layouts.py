@@ -1,59 +1,91 @@
-"""A capture's layout, from a named order, an index list or a pattern file; or the likeliest."""
+"""A capture's layout, from a named order or from listed patterns; or the likeliest."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from napari_spi.calibration.alignment import lead_in
+from napari_spi.calibration.alignment import lead_in, shows_its_start
 from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.detection import guess_layouts
+from napari_spi.calibration.plausibility import coherence
+from napari_spi.calibration.rivals import first_groups, named_patterns
 from napari_spi.calibration.robust import without_overload
 from napari_spi.data import (
+    Encoding,
     Layout,
     Measurement,
-    Picture,
     Readings,
-    Trace,
     exposures_per_pattern,
     over_bands,
 )
+from napari_spi.data.layout import PHASE_STEPS
 from napari_spi.errors import SpiError
-from napari_spi.io.dispatch import read
-from napari_spi.io.stacks import recognise
-from napari_spi.options import typed_path
+from napari_spi.patterns.families import FAMILIES, FamilyName
 from napari_spi.patterns.patterns import Patterns
+from napari_spi.workflows.importing.coefficients import from_coefficients
 from napari_spi.workflows.importing.settings import ImportSettings
 
 
-def layout_for(readings: Readings, settings: ImportSettings) -> Layout:
-    """Return the layout of `readings`. A short run is the first patterns of its order."""
-    needed = ["encoding"] if settings.patterns else ["size", "order", "encoding"]
+def layout_for(readings: Readings, settings: ImportSettings, listed: Patterns | None) -> Layout:
+    """Return the layout of `readings`, whose patterns may be `listed` in a file.
+
+    A short run is the first patterns of its order.
+    """
+    kind = listed.kind if listed else FAMILIES[settings.family_name]
+    masks = kind.is_binary and not kind.has_scales  # which are nearly always shown alone
+    needed = [] if listed else ["size"] if masks or kind.is_local else ["size", "order"]
+    encoding = cast(Encoding | None, settings.encoding or ("single" if masks else None))
     missing = [name for name in needed if getattr(settings, name) is None]
-    if missing or settings.encoding is None:
-        listed = ", ".join(missing[:-1]) + " and " * (len(missing) > 1) + missing[-1]
-        guess = "" if settings.patterns else likeliest_flags(readings, settings)
+    if missing or encoding is None:
+        missing += ["encoding"] * (encoding is None)
+        names = ", ".join(missing[:-1]) + " and " * (len(missing) > 1) + missing[-1]
+        guess = "" if listed else likeliest_flags(readings, settings)
         raise SpiError(
-            f"Raw readings do not say how they were made; give the {listed}. {guess}".strip()
+            f"Raw readings do not say how they were made; give the {names}. {guess}".strip()
         )
-    patterns = _from_file(settings.patterns, settings) if settings.patterns else _named(settings)
-    each = exposures_per_pattern(settings.encoding) * settings.runs * settings.repeats
-    count = _run_length(readings, settings, each * len(patterns))
+    times = settings.runs * settings.repeats
+    if listed and kind.has_phases and encoding == "single":  # one reading for each stored frame
+        stepped = (
+            one for one in PHASE_STEPS if Layout(listed, one).exposures * times == len(readings)
+        )
+        encoding = next(stepped, encoding)
+    each = exposures_per_pattern(encoding) * times
+    patterns = listed or named(settings, encoding, _likely_count(readings, settings, encoding))
+    whole = Layout(patterns, encoding).exposures * times
+    count = len(readings)
+    if shows_its_start(patterns) and (count > whole or patterns.all_on[0]):
+        count = _run_length(readings, settings, whole)
     if count % each:
         raise SpiError(
             f"There are {count} readings, which is no multiple of the {each} that each pattern "
-            f"takes with these settings; one may be missing, or the encoding is not "
-            f"{settings.encoding!r}."
+            f"takes with these settings; one may be missing, or the encoding is not {encoding!r}."
         )
-    if count > each * len(patterns):
+    if count > whole:
         rows, cols = patterns.shape
-        runs, rest = divmod(count * settings.runs, each * len(patterns))
+        runs, rest = divmod(count * settings.runs, whole)
         raise SpiError(
             f"There are {count} readings, but {len(patterns)} patterns of {rows}×{cols} in the "
-            f"{settings.encoding!r} encoding give at most {each * len(patterns)}; check the size "
+            f"{encoding!r} encoding give at most {whole}; check the size "
             f"and the encoding{'' if rest else f', or set runs to {runs}'}."
         )
-    return Layout(patterns[: count // each], settings.encoding, settings.runs, settings.repeats)
+    if count < whole:
+        shown = count // each
+        patterns = (
+            first_groups(listed, encoding, shown) if listed else named(settings, encoding, shown)
+        )
+    return Layout(patterns, encoding, settings.runs, settings.repeats)
+
+
+def _likely_count(readings: Readings, settings: ImportSettings, encoding: Encoding) -> int:
+    """Return how many patterns or waves a whole run has: of waves, half the plane or all of it."""
+    rows, cols = FAMILIES[settings.family_name].grid(settings.shape or (1, 1))
+    if encoding not in PHASE_STEPS:
+        return rows * cols
+    half = (rows * cols + (2 - rows % 2) * (2 - cols % 2)) // 2
+    waves = len(readings) / (PHASE_STEPS[encoding] * settings.runs * settings.repeats)
+    return half if waves < (half + rows * cols) / 2 else rows * cols
 
 
 def _run_length(readings: Readings, settings: ImportSettings, whole: int) -> int:
@@ -73,55 +105,11 @@ def _run_length(readings: Readings, settings: ImportSettings, whole: int) -> int
     return len(levels) - (lead_in(levels, None, paired) or 0) * bool(all_on)
 
 
-def _named(settings: ImportSettings) -> Patterns:
-    if settings.shape is None or settings.order is None:
-        raise SpiError("A list of single numbers needs the size, and the order that they count in.")
-    shape, seed = settings.shape, settings.order_seed
-    return Patterns.hadamard(shape, 1, settings.order, bayer=settings.mosaic, seed=seed)
-
-
-def _from_file(path: str, settings: ImportSettings) -> Patterns:
-    content = read(typed_path(path))
-    if isinstance(content, Trace):  # a first column that rises passes for time
-        content = Readings(np.column_stack([content.time, *content.data]))
-    if isinstance(content, Readings):
-        return _from_table(content.data.reshape(len(content), -1), settings)
-    if isinstance(content, Measurement):
-        content = (content.layout or content).patterns
-    elif isinstance(content, Picture):
-        if content.data.ndim == 2:
-            return _from_table(content.data, settings)
-        content = recognise(content.data)[0]
-    return replace(content, bayer=settings.mosaic or content.bayer)
-
-
-def _from_table(table: np.ndarray, settings: ImportSettings) -> Patterns:
-    if settings.shape is None:
-        raise SpiError("An index list or a pattern matrix does not say the size; give it.")
-    (rows, cols), width = settings.shape, table.shape[1]
-    if width == rows * cols:
-        return replace(recognise(table.reshape(-1, rows, cols))[0], bayer=settings.mosaic)
-    if len(table) <= 2 < width:  # written along the lines
-        table, width = table.T, len(table)
-    if width > 2 or (table % 1).any():
-        raise SpiError(
-            "The pattern file must hold one or two whole numbers for each pattern, or "
-            f"a row of {rows * cols} values."
-        )
-    lowest = table.max(axis=1).min()  # the all-on pattern's number
-    if lowest > 1 or (lowest == 1 and table.min() < 1):
-        if table.min() > 0:
-            raise SpiError(
-                "The index list lacks the all-on pattern, so it does not show whether it counts "
-                "from 0 or from 1; load the patterns themselves."
-            )
-        lowest = 0
-    table = table - max(lowest, 0)
-    if width == 2:
-        return Patterns.hadamard(settings.shape, indices=table, bayer=settings.mosaic)
-    if table.min() < 0 or table.max() >= rows * cols:
-        raise SpiError(f"The index list goes beyond the {rows * cols} patterns of {rows}×{cols}.")
-    return replace(_named(settings)[table[:, 0].astype(np.intp)], order="custom")
+def named(settings: ImportSettings, encoding: Encoding, count: int) -> Patterns:
+    shape, order = settings.shape or (1, 1), settings.order
+    return named_patterns(
+        settings.family_name, shape, order, encoding, count, settings.mosaic, settings.order_seed
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,25 +124,52 @@ def suggest(
     readings: Readings, settings: ImportSettings, most: int
 ) -> tuple[list[Suggestion], tuple[str, ...]]:
     """Return the likeliest layouts of the size and mosaic in `settings`, and any doubts."""
+    if settings.encoding == "coefficients" or _is_square(readings):
+        return _suggest_families(readings, settings), ()
     brightness = Readings(over_bands(readings.data))
-    guesses = guess_layouts(brightness, settings.shape, settings.mosaic)
+    guesses = guess_layouts(brightness, settings.shape, settings.mosaic, settings.family)
     distinct: dict[tuple[object, ...], Layout] = {}
     for layout in guesses.layouts:  # most orders give the same picture at every size
         patterns = layout.patterns
-        distinct.setdefault((layout.encoding, patterns.order, patterns.table[:8].tobytes()), layout)
+        names = layout.encoding, patterns.family, patterns.order
+        distinct.setdefault((*names, patterns.table[:8].tobytes()), layout)
     return [
         Suggestion(_values(layout), thumbnail(calibrate(brightness, layout, verdict=False)))
         for layout in [*distinct.values()][:most]
     ], guesses.doubts
 
 
-def likeliest_flags(readings: Readings, settings: ImportSettings) -> str:
+def _is_square(readings: Readings) -> bool:
+    plain = readings.wavelengths is None and "frames" not in readings.metadata
+    return plain and readings.data.shape == (len(readings),) * 2
+
+
+def _suggest_families(readings: Readings, settings: ImportSettings) -> list[Suggestion]:
+    """Return a table of coefficients as each family would read it, the most coherent first."""
+    found: list[tuple[float, Suggestion]] = []
+    for family in [settings.family] if settings.family else FAMILIES:
+        with suppress(SpiError):
+            table = from_coefficients(readings, replace(settings, family=cast(FamilyName, family)))
+            values = _values(Layout(table.patterns, "signed"))
+            values |= {"order": None, "encoding": "coefficients"}
+            score = coherence(table.patterns, table.signals)
+            found.append((score, Suggestion(values, thumbnail(table))))
+    return [suggestion for _, suggestion in sorted(found, key=lambda entry: -entry[0])]
+
+
+def likeliest_flags(
+    readings: Readings, settings: ImportSettings, only_if_sure: bool = False
+) -> str:
     """Return sentences that name the likeliest layout and any doubt; "" if there is no guess."""
+    if _is_square(readings):
+        return "If this is a table of coefficients, give --encoding coefficients."
     try:
-        guesses = guess_layouts(readings, settings.shape, settings.mosaic)
+        guesses = guess_layouts(readings, settings.shape, settings.mosaic, settings.family)
     except SpiError:
         return ""
-    values, usual = _values(guesses.layouts[0]).items(), ImportSettings()
+    if only_if_sure and not guesses.fitting:
+        return ""
+    values, usual = _values(guesses.layouts[0]).items(), ImportSettings(family="hadamard")
     flags = " ".join(f"--{name} {value}" for name, value in values if value != getattr(usual, name))
     return " ".join([f"The likeliest are {flags}.", *guesses.doubts])
 
@@ -182,6 +197,7 @@ def _values(layout: Layout) -> dict[str, Any]:
     """Return the values of the import settings that describe `layout`."""
     patterns, (rows, cols) = layout.patterns, layout.patterns.shape
     return {
+        "family": patterns.family,
         "size": rows,
         "columns": None if cols == rows else cols,
         "order": patterns.order,

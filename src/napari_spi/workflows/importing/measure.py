@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from napari_spi.calibration.alignment import align, is_inverted
 from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.cutting import Cut, channel_index, find_cut
 from napari_spi.calibration.robust import scatter
-from napari_spi.calibration.verdict import doubts_about
+from napari_spi.calibration.verdict import SCRAMBLED, doubts_about
 from napari_spi.data import (
     Correction,
+    Encoding,
     Layout,
     Measurement,
     Readings,
@@ -26,8 +28,11 @@ from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
 from napari_spi.methods.run import Run
 from napari_spi.options import typed_number, typed_path
-from napari_spi.workflows.importing.layouts import layout_for
+from napari_spi.workflows.importing.coefficients import from_coefficients
+from napari_spi.workflows.importing.layouts import layout_for, likeliest_flags
+from napari_spi.workflows.importing.pattern_files import read_patterns
 from napari_spi.workflows.importing.settings import ImportSettings
+from napari_spi.workflows.importing.tables import along_first_axis, balanced, in_a_row
 
 CHANNELS = ("channel", "sync_channel", "reference_channel")
 CAPTURE_SETTINGS = (*CHANNELS, "exposures", "markers", "inverted")  # which `to_capture` looks at
@@ -48,7 +53,8 @@ def to_capture(content: Content, settings: ImportSettings) -> Capture:
     """Pick the detector's channel or column, and cut it into exposures if it is a trace."""
     if not isinstance(content, Trace | Readings):
         kind = type(content).__name__.lower()
-        raise SpiError(f"This holds a {kind} rather than the readings of a detector.")
+        advice = " If it is a table of coefficients, choose that encoding." * (kind == "picture")
+        raise SpiError(f"This holds a {kind} rather than the readings of a detector.{advice}")
     if isinstance(content, Readings):
         if not settings.sync_channel and settings.exposures in (None, len(content)):
             return _from_table(content, settings)
@@ -80,6 +86,8 @@ def _from_table(readings: Readings, settings: ImportSettings) -> Capture:
         kept = np.array([channel_index(names, settings.channel)])
     if len(kept) < len(names):
         readings = readings.with_bands(kept)
+    if reference is None:
+        readings = in_a_row(readings)
     inverted = settings.inverted
     if inverted is None:
         levels = over_bands(readings.data)
@@ -119,10 +127,12 @@ def import_capture(content: Content | Capture, settings: ImportSettings) -> Meas
     """As `to_measurement`, with the doubts only recorded."""
     if isinstance(content, Measurement):
         measurement = _revised(content, settings)
+    elif settings.encoding == "coefficients":
+        table = content.readings if isinstance(content, Capture) else content
+        measurement = from_coefficients(table, settings)
     else:
         capture = content if isinstance(content, Capture) else to_capture(content, settings)
-        capture = _runs_in_a_row(capture, settings.runs)
-        measurement = _decoded(capture, layout_for(capture.readings, settings), settings)
+        measurement = _from_capture(capture, settings)
     if settings.white or settings.colour_gains:
         measurement = replace(measurement, white=_white(measurement, settings))
     elif (stored := _stored_white(measurement, settings)) is not None:
@@ -138,6 +148,33 @@ def import_capture(content: Content | Capture, settings: ImportSettings) -> Meas
         measurement = replace(measurement, calibration=(*measurement.calibration, note))
     turns = settings.transpose, settings.flip_vertical, settings.flip_horizontal
     return measurement.oriented(*turns)
+
+
+def _from_capture(capture: Capture, settings: ImportSettings) -> Measurement:
+    readings = capture.readings
+    if (frames := readings.metadata.get("frames")) and settings.runs == 1:
+        several = readings.data.shape[1:] == (frames,)
+        settings = replace(settings, runs=frames, time_series=True) if several else settings
+    listed = read_patterns(settings, readings) if settings.patterns else None
+    guessed = readings.polarity < 0 and settings.inverted is None and capture.cut is None
+    if guessed and listed and settings.encoding == "signed" and not listed.all_on.any():
+        # Without an all-on pattern, signed values do not show which way the light goes.
+        calibration = tuple(one for one in readings.calibration if one.kind != "negated")
+        readings = replace(readings, data=-readings.data, calibration=calibration)
+    if listed and settings.encoding:
+        exposures = Layout(listed, cast(Encoding, settings.encoding)).exposures
+        readings = along_first_axis(readings, exposures * settings.repeats)
+    capture = _runs_in_a_row(replace(capture, readings=readings), settings.runs)
+    layout = layout_for(capture.readings, settings, listed)
+    capture = replace(capture, readings=balanced(capture.readings, layout))
+    measurement = _decoded(capture, layout, settings)
+    if SCRAMBLED in measurement.doubts and not listed:
+        guess = likeliest_flags(capture.readings, replace(settings, family=None), only_if_sure=True)
+        doubts = [
+            f"{one} {guess}".strip() if one == SCRAMBLED else one for one in measurement.doubts
+        ]
+        return replace(measurement, doubts=tuple(doubts))
+    return measurement
 
 
 def _revised(measurement: Measurement, settings: ImportSettings) -> Measurement:

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from napari_spi.data import Encoding
+from napari_spi.data.layout import ENCODINGS, PHASE_STEPS
 from napari_spi.io.settings import ReadSettings
 from napari_spi.options import option
 from napari_spi.patterns.bayer import Bayer, Cell, Phase
-from napari_spi.patterns.orders import KNOWN_ORDERS
+from napari_spi.patterns.families import ALL_ORDERS, FamilyName
 from napari_spi.patterns.patterns import MAX_SIDE
 
 if TYPE_CHECKING:
     Order = str
+    TableEncoding = str
 else:
-    Order = Literal[KNOWN_ORDERS]
+    Order = Literal[ALL_ORDERS]
+    TableEncoding = Literal[(*ENCODINGS, "coefficients")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +33,33 @@ class ImportSettings(ReadSettings):
     (32, 64)
     """
 
+    family: FamilyName | None = option(
+        None,
+        "The kind of patterns, hadamard unless given. Also fourier, dct (cosines), haar "
+        "(wavelets), s-matrix (cyclic masks) and scan (one lit pixel per reading).",
+        main=True,
+        unset="not given",
+    )
     size: int | None = option(
-        None, "Rows of a pattern, in pixels.", low=1, high=MAX_SIDE, main=True, unset="not given"
+        None,
+        "Rows of a pattern, in pixels; a command also takes rows and columns, as 45x60.",
+        low=1,
+        high=MAX_SIDE,
+        main=True,
+        unset="not given",
     )
     order: Order | None = option(
-        None, "The order in which the Hadamard patterns were shown.", main=True, unset="not given"
+        None,
+        "The order in which the patterns were shown. raster goes through their indices row by row; "
+        "for a point scan, choose the family scan.",
+        main=True,
+        unset="not given",
     )
-    encoding: Encoding | None = option(
+    encoding: TableEncoding | None = option(
         None,
         "pairs: pattern, then complement; pairs-reversed: complement first; blocks: all patterns, "
-        "then all complements; single: 0/1 patterns alone; signed: already subtracted.",
+        "then all complements; single: patterns alone; signed: already subtracted; 3-step, 4-step: "
+        "the phase steps of each Fourier wave; coefficients: a table of signed values by (u, v).",
         main=True,
         unset="not given",
     )
@@ -53,9 +72,12 @@ class ImportSettings(ReadSettings):
     )
     patterns: str | None = option(
         None,
-        "A file or folder of patterns, or an index list: a row per pattern, holding its Walsh "
-        "index (u, v) or its place in the chosen order.",
+        "A file or folder of patterns; a map with a 1 for each index shown; an S-matrix's first "
+        "row; or a list with each pattern's or wave's index (u, v), or its place in the order.",
         unset="none",
+    )
+    scaling: Literal["sums", "orthonormal", "means"] | None = option(
+        None, "Whether coefficients are sums of pattern times scene, orthonormal, or means."
     )
     pixel_size_mm: float | None = option(
         None, "Side of a pixel on the sample, in mm.", low=1e-9, high=1e9, unset="unknown"
@@ -114,6 +136,10 @@ class ImportSettings(ReadSettings):
     @property
     def shape(self) -> tuple[int, int] | None:
         return (self.size, self.columns or self.size) if self.size else None
+
+    @property
+    def family_name(self) -> str:
+        return self.family or ("fourier" if self.encoding in PHASE_STEPS else "hadamard")
 
     @property
     def mosaic(self) -> Bayer | None:
