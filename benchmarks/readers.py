@@ -96,10 +96,11 @@ def jcamp(scale):
     return f"{block}##END=\n" * 2 * COUNT * scale
 
 
-def spectra_folder(folder, scale):
+def spectra_folder(folder, scale, header="Date: 10:00:@\r\n>>>>>Begin<<<<<\r\n"):
     rows = "".join(f"{nm:.2f}\t{count:.2f}\r\n" for nm, count in zip(AXIS, SPECTRUM, strict=True))
     for number in range(2 * COUNT * scale):
-        (folder / f"USB4_{number}.txt").write_bytes(f">>>>>Begin<<<<<\r\n{rows}".encode())
+        text = header.replace("@", str(number)) + rows
+        (folder / f"USB4_{number}.txt").write_bytes(text.encode())
 
 
 def image_folder(folder, scale):
@@ -177,7 +178,8 @@ READ = {
     "row.txt": (file_of(partial(values_text, after="\t")), None),
     "spectra.csv": (file_of(spectra_csv), pd.read_csv),
     "spectra.jdx": (file_of(jcamp), None),
-    "folder of spectra": (spectra_folder, read_each(partial(np.loadtxt, skiprows=1))),
+    "folder of spectra": (spectra_folder, read_each(partial(np.loadtxt, skiprows=2))),
+    "folder of bare spectra": (partial(spectra_folder, header=""), read_each(np.loadtxt)),
     "folder of patterns": (image_folder, read_each(read_image)),
     "scope.isf": (file_of(lambda scale: files.isf(codes=samples(scale))), None),
     "scope.bin": (file_of(lambda scale: files.scope_bin(codes=samples(scale))), None),

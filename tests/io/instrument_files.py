@@ -41,6 +41,12 @@ TEXT_TRACES = {
         "\nChannels,1,\nSamples,2,\n***End_of_Header***,\nX_Value,V,Comment\n0,0.5\n0.001,1\n"
         "\nChannels,1,\nSamples,1,\n***End_of_Header***,\nX_Value,V,Comment\n0.002,2\n"
     ),
+    "labview-empty-channel": (
+        "LabVIEW Measurement,\nX_Columns,One\nChannels,2,\nSamples,0,3,\n"
+        "X_Value,Untitled,V,Comment\n0,,0.5\n0.001,,1\n0.002,,2\n"
+    ),
+    "keysight-untimed": "Points:,3\nXInc:,1e-03\nXOrg:,0\nData:\n0.5\n1\n2\n",
+    "units-in-cells": "Time,A\n0 s,500mV\n1 ms,1V\n2000 us,2 V\n",
     "full-width-brackets": "时间（ms）,电压（mV）\n0,500\n1,1000\n2,2000\n",
     "units-in-two-rows": "Time,A (mV)\nms,-\n0,500\n1,1000\n2,2000\n",
     "from-pandas": ",time_ms,diode\n0,0,0.5\n1,1,1\n2,2,2\n",

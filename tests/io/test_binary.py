@@ -15,6 +15,7 @@ TRACES = {
     "rigol": scope_bin(b"RG01"),
     "rigol-64-bit": scope_bin(b"RG03"),
     "lecroy": trc(),
+    "lecroy-2-2": trc(template=b"LECROY_2_2"),
     "lecroy-big-endian": trc(order=">"),
     "lecroy-non-ascii-prefix": trc(b"\xc2\xb5\xff#9000000358"),
 }
@@ -92,6 +93,13 @@ def test_a_cut_off_tdms_is_never_padded(read, lost):
 def test_tdms_channels_of_unequal_length_are_named(read):
     with pytest.raises(spi.SpiError, match="set variable to one of g/a, g/b"):
         read(tdms({"a": CODES / 2, "b": np.ones(2)}))
+
+
+def test_tdms_waveforms_go_before_a_summary_unless_that_is_named(read, tmp_path):
+    content = tdms({"diode": CODES / 2}, wf_increment=0.5) + tdms({"mean": np.ones(2)})
+    assert read(content).channels == ("diode",)
+    chosen = spi.read(tmp_path / "file.dat", spi.ReadSettings(variable="g/mean"))
+    assert chosen.data.tolist() == [1, 1]
 
 
 def test_a_missing_library_names_its_extra(read, monkeypatch):

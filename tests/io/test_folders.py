@@ -33,6 +33,24 @@ def test_spectra_follow_their_numbers_not_the_alphabet(tmp_path):
     assert is_ours(tmp_path)
 
 
+def test_files_read_together_equal_those_read_alone(tmp_path):
+    texts = [f"Mon 10:{n}\nnm;counts\n400;{n},5\n500;7\nEnd {n}" for n in range(9)]
+    texts[3], texts[6] = texts[3].replace("Mon", "Tue\nlate"), texts[6].replace(",", ".")
+    for n, text in enumerate(texts):
+        (tmp_path / f"{n}.txt").write_text(text)
+    assert_array_equal(spi.read(tmp_path).data, [[n + 0.5, 7] for n in range(9)])
+    (tmp_path / "8.txt").write_text(texts[8].replace(";7", ";oops"))
+    with pytest.raises(spi.SpiError, match=r"8.txt.*line 4"):
+        spi.read(tmp_path)
+
+
+def test_wavelengths_in_the_headers_must_agree(tmp_path):
+    for n in range(3):
+        (tmp_path / f"{n}.txt").write_text(f"400 nm,{500 + 50 * (n == 2)} nm\n1.5,2.5\n")
+    with pytest.raises(spi.SpiError, match="same points"):
+        spi.read(tmp_path)
+
+
 def test_complements_alternate_with_their_patterns(tmp_path):
     for n in range(3):
         (tmp_path / f"pos_{n}.txt").write_text(f"{n}.5")

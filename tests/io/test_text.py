@@ -26,6 +26,7 @@ SERIES = {
     "time-stamps": "".join(
         f"2020-01-05 10:00:0{n},{v}\n" for n, v in enumerate([0.5, -1.25, 3, 0.04])
     ),
+    "stamps-and-settings": "Gain\t2\n10:00\t0.5\n10:01\t-1.25\n10:02\t3\n10:03\t0.04\nTook:\t4\n",
     "dates-in-words": "5 Jan 2024 10:00,0.5\n5 Jan 2024 10:01,-1.25\n"
     "5 Jan 2024 10:02,3\n5 Jan 2024 10:03,0.04\n",
     "index-last": "signal,index\n0.5,0\n-1.25,1\n3,2\n0.04,3\n",
@@ -60,6 +61,9 @@ SPECTRA = {
     "rows-named": "pattern;400 nm;410 nm;420 nm;430 nm\na;9;1;7;2\nb;3;8;4;6\n",
     "rows-timed": "time,400,410,420,430\n0.1,9,1,7,2\n0.2,3,8,4,6\n",
     "rows-labelled": "wavelength,400,410,420,430\np0,9,1,7,2\np1,3,8,4,6\n",
+    "rows-with-more": "n,400,410,420,430,Gain,Note\n0,9,1,7,2,5,a\n1,3,8,4,6,1,b\n",
+    "rows-last-band-empty": "n,400,410,420,430,440\n0,9,1,7,2,\n1,3,8,4,6,\n",
+    "rows-short-header": "400 410 420 430\n0 9 1 7 2\n1 3 8 4 6\n",
     "rows-set-apart": "400;410;420;430\n;;;\n9;1;7;2\n3;8;4;6\n",
     "rows-after-settings": "Mode,Gain,Sum,nm,400,410,420,430\nRaw,2,9,,9,1,7,2\nRaw,1,9,,3,8,4,6",
     "columns-with-units": "Gain\t2.5\n400nm\t9\t3\n410nm\t1\t8\n0.42um\t7\t4\n430nm\t2\t6\n",
@@ -110,6 +114,7 @@ FLAWED = {
     "hole-last-column": ("7.5,2.5\n2.5,3.5\n3.5,1.5\n,1.5\n", "no value at line 4"),
     "hole-first-stamped": ("10:00:00,\n10:00:01,1.5\n10:00:02,0.5\n", "no value at line 1"),
     "hole-first-quoted": ('""\n1.5\n0.5\n', "no value at line 1"),
+    "index-alone": ("Index,Signal\n0,\n1,\n2,\n", "no channel"),
     "hole-in-wavelengths": ("n,?,410,420\n0,5,1,2\n1,3,4,1\n", "only 2 wavelengths"),
     "zeroed-by-a-crash": ("1.5\n" * 9 + "1.5\0\0\0\0.5\n2.5\n", "line 10"),
     "empty-line": ("1.5\n\n2.5\n3.5\n4.5\n", "Line 2 is empty"),
@@ -232,6 +237,10 @@ def test_spectrometer_exports(read, name):
 def test_an_exponent_partway_down_loses_no_row(read, either_parser):
     body = [f"{n / 1000},{'1.0e+00' if n == 300 else 1}\n" for n in range(600)]
     assert_array_equal(read("Time,CH1\n" + "".join(body)).data, np.ones((1, 600)))
+
+
+def test_counts_of_three_digits_are_no_millions(read):
+    assert read("512,611,498\n645,577,566\n").data.tolist() == [[512, 611, 498], [645, 577, 566]]
 
 
 def test_uneven_times_are_honoured(read):

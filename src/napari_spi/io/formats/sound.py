@@ -21,7 +21,7 @@ def _read(path: Path, settings: ReadSettings) -> Trace:
     with path.open("rb") as file:
         head, size = file.read(28), path.stat().st_size
     place = {b"RIFF": ("<u4", 4), b"RIFX": (">u4", 4), b"RF64": ("<u8", 20)}[head[:4]]
-    if number(head, *place) > size:  # SciPy would read a part
+    if number(head, *place) + 8 > size + 1:  # SciPy would read a part; a last byte is padding
         raise SpiError(DAMAGED)
     check_memory(8 * size)
     with parsing():

@@ -242,7 +242,7 @@ def _ocean(text: str, settings: ReadSettings) -> Read:
     form = _with_columns(
         form, [{"name": _OCEAN_NAMES.get(one.name, one.name)} for one in form.columns]
     )
-    if len(form.columns) == 2 and not header_bands(form):
+    if len(form.columns) == 2 and not header_bands(form)[0]:
         mode = _setting(form, "XAxis mode") or "Wavelengths"
         unit = "nm" if mode.lower().startswith("wavelength") else mode
         form = _with_columns(form, [{"role": "wavelength", "unit": unit}])

@@ -9,10 +9,11 @@ from napari_spi.io.base import Content, Format, parsing
 from napari_spi.io.formats.archives import ZIP_SIGNATURE, open_zip
 from napari_spi.io.formats.table import read_text
 from napari_spi.io.settings import ReadSettings, choose_part
-from napari_spi.io.text.cells import is_value
+from napari_spi.io.text.cells import parts_of
 
 MAX_CELLS = 2**26
 _MOST_ROWS = 2**20  # Excel's own limit
+_ONE_CELL = str.maketrans('\t\r\n"−．', "   '-.")
 _ROWS_TO_JUDGE_BY = 200
 
 
@@ -38,11 +39,11 @@ def _read(path: Path, settings: ReadSettings) -> Content:
 def _has_numbers(sheet: Any) -> bool:
     sheet.reset_dimensions()  # The stated ones may be wrong.
     rows = islice(sheet.values, _ROWS_TO_JUDGE_BY)
-    return any(is_value(_text(cell)) for row in rows for cell in row)
+    return any(parts_of(_text(cell)) for row in rows for cell in row)
 
 
 def _text(cell: Any) -> str:
-    return "" if cell is None else " ".join(str(cell).replace('"', "'").split())
+    return "" if cell is None else str(cell).translate(_ONE_CELL)
 
 
 FORMAT = Format(_claims, _read)

@@ -8,7 +8,8 @@ from functools import lru_cache
 from napari_spi.errors import SpiError
 from napari_spi.io.base import factor
 
-NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"[-+]?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+BAND = re.compile(rf"(?:wl|band|λ)?[ _]?({NUMBER}) ?\(?(\D{{0,2}}m)?\)?", re.IGNORECASE)
 OPEN_QUOTE = "A quotation mark in it is never closed."
 OVERLOAD = 9.9e37  # what SCPI instruments send for infinity
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?P<group>[.,'’\u00a0\u202f])\d{3}(?:(?P=group)\d{3})*"

@@ -37,9 +37,11 @@ def to_content(table: Table, text: str = "") -> Trace | Readings:
             f"Line {table.gaps[0]} is empty, so a reading may be missing; "
             f"{advice}fill it in or delete it."
         )
-    if (bands := header_bands(table.format)) and len(bands[0]) == len(kept):
+    bands, unit = header_bands(table.format)
+    if [*bands] == kept:
         _check_adjacent(table, kept)
-        return with_references(spectra(values.T, *bands), spectrum_roles(_labels(table, text)))
+        readings = spectra(values.T, np.array([*bands.values()]), unit)
+        return with_references(readings, spectrum_roles(_labels(table, text)))
     signals = [role == "signal" for role in roles]
     names = [name_in_volts(columns[n].name) for n in _having(table, "signal")]
     levels = {role: values[roles.index(role)].mean() for role in {*roles} - {"signal"}}

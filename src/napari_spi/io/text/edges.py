@@ -5,6 +5,7 @@ as a title, it would shift every later reading against its pattern.
 """
 
 import re
+from statistics import mode
 
 import numpy as np
 
@@ -34,8 +35,16 @@ def find_rows(
 
     def is_row(line: str) -> bool:
         held = [*map(_holds, [form] * len(form.columns), form.cells(line), form.columns)]
-        return len(held) == len(form.columns) and all(held)
+        return len(held) == len(form.columns) and all(held) and not is_setting(line)
 
+    def is_setting(line: str) -> bool:
+        """Whether it has a key such as `Gain:`, or any word where the rows have time stamps."""
+        label = _label(line, form)
+        if re.fullmatch(r"\W*0[\W0T]*", usual):
+            return "0" not in label and label != ""
+        return label.endswith((":", "=")) and not usual.endswith((":", "="))
+
+    usual = mode(_label(line, form) for line in sample)
     sample = [*filter(is_row, sample)] or sample
     rows = ((at, line) for at, line in forwards(text, start) if line in sample or is_row(line))
     first, top = next(forwards(text, start) if fixed else rows)
@@ -44,22 +53,27 @@ def find_rows(
     end = next(ends, first + len(top))
     firsts = np.array([form.value(form.cells(line)[0], form.columns[0]) for line in sample])
     for at, line in forwards(text, end):
-        if _is_damaged(line, form, sample[-1], firsts, above=False):
+        if not is_setting(line) and _is_damaged(line, form, usual, firsts, above=False):
             end = at + len(line)
-    below = next(forwards(text, first + len(top)), None)
-    if not fixed and below and below[0] < end and not axes.is_wavelengths(firsts[:20]):
-        gap = below[0] > first + len(top) and not text.startswith(
-            ("\n", "\r"), below[0] + len(below[1])
-        )
-        above = next(backwards(text, start, first), (0, ""))[1]
-        named = form.separator != " " and sum(map(bool, form.cells(above))) == len(form.columns)
-        if not named and _heads(form.numbers(top), gap) and not _heads(form.numbers(below[1]), gap):
-            return below[0], end
+    above = next(backwards(text, start, first), (0, ""))[1]
+    named = form.separator != " " and sum(map(bool, form.cells(above))) == len(form.columns)
+    at, line = next(forwards(text, first + len(top)), (end, ""))
+    if at < end and not (fixed or named or axes.is_wavelengths(firsts[:20])):
+        spaced = at > first + len(top) and not text.startswith(("\n", "\r"), at + len(line))
+        set_apart = spaced or top[0] == form.separator != line[0]
+        if _heads(form.numbers(top), set_apart) and not _heads(form.numbers(line), False):
+            return at, end
     for at, line in backwards(text, start, first):
-        if not _is_damaged(line, form, top, firsts, above=True):
+        if is_setting(line) or not _is_damaged(line, form, usual, firsts, above=True):
             break
         first = at
     return first, end
+
+
+def _label(line: str, form: TableFormat) -> str:
+    """Return the text before a line's numbers, with 0 for each run of digits."""
+    cells = split(line, form.separator)[: form.columns[0].place]
+    return re.sub(r"\d+", "0", " ".join(cells).strip())
 
 
 def _holds(form: TableFormat, cell: str, column: Column) -> bool:
@@ -78,20 +92,19 @@ def _heads(numbers: np.ndarray, set_apart: bool) -> bool:
     return few or axes.is_wavelengths(bands) or axes.counts(numbers)
 
 
-def _is_damaged(line: str, form: TableFormat, row: str, firsts: np.ndarray, above: bool) -> bool:
-    """`row` is a sound one, and `firsts` are some values of the first column."""
+def _is_damaged(line: str, form: TableFormat, label: str, firsts: np.ndarray, above: bool) -> bool:
+    """The rows have this `label`, and `firsts` are some values of their first column."""
     if line.lstrip().startswith(("#", "%", "//")) or _SUMMARY.match(line):
         return False
-    cells, count, place = form.cells(line), len(form.columns), form.columns[0].place
+    cells, count = form.cells(line), len(form.columns)
     if not any(cells):  # a label without its value, or pandas' lone missing value
-        labels = [split(re.sub(r"\d+", "0", one), form.separator)[:place] for one in (line, row)]
-        return line.strip() == '""' or (any(labels[0]) and labels[0] == labels[1])
+        return line.strip() == '""' or _label(line, form) == label != ""
     held = [*map(_holds, [form] * count, cells, form.columns)]
     words = [cell for cell, sound in zip(cells, held, strict=True) if cell and not sound]
     if words and len(cells) == count and all(may_be_reading(cell, firsts) for cell in words):
         return True
     if held[0] and not (above and words):
-        return not above or 2 * sum(held) >= count
+        return not above or (2 * sum(held) >= count and not _heads(form.numbers(line), False))
     # Nothing shifts if the rows have times or wavelengths, or are numbered from 0.
     on_axis = count > 1 and len(firsts) > 1 and axes.rises(firsts) and not axes.counts(firsts[:9])
     if (words and on_axis) or (above and count > 1 and firsts[0] == 0):

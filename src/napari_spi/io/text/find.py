@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain, filterfalse, islice, zip_longest
+from itertools import chain, dropwhile, filterfalse, islice, zip_longest
+from operator import not_
 from statistics import median, mode
 
 import numpy as np
@@ -15,6 +16,7 @@ from napari_spi.io.base import factor
 from napari_spi.io.settings import DECIMALS, SEPARATORS, ReadSettings, Unclear
 from napari_spi.io.text import axes
 from napari_spi.io.text.cells import (
+    BAND,
     common_unit,
     is_grouped,
     is_number,
@@ -29,6 +31,7 @@ from napari_spi.io.text.lines import Line, backwards, forwards
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _SCORED_CHARACTERS = 40, 2**16, 1000
 _ALL_ONES = str.maketrans("0123456789", "1" * 10)
+_UNIT_WORD = re.compile(r"\W.*|\w{0,2}|volts?|seconds?|counts", re.IGNORECASE)
 _UNITS_BESIDE = [{unit} for unit in ("V", "A", "W", "s", "nm")]
 _COMMA_PAIR = re.compile(r"([-+]?\d+(?:\.\d+)?)(?:,(\d+)(\.\d+)?([eE][-+]?\d+)?)? ?[^\W\d]*")
 _BAND_END = re.compile(r"\d ?\w?m\W*$")
@@ -124,25 +127,31 @@ def _separator_and_places(lines: list[str], settings: ReadSettings) -> tuple[str
 
 
 def _commonest_places(lines: list[str], separator: str) -> tuple[tuple[int, ...], int]:
-    """Return the set of numeric columns that accounts for the most digits, and their count."""
+    """Return the set of numeric columns that holds the most values, and the count of digits."""
     # The last line may be cut off and the first may be a header, so those between win a tie.
     # With every digit made a 1, most lines and cells are alike and need only one look.
     shapes = Counter(line.translate(_ALL_ONES) for line in lines[-2::-1] + lines[-1:])
-    digits: Counter[tuple[int, ...]] = Counter()
+    found: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for line, count in shapes.items():
         cells = split(line, separator)
         values = set(filter(is_value, set(cells)))
         places = tuple([index for index, cell in enumerate(cells) if cell in values])
-        if separator == " " and len(places) < len(cells) and re.search(r"[\t;]|\D,|:\d+,", line):
-            continue  # These spaces lie inside a cell, such as a date.
-        digits[places] += count * "".join([cells[index] for index in places]).count("1")
-    places, most = digits.most_common(1)[0] if digits else ((), 0)
-    return places if most else (), most
+        in_a_cell = separator == " " and re.search(r"[\t;]|\D,|:\d+,", line)  # such as a date
+        if "1" in "".join(values) and not (in_a_cell and len(places) < len(cells)):
+            found[places] += [cells[index] for index in places] * count
+    sizes = {places: (len(cells), "".join(cells).count("1")) for places, cells in found.items()}
+    # Lines that start with a word are likelier to be settings, of which a header may have many.
+    places = max(
+        sizes, key=lambda one: (sizes[one][0] * (1 if one[0] else 4), sizes[one]), default=()
+    )
+    return places, sizes[places][1] if places else 0
 
 
 def _comma_separates(lines: list[str], settings: ReadSettings) -> bool:
     """Tell lines such as `3,14` with two numbers from those with one."""
     matches = [_COMMA_PAIR.fullmatch(line.strip()) for line in lines]
+    if any(re.fullmatch(r"[-+\d]+(,\d{3}){2,}\S*\s*", line) for line in lines):
+        return True  # Without quotes, these are no millions.
     if not (pairs := [match for match in matches if match and match[2]]):
         return False
     if any(match[1] == "-0" or re.match(r"0\d", match[2]) for match in pairs):
@@ -209,9 +218,13 @@ def _with_names(form: TableFormat) -> TableFormat:
     # Between spaces, any title would have enough words to name the columns.
     most = last + 1 if form.separator == " " else math.inf
     upper, lower = (cells if last < len(cells) <= most else [] for cells in map(form.names, (2, 1)))
+    if (bands := [*dropwhile(not_, form.names()[::-1])]) and all(map(BAND.fullmatch, bands[:2])):
+        # Wavelengths stand above the last columns, with or without cells above the first.
+        lower = lower if lower[last:][:1] not in ([], [""]) else (bands + [""] * last)[last::-1]
     units = blank = [""] * (last + 1)
     if lower and _UNIT_ROW.fullmatch(lower[form.columns[0].place]):
-        lower, units = upper, lower
+        own = [name * (not _UNIT_WORD.fullmatch(name)) for name in lower]  # as in `nm,Dark`
+        lower, units = [a or b for a, b in zip(upper or blank, own, strict=False)], lower
     elif not lower and re.search(r"[(\[]nm", " ".join(form.names())):
         units = ["nm", *blank]
     names, columns = lower or blank, []

@@ -44,7 +44,7 @@ def load_text(path: Path) -> str:
         content = (
             _Mapped(file.fileno(), 0, access=mmap.ACCESS_READ) if size > _LONG else file.read()
         )
-    text = decode(content).replace("−", "-")
+    text = decode(content).replace("−", "-").replace("．", ".")
     if re.search("\r[^\n]", text[:_HEAD]) or "\n" not in text:
         return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text

@@ -10,7 +10,7 @@ from napari_spi.io.base import factor
 from napari_spi.io.references import spectrum_roles
 from napari_spi.io.settings import ROLES, ReadSettings, Unclear
 from napari_spi.io.text import axes
-from napari_spi.io.text.cells import NUMBER, to_number
+from napari_spi.io.text.cells import BAND, to_number
 from napari_spi.io.text.find import unit_in
 from napari_spi.io.text.format import Column, TableFormat
 from napari_spi.io.text.table import Table
@@ -20,7 +20,6 @@ _TIME = re.compile(
 )
 _WAVELENGTH = re.compile(r"wave|wellenl|longueur|longitud|lambda|λ|wl\b|波长|波長|nm$|bands?$")
 _INDEX = re.compile(r"index|pattern|exposure|sample|frame|pixel|n[or]?\b")
-_BAND = re.compile(rf"(?:wl|band|λ)?[ _]?({NUMBER}) ?\(?(\D{{0,2}}m)?\)?", re.IGNORECASE)
 _LEAST_RISING = 12  # Fewer readings may rise by chance.
 _OPTICAL = (180, 2600)  # nm
 
@@ -44,18 +43,14 @@ def with_roles(table: Table, settings: ReadSettings) -> Table:
     return replace(table, format=replace(form, columns=tuple(columns)))
 
 
-def header_bands(form: TableFormat) -> tuple[np.ndarray, str] | None:
-    """Return the wavelengths and their unit that end the header's last line, as in `,400,410`."""
-    cells, found = form.names(), list[re.Match[str]]()
-    while cells and not cells[-1]:
-        cells.pop()
-    while cells and len(found) < len(form.columns) and (match := _BAND.fullmatch(cells.pop())):
-        found.append(match)
-    axis = np.array([to_number(match[1]) for match in reversed(found)])
-    axis = axis[1:] if len(axis) > 1 and axis[0] == 0 else axis  # a corner
-    if found and (found[0][2] or (len(axis) > 1 and axes.in_nanometres(axis))):
-        return axis, found[0][2] or "nm"
-    return None
+def header_bands(form: TableFormat) -> tuple[dict[int, float], str]:
+    """Return the columns that are named by a wavelength, as under `,400,410`, and the unit."""
+    found = {n: band for n, one in enumerate(form.columns) if (band := BAND.fullmatch(one.name))}
+    bands = {n: value for n, band in found.items() if (value := to_number(band[1]))}  # no corner
+    unit = found[max(bands)][2] if bands else ""
+    if unit or (len(bands) > 1 and axes.in_nanometres(np.array([*bands.values()]))):
+        return bands, unit or "nm"
+    return {}, ""
 
 
 def _as_given(columns: tuple[Column, ...], text: str) -> list[Column]:
@@ -74,7 +69,7 @@ def _as_given(columns: tuple[Column, ...], text: str) -> list[Column]:
 
 def _named_axis(column: Column) -> str | None:
     name = column.name.lower()
-    if _WAVELENGTH.match(name) or (column.unit.lower() == "nm" and not _BAND.fullmatch(name)):
+    if _WAVELENGTH.match(name) or (column.unit.lower() == "nm" and not BAND.fullmatch(name)):
         return "wavelength"
     return "time" if _TIME.match(name) or factor(column.unit, "s") else None
 
@@ -83,29 +78,29 @@ def _found(table: Table) -> dict[int, str]:
     """Return the roles of the columns that are no signal."""
     columns, values = table.format.columns, table.values
     first, named = values[0], [*map(_named_axis, columns)]
+    indexed = [n for n, column in enumerate(columns) if _INDEX.match(column.name.lower())]
     if len(columns) == 1:
+        if indexed and any(table.format.names()[1:]) and axes.numbers_rows(first):
+            return {0: "index"}  # beside a column that has lost its values
         return {0: "time"} if named == ["time"] and len(first) > 2 and axes.rises(first) else {}
     if any(column.role in ("index", "wavelength") for column in columns):
         return {}
-    if named[0] != "wavelength" and (bands := header_bands(table.format)):
-        leading = range(len(columns) - len(bands[0]))  # counters, times or settings
-        for n in leading:
-            is_setting = len(bands[0]) >= axes.LEAST_BANDS and re.search(r"\w", columns[n].name)
+    if not _WAVELENGTH.match(columns[0].name.lower()) and (bands := header_bands(table.format)[0]):
+        others = [n for n in range(len(columns)) if n not in bands]  # counters, times or settings
+        for n in others:
+            is_setting = len(bands) >= axes.LEAST_BANDS and re.search(r"\w", columns[n].name)
             if (np.diff(values[n]) < 0).any() and not is_setting:
-                raise SpiError(
-                    f"Its header has only {len(bands[0])} wavelengths for its rows' values."
-                )
-        return {n: "index" if n == 0 and axes.numbers_rows(first) else "skip" for n in leading}
+                raise SpiError(f"Its header has only {len(bands)} wavelengths for its rows.")
+        return {n: "index" if n == 0 and axes.numbers_rows(first) else "skip" for n in others}
     steady = (n for n, role in enumerate(named) if role and len(first) > 1)
     steady = (n for n in steady if axes.rises(values[n]) or axes.rises(-values[n]))
     axis = 0 if named[0] else next(steady, None)
-    indexed = [n for n, column in enumerate(columns) if _INDEX.match(column.name.lower())]
-    roles = {n: "index" for n in indexed if len(first) > 1 and (np.diff(values[n]) == 1).all()}
+    roles = {n: "index" for n in indexed if len(first) > 2 and (np.diff(values[n]) == 1).all()}
     if axis != 0 and (axes.numbers_rows(first) or (len(first) == 1 and indexed[:1] == [0])):
         roles[0] = "index"
     if axis is not None:
         same = [(column.name, column.unit) for column in columns]
-        repeats = [n for n, one in enumerate(same) if one == same[axis] and (one[0] or n == axis)]
+        repeats = [n for n, one in enumerate(same) if one == same[axis]]
         return roles | dict.fromkeys(repeats, str(named[axis]))
     if len(roles) == len(columns):
         return {0: "index"}
@@ -116,7 +111,7 @@ def _by_look(values: np.ndarray) -> dict[int, str]:
     first, last, count = values[0], values[-1], values.shape[1]
     if axes.is_wavelengths(first) and not axes.is_wavelengths(values[1]):
         return {0: "wavelength"}
-    if len(values) == count:  # coefficients, or a picture
+    if len(values) == count > 3:  # coefficients, or a picture
         return {}
     if axes.rises(first) and (count >= _LEAST_RISING or axes.is_smooth(first)):
         for unit, scale in (("m", 1e9), ("µm", 1e3)):

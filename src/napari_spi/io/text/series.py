@@ -31,7 +31,7 @@ class Template:
         self._footer_lines = text.count("\n", end) + (end < len(text) and text[-1] != "\n")
         self._ending = text[end - 1] == "\n"
         # Wavelengths in the header are numbers that must not differ.
-        self._usable = not (table.flawed or header_bands(table.format))
+        self._usable = not (table.flawed or header_bands(table.format)[0])
 
     def take(self, waiting: deque[Path]) -> dict[Path, str]:
         """Take the next files that fit, and return their rows."""
