@@ -16,6 +16,8 @@ FAMILIES = {
     "one pixel": Patterns.hadamard(1),
     "repeats": Patterns.hadamard(8, indices=[(0, 0), (1, 2), (7, 7), (1, 2), (0, 0), (1, 2)]),
     "fourier": Patterns.fourier((8, 16), 0.4),
+    "fourier, by FFT": Patterns.fourier((4, 128), 0.9),
+    "fourier, by FFT, odd sides": Patterns.fourier((3, 111)),
     "fourier, odd sides": Patterns.fourier((5, 7)),
     "fourier, mirrored": Patterns.fourier(
         8, indices=[(0, 0, 0), (0, 0, 1), (1, 2, 1), (-1, -2, 1), (-1, -2, 0), (4, 4, 0), (4, 0, 1)]

@@ -12,6 +12,7 @@ from skimage import data, transform
 import napari_spi as spi
 from napari_spi.cli import main
 from napari_spi.io.stacks import recognise
+from napari_spi.scenes.flaws import simulate_readings
 from napari_spi.workflows.importing import ImportSettings, to_measurement
 
 AMBIENT = 37.0
@@ -211,6 +212,41 @@ def test_two_detectors_of_unequal_gain_are_matched(reconstruct):
     table = in_pairs((walsh(16) @ scene @ walsh(16).T).ravel(), scene.sum()).reshape(-1, 2)
     picture = reconstruct(table * (1, 0.8) + (3, 5), "--size 16 --order raster --encoding pairs")
     np.testing.assert_allclose(picture, scene, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "flaw", ["gain-drift", "hum", "room-light", "spike", "dropout", "clipping"]
+)
+@pytest.mark.parametrize(
+    ("family", "encoding"), [("fourier", "3-step"), ("fourier", "4-step"), ("haar", "single")]
+)
+def test_the_rig_model_mends_other_families(family, encoding, flaw):
+    patterns = spi.Patterns.of(family, 32, 0.5)
+    ideal = spi.simulate(scene_of(32, 32), patterns, snr_db=45)
+    readings = simulate_readings(ideal, encoding, [flaw], seed=5)
+    mended = spi.Measurement.from_readings(readings, patterns, encoding)
+    clean, picture = (spi.reconstruct(one, "pinv").data for one in (ideal, mended))
+    assert mended.corrections and np.std(picture - clean) < 0.1 * clean.std()
+
+
+@pytest.mark.parametrize("steps", [3, 4])
+def test_phase_steps_measure_their_own_noise(steps):
+    scene, waves = scene_of(32, 32), half_plane((32, 32))
+    readings = np.tensordot(fringes(scene.shape, waves, steps), scene)
+    readings += np.random.default_rng(0).normal(AMBIENT, 0.05, len(readings))
+    patterns = spi.Patterns.fourier(32, indices=waves)
+    measurement = spi.Measurement.from_readings(readings, patterns, f"{steps}-step")
+    error = measurement.signals - spi.simulate(scene, patterns).signals
+    assert (measurement.noise_source, measurement.corrections) == ("pair sums", ())
+    assert measurement.noise[0] == pytest.approx(error.std(), rel=0.1)
+
+
+@pytest.mark.parametrize("method", ["dgi", "gd", "tv", "learned"])
+@pytest.mark.parametrize("family", ["hadamard", "fourier", "dct", "haar", "s-matrix", "scan"])
+def test_methods_return_a_fully_sampled_cube(family, method):
+    cube = np.stack([scene_of(15, 17), 3 * scene_of(15, 17)[::-1]])
+    measurement = spi.simulate(cube, spi.Patterns.of(family, (15, 17)))
+    np.testing.assert_allclose(spi.reconstruct(measurement, method).data, cube, atol=0.02)
 
 
 TABLES = {

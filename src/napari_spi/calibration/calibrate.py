@@ -198,7 +198,7 @@ def _measured_patterns(layout: Layout, signals: np.ndarray) -> Patterns:
 
 def _mend_slip(layout: Layout, signals: Signals) -> None:
     """Put the signals back in step, if a whole pattern is missing or was read twice."""
-    if layout.patterns.kind.is_local:  # a slip moves part of the picture, and adds few edges
+    if layout.patterns.kind.is_sliding:  # a slip only moves the picture
         return
     shifts = (2, -2) if layout.steps else (1, -1) if layout.adjacent else (1, -1, 2, -2)
     if slip := find_slip(layout.patterns, over_bands(signals.values), shifts):

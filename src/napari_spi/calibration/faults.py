@@ -60,7 +60,8 @@ def paired_signals(layout: Layout, light: np.ndarray, raw: np.ndarray, bad: np.n
         np.flatnonzero(~known.any(axis=1)) if not known.any(axis=1).all() else np.arange(len(known))
     )
     usual = np.median(excess[some], axis=0)
-    lamp = running_median(excess.sum(axis=1) / (usual.sum() or np.inf), 15)  # what drift has left
+    # What drift has left, over 15 sums; each of three steps serves two signals.
+    lamp = running_median(excess.sum(axis=1) / (usual.sum() or np.inf), 16 * len(parts) - 17)
     excess -= np.outer(np.where((lamp > 0.65) & (lamp < 2), lamp, 1), usual)
     noise = clipped_rms(np.diff(excess[some], axis=0, prepend=0)) / 2**0.5  # blind to a dropout
     noise = np.maximum(noise, rounding_step(raw) / 3) + 1e-5 * np.abs(usual) + 1e-30
@@ -110,8 +111,12 @@ def unpaired_signals(layout: Layout, light: np.ndarray, bad: np.ndarray) -> Sign
     patterns, all_on = layout.patterns, layout.patterns.all_on
     result = Signals(layout.decode(light).copy(), np.zeros(light.shape, bool))
     result.set_aside("saturated", bad & ~all_on[:, None])
-    # One wrong reading of a local pattern looks just like a small object.
-    if len(patterns) < 32 or patterns.kind.is_local:
+    if len(patterns) < 32:
+        return result
+    if patterns.kind.is_local:
+        wrong = np.zeros(light.shape, bool)
+        wrong[_too_dark(patterns, over_bands(result.values))] = True
+        result.set_aside("outlier", wrong)
         return result
     values, swing = light, np.abs(light[all_on]).max(axis=0, initial=0)
     if patterns.sequencies is not None:
@@ -181,6 +186,29 @@ def _printed(patterns: Patterns, signals: np.ndarray, total: float, step: float)
     )
     own = roughness(patterns, back_projection(patterns, prints), 2)
     return suspects[(whole - np.array(each) > own / 2)[groups]]
+
+
+def _too_dark(patterns: Patterns, signals: np.ndarray) -> list[int]:
+    """Return the places of a few wavelets' signals (M,) that alone make the picture negative.
+
+    Otherwise a wrong reading of a local pattern looks just like a small object.
+    """
+    if patterns.scales is None or not patterns.all_on.any():
+        return []
+    varies, fine = ~patterns.all_on, patterns.fineness >= 0.5
+    signals = signals - varies * np.median(signals)  # an offset is dealt with later
+    noise = float(clipped_rms(signals[fine])) / np.sqrt(patterns.operator.gain)
+    wrong: list[int] = []
+    while len(wrong) <= _MOST_TRIED // 4:
+        picture = back_projection(patterns, signals)
+        level = max(float(patterns.mean_level(signals)), 0)
+        if picture.min() > -level - _OUT_OF_LINE * noise:
+            return wrong
+        darkest = np.broadcast_to(1.0 * (picture == picture.min()), patterns.operator.image_shape)
+        shares = patterns.operator.solve_gram(patterns.operator.forward(darkest), 0) * signals
+        wrong.append(int(np.argmin(shares * varies)))
+        signals[wrong[-1]] = 0
+    return []
 
 
 def _largest_neighbour(patterns: Patterns, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from napari_spi.patterns.operators import Array, Operator, library_of
 from napari_spi.patterns.orders import natural_number, sylvester_matrix
 
 _BITS_PER_FACTOR = 4
+_FFT_COST = 90  # real multiplications per pixel that a matrix product does in the time of an FFT
 
 
 class TransformOperator(Operator):
@@ -99,7 +100,8 @@ class FourierOperator(TransformOperator):
     """Sums of the image times cos θ or sin θ, with θ = 2π(u·r / rows + v·c / cols).
 
     A real FFT runs along the rows, and a complex one down only the columns that are in use. Both
-    are orthonormal, since NumPy's unscaled ones would work in double precision.
+    are orthonormal, since NumPy's unscaled ones would work in double precision. Where few
+    frequencies are in use, two products with just their rows of the DFT matrix are quicker.
     """
 
     def __init__(self, shape: tuple[int, int], indices: np.ndarray) -> None:
@@ -107,32 +109,62 @@ class FourierOperator(TransformOperator):
         # Opposite frequencies are one pattern, up to the sign of the sine; some sines are all zero.
         frequency, opposite = v % cols * rows + u % rows, -v % cols * rows + -u % rows
         v, u = np.divmod(np.minimum(frequency, opposite), rows)
-        self._width = int(v.max()) + 1
+        self._width, (down, place) = int(v.max()) + 1, np.unique(u, return_inverse=True)
+        self._direct = 2 * self._width * (1 + 2 * len(down) / cols) <= _FFT_COST
+        self._height, u = (len(down), place) if self._direct else (rows, u)
         self.gain = rows * cols / 2
-        energy = self.gain * (1 + (frequency == opposite))
-        super().__init__(shape, (sine * rows + u) * self._width + v, 2 * rows * self._width, energy)
-        self._scale = np.where(sine, np.sign(frequency - opposite), 1) * np.sqrt(rows * cols)
-        # The inverse real FFT counts each column twice, but for those that are their own opposite.
-        self._adjoint_scale = self._scale / np.where(2 * v % cols, 2, 1)
+        energy, size = self.gain * (1 + (frequency == opposite)), 2 * self._height * self._width
+        super().__init__(shape, 2 * (u * self._width + v) + sine, size, energy)
+        self._scale = self._adjoint_scale = np.where(sine, np.sign(frequency - opposite), 1.0)
+        if self._direct:
+            self._down = np.exp(-2j * np.pi / rows * np.outer(down, np.arange(rows)))
+            self._up = self._down.conj().T
+            across = np.exp(-2j * np.pi / cols * np.outer(np.arange(cols), np.arange(self._width)))
+            self._across = across.view(np.float64)
+        else:
+            self._scale = self._scale * np.sqrt(rows * cols)
+            # The inverse real FFT counts each column twice, unless it is its own opposite.
+            self._adjoint_scale = self._scale / np.where(2 * v % cols, 2, 1)
 
     def forward(self, image: Array) -> Array:
-        library = library_of(image)
-        spectrum = library.fft.rfft(image, None, -1, "ortho")[..., : self._width]
-        spectrum = library.fft.fft(spectrum, None, -2, "ortho").reshape(-1, self._size // 2)
-        transform = library.concatenate([spectrum.real, spectrum.imag], -1)
+        fft, (_, rows, cols) = library_of(image).fft, self.image_shape
+        if self._direct:
+            half = _as_complex(image.reshape(-1, cols) @ self._constant("_across", image))
+            spectrum = self._constant("_down", half) @ half.reshape(-1, rows, self._width)
+        else:
+            half = fft.rfft(image, None, -1, "ortho")[..., : self._width]
+            spectrum = fft.fft(half, None, -2, "ortho")
+        transform = _as_real(spectrum).reshape(-1, self._size)
         return self._pick(transform.T, image.shape[:-3]) * self._constant("_scale", transform)
 
     def adjoint(self, signals: Array) -> Array:
         library, (_, rows, cols) = library_of(signals), self.image_shape
         transform = self._place(signals * self._constant("_adjoint_scale", signals))
-        real, imaginary = transform.reshape(2, -1, transform.shape[1])
-        spectrum = (real + 1j * imaginary).T.reshape(-1, rows, self._width)
-        # NumPy's own padding with zeros would halve the speed of its FFT.
-        shape = (len(spectrum), rows, cols // 2 + 1)
-        padded = library.zeros(shape, dtype=spectrum.dtype, device=spectrum.device)
-        padded[..., : self._width] = library.fft.ifft(spectrum, None, -2, "ortho")
-        image = library.fft.irfft(padded, cols, -1, "ortho")
+        spectrum = _as_complex(transform.T).reshape(-1, self._height, self._width)
+        if self._direct:
+            half = _as_real(self._constant("_up", spectrum) @ spectrum)
+            image = half.reshape(-1, 2 * self._width) @ self._constant("_across", half).T
+        else:
+            # NumPy's own padding with zeros would halve the speed of its FFT.
+            shape = (len(spectrum), rows, cols // 2 + 1)
+            padded = library.zeros(shape, dtype=spectrum.dtype, device=spectrum.device)
+            padded[..., : self._width] = library.fft.ifft(spectrum, None, -2, "ortho")
+            image = library.fft.irfft(padded, cols, -1, "ortho")
         return image.reshape(*signals.shape[:-1], *self.image_shape)
+
+
+def _as_complex(pairs: Any) -> Any:
+    """Return the numbers whose real and imaginary parts alternate along the last axis."""
+    if isinstance(pairs, np.ndarray):
+        return np.ascontiguousarray(pairs).view(np.result_type(pairs, np.complex64))
+    return library_of(pairs).complex(pairs[..., ::2], pairs[..., 1::2])
+
+
+def _as_real(numbers: Any) -> Any:
+    """The inverse of `_as_complex`."""
+    if isinstance(numbers, np.ndarray):
+        return np.ascontiguousarray(numbers).view(numbers.real.dtype)
+    return library_of(numbers).view_as_real(numbers).flatten(-2)
 
 
 class CosineOperator(TransformOperator):
