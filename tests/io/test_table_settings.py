@@ -1,5 +1,7 @@
 """A table reads alike however it is written, and what is ambiguous is settled by a setting."""
 
+import gzip
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -108,3 +110,21 @@ def test_the_command_chooses_a_sheet_and_a_column(tmp_path, header):
     assert "Sheet, Run 2" in CliRunner().invoke(main, words).output
     CliRunner().invoke(main, words + chosen)
     assert_allclose(np.load(tmp_path / "o.npy"), scene, atol=1e-4)
+
+
+@pytest.mark.parametrize("column", ["3", "diode", "Diode (mV)"])
+@pytest.mark.parametrize("first", ["n", "Time", "Wavelength"])
+def test_a_column_is_counted_as_in_the_file_and_the_others_may_be_flawed(first, column):
+    text = f"{first},Lamp,Diode (mV)\n1,7,500\n2,nan,250\n3,7,750\n"
+    content = read_text(text, spi.ReadSettings(column=column))[1]
+    assert_allclose(content.data.ravel(), [0.5, 0.25, 0.75])
+    with pytest.raises(spi.SpiError, match="those are 2 Lamp, 3 Diode"):
+        read_text(text, spi.ReadSettings(column="1"))
+
+
+def test_a_column_of_an_array_or_a_packed_one(tmp_path):
+    np.save(tmp_path / "a.npy", table := np.random.default_rng(0).random((20, 3)))
+    (tmp_path / "a.npy.gz").write_bytes(gzip.compress((tmp_path / "a.npy").read_bytes()))
+    for name in ("a.npy", "a.npy.gz"):
+        chosen = spi.read(tmp_path / name, spi.ReadSettings(column="2"))
+        assert_array_equal(chosen.data, table[:, 1])

@@ -108,6 +108,7 @@ FLAWED = {
     "long-row-of-trailing": ("0,1.5,\n1,2.5,7\n2,1.5,\n3,1.5,\n", "Line 2 has more"),
     "hole": ("0,1.5\n1,\n2,3.5\n3,1.5\n", "no value at line 2"),
     "hole-in-row": ("1.5,2.5,,3.5,4.5\n", "no value at line 1, column 3"),
+    "mistyped-in-row": ("1.5,2.5x,3.5,4.5\n", "column 2 is '2.5x'"),
     "word-in-row": ("1.5,2.5,error,3.5,4.5\n", "line 1, column 3"),
     "hole-first": ("0,\n1,2.5\n2,3.5\n3,1.5\n", "no value at line 1"),
     "hole-first-column": (",1.5\n7.5,2.5\n2.5,3.5\n3.5,1.5\n", "no value at line 1"),
@@ -203,6 +204,13 @@ def test_a_long_row_keeps_its_values_and_names_its_flaws(read, cells):
     assert read(cells * 5000 + "\r\n").data.tolist() == [0.5, -2] * 5000
     with pytest.raises(spi.SpiError, match="line 1, column 10002 is '#'"):
         read(cells * 5000 + cells.replace("-2", "#") + cells)
+
+
+def test_long_rows_under_a_title_keep_their_shape(read):
+    values = np.random.default_rng(0).random((2, 9000)).round(4)
+    text = "".join(";".join(map(str, row)) + "\n" for row in values)
+    assert_array_equal(read(f"Run 12\n{text}").data, values)
+    assert_array_equal(read("pos;" + text.replace("\n", "\nneg;", 1)).data, values)
 
 
 def test_a_decimal_comma_far_down_is_read(read, either_parser):

@@ -22,7 +22,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 output_option = partial(click.option, "-o", "--output")
 _SIDES, _COLUMNS = re.compile(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*"), f"{__name__}.columns"
 _LONGEST_METAVAR = 20
-_ALSO_CALLED = {"--variable": ["--sheet"], "--channel": ["--column"]}
+_ALSO_CALLED = {"--variable": ["--sheet"]}
 _UNSTATED_DEFAULTS = ("off", "none", "not given", "default")
 
 

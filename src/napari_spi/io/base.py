@@ -41,6 +41,7 @@ class Format:
     write: Callable[[Path, Any], None] | None = None
     suffixes: tuple[str, ...] = ()
     last_resort: bool = False  # for a loose format, asked only after all others have declined
+    wraps: bool = False  # whether it hands the settings on to `read`, for the files inside
     ours: Callable[[Path, bytes], bool] = lambda path, head: True
 
 

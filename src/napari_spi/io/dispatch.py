@@ -1,5 +1,6 @@
 """Reads any known file by its content."""
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from os import PathLike
@@ -8,10 +9,12 @@ from pkgutil import iter_modules
 
 import numpy as np
 
+from napari_spi.data import Readings, Trace, band_count
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io import formats
 from napari_spi.io.base import Content, Format
-from napari_spi.io.settings import ReadSettings
+from napari_spi.io.settings import ReadSettings, choose_column
+from napari_spi.io.text.format import table_format
 
 _HEAD_BYTES = 2**16
 
@@ -67,12 +70,26 @@ def read(path: str | PathLike[str], settings: ReadSettings | None = None) -> Con
         if entry := find_format(path):
             # Damaged scale factors give infinities, which every type refuses by name.
             with np.errstate(all="ignore"):
-                return entry.read(path, settings or ReadSettings())
+                content = entry.read(path, settings := settings or ReadSettings())
+            # Tables choose their column as they are read; folders and archives hand that on.
+            if settings.column and not (entry.wraps or table_format(content)):
+                return _one_column(content, settings.column)
+            return content
         if not path.exists():
             raise SpiError("There is no such file.")
         if path.is_file() and path.stat().st_size == 0:
             raise SpiError("The file is empty.")
         raise SpiError("It holds no format that napari-spi knows, nor text.")
+
+
+def _one_column(content: Content, wanted: str) -> Content:
+    if isinstance(content, Trace):
+        row = choose_column(wanted, dict(enumerate(content.channels)))
+        return replace(content, data=content.data[row], channels=(content.channels[row],))
+    if not isinstance(content, Readings):
+        raise SpiError("It holds no table or trace from which to choose a column.")
+    names = content.metadata.get("columns") or [""] * band_count(content.data)
+    return content.with_bands(np.array([choose_column(wanted, dict(enumerate(names)))]))
 
 
 def _head(path: Path) -> bytes:

@@ -1,6 +1,7 @@
 """What a user can say about how to read a file."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,6 +20,7 @@ class ReadSettings(Settings):
     Parameters
     ----------
     variable : the variable, data set, sheet, group or archive member that holds the readings
+    column : the only signal to read, by name or by its number in the file
     separator, decimal, header_lines : how a table is written
     column_roles : a role for each of a table's first columns of numbers, with any unit
 
@@ -31,6 +33,9 @@ class ReadSettings(Settings):
 
     variable: str | None = option(
         None, "The variable, data set, sheet, group or archive member that holds the readings."
+    )
+    column: str | None = option(
+        None, "Read only this column: its name, or its number in the file, from 1.", unset="all"
     )
     separator: Literal["tab", "semicolon", "bar", "comma", "space"] | None = option(
         None, "What stands between the cells of a table."
@@ -69,6 +74,18 @@ def choose_part(kind: str, names: Collection[str], settings: ReadSettings) -> st
     cause = f"It has no {kind} {wanted!r}" if wanted else f"It is unclear which {kind} to read"
     listed = ", ".join([*names][:8]) + ", …" * (len(names) > 8)
     raise Unclear(f"{cause}; set variable to one of {listed}.", names)
+
+
+def choose_column(wanted: str, names: Mapping[int, str]) -> int:
+    """Return the index of a column given by its name, whose unit may be left out, or its number."""
+    for spelling in (str.casefold, lambda name: re.sub(r" ?[(\[].*", "", name.casefold())):
+        found = [n for n, name in names.items() if spelling(name) == spelling(wanted.strip())]
+        if len(found) == 1 and not wanted.isdecimal():
+            return found[0]
+    if wanted.isdecimal() and int(wanted) - 1 in names:
+        return int(wanted) - 1
+    listed = ", ".join(f"{n + 1} {name}".strip() for n, name in [*names.items()][:8])
+    raise Unclear(f"It has no column {wanted!r} of signals; those are {listed}.")
 
 
 def unclear_cause(error: BaseException | None) -> Unclear | None:

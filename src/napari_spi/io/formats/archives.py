@@ -115,4 +115,4 @@ def _read_whole(path: Path, settings: ReadSettings) -> Content:
     return content
 
 
-FORMAT = Format(_claims, _read)
+FORMAT = Format(_claims, _read, wraps=True)

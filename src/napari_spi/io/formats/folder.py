@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.data import Picture, Readings, Trace
-from napari_spi.errors import SpiError, check_memory
+from napari_spi.errors import SpiError, check_memory, file_errors
 from napari_spi.io import dispatch
 from napari_spi.io.base import Format, shared_axis
 from napari_spi.io.formats import table
@@ -19,7 +19,7 @@ from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
 from napari_spi.io.text.format import FOUND, table_format
 from napari_spi.io.text.lines import load_text
-from napari_spi.io.text.series import Template
+from napari_spi.io.text.series import read_alike
 from napari_spi.patterns.patterns import Patterns
 
 _DIGITS = re.compile(r"[0-9]+")
@@ -137,13 +137,14 @@ def _each(files: list[Path], settings: ReadSettings) -> Iterator[Any]:
     """Yield what each file holds. Tables written like the one before are read together."""
     waiting = deque(files)
     while waiting:
-        yield (content := dispatch.read(file := waiting.popleft(), settings))
-        if isinstance(content, Readings) and dispatch.find_format(file) is table.FORMAT:
-            template = Template(table.read_text(text := load_text(file), settings)[0], text)
-            while batch := template.take(waiting):
-                yield from template.contents(batch) or (
-                    dispatch.read(one, settings) for one in batch
-                )
+        if dispatch.find_format(file := waiting.popleft()) is not table.FORMAT:
+            yield dispatch.read(file, settings)
+            continue
+        with file_errors(f"read {file.name}", SpiError):
+            found, content = table.read_text(text := load_text(file), settings)
+        yield content
+        if table.is_plain(text):
+            yield from read_alike(found, text, waiting)
 
 
 def _alike(files: list[Path], settings: ReadSettings) -> Iterator[Any]:
@@ -167,4 +168,4 @@ def _description(content: Any, file: Path) -> str:
     raise SpiError(f"{file.name} is not one reading, spectrum, trace or grey pattern image.")
 
 
-FORMAT = Format(lambda path, head: path.is_dir(), _read, last_resort=True, ours=_ours)
+FORMAT = Format(lambda path, head: path.is_dir(), _read, last_resort=True, wraps=True, ours=_ours)

@@ -3,8 +3,8 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ from napari_spi.errors import SpiError
 from napari_spi.io.base import Format, factor
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.tables import write_columns
+from napari_spi.io.text import axes
 from napari_spi.io.text.cells import NUMBER, is_number, split, to_number
-from napari_spi.io.text.columns import name_in_volts, to_content, to_trace
+from napari_spi.io.text.columns import as_readings, name_in_volts, to_content, to_trace
 from napari_spi.io.text.find import find_format
 from napari_spi.io.text.format import FOUND, TableFormat
 from napari_spi.io.text.lines import decode, is_text, load_text
@@ -26,6 +27,7 @@ from napari_spi.io.text.table import Table, read_table
 Read = tuple[Table, Trace | Readings]
 
 _LONG_ROW = 2**15  # characters
+_MANY_COLUMNS = 2**13  # more than a spectrometer has bands
 _HEADER = 2**12
 _TEKTRONIX_ROW = r"record length[ \"]*([,;\t])[^\r\n]*?\1[a-z \"]*(\1[ \"]*[-+\d][-+\d.,e\"]*){2}"
 _LABVIEW_SEGMENT = re.compile(r"Channels(?<=\nChannels)[\t,]")  # quickest with the word first
@@ -37,6 +39,11 @@ def read_text(text: str, settings: ReadSettings) -> Read:
     table, content = (_vendor_reader(text) or _plain)(text, settings)
     FOUND[content] = table.format
     return table, content
+
+
+def is_plain(text: str) -> bool:
+    """Whether its rows mean the same under any header of the same wording."""
+    return _vendor_reader(text) in (None, _ocean, _thorlabs, _tektronix_beside)
 
 
 def _ours(path: Path, head: bytes) -> bool:
@@ -67,11 +74,8 @@ def _column_names(readings: Readings) -> list[str]:
         return [f"{wavelength} nm" for wavelength in readings.wavelengths]
     known, count = readings.metadata, band_count(readings.data)
     names = known.get("columns") or [f"{known['axis_unit']}: {x}" for x in known.get("axis", ())]
-    return (
-        [*map(name_in_volts, names)]
-        if len(names) == count
-        else [f"Value {n + 1}" for n in range(count)]
-    )
+    names = [*map(name_in_volts, names)]
+    return names if len(names) == count else [f"Value {n + 1}" for n in range(count)]
 
 
 def _vendor_reader(text: str) -> Callable[[str, ReadSettings], Read] | None:
@@ -89,16 +93,38 @@ def _table(text: str, settings: ReadSettings, form: TableFormat | None = None) -
 
 
 def _plain(text: str, settings: ReadSettings) -> Read:
-    if len(text) > _LONG_ROW and text.find("\n", 0, -2) < 0 and not settings.column_roles:
-        with suppress(SpiError):  # One long row is far quicker to read as a column.
-            separator = find_format(text[:_HEADER].rstrip("+-eE."), settings).separator
-            column = text.rstrip(f"{separator}\r\n ").replace(separator, "\n") + text[-1:] * (
-                text[-1] == "\n"
-            )
-            table, content = _plain(column, replace(settings, separator="tab", header_lines=0))
-            if len(content.data) == column.rstrip().count("\n") + 1:
-                return table, content
+    if wide := _long_rows(text, settings):
+        return wide
     return (table := _table(text, settings)), to_content(table, text)
+
+
+def _long_rows(text: str, settings: ReadSettings) -> Read | None:
+    """Read very long rows, under at most a title, as one column: far quicker. None at any doubt."""
+    start = text.rfind("\n", 0, _HEADER // 8) + 1
+    if len(text) < _LONG_ROW or "\n" in text[start : start + _LONG_ROW]:
+        return None
+    try:
+        form = find_format(text[:_HEADER].rstrip("+-eE."), settings)
+        mark, labels = form.separator, form.columns[0].place
+        rows = [row.rstrip(f"{mark}\r ") for row in text[start:].rstrip().split("\n")]
+        rows = [row.split(mark, labels)[-1] for row in rows]
+        width, *others = {row.count(mark) + 1 for row in rows}
+        narrow = len(rows) > 1 and width < _MANY_COLUMNS
+        if others or narrow or form.rows[0] != start or settings.column or settings.column_roles:
+            return None
+        column = "\n".join(rows).replace(mark, "\n") + "\n" * (text[-1] == "\n")
+        table = _table(column, replace(settings, separator="tab", header_lines=0))
+    except SpiError:
+        return None
+    for number, cell in islice(table.flawed.values(), 1):
+        row, place = divmod(number - 1, width)
+        where = f"line {len(form.header) + row + 1}, column {labels + place + 1}"
+        raise SpiError(f"The value at {where} is {cell.strip()[:30]!r}, not a number.")
+    if table.values.shape != (1, width * len(rows)) or table.format.columns[0].role != "signal":
+        return None
+    values = to_content(table).data.reshape(-1, width)
+    has_axis = len(rows) > 2 and axes.rises(values[:, 0])
+    return None if has_axis else (table, as_readings(values))
 
 
 def _with_columns(form: TableFormat, changes: Iterable[dict[str, Any]]) -> TableFormat:

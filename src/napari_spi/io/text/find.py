@@ -177,10 +177,13 @@ def _with_notation(form: TableFormat, rows: list[list[str]], settings: ReadSetti
     """Add the units that stand in or beside the cells, and the decimal mark."""
     columns, numbers = [], []
     by_place = [*zip_longest(*rows, fillvalue="")] + [("",)] * (form.columns[-1].place + 2)
+    ends = [common_unit(parts["unit"])[0] for parts in map(parts_of, rows[0][-9:]) if parts]
+    shared = {*chain(*_UNITS_BESIDE), mode(ends or [""])}
     for column in form.columns:
         found = [parts for parts in map(parts_of, by_place[column.place]) if parts]
         numbers.append([parts["number"] for parts in found])
         unit = mode([common_unit(parts["unit"])[0] for parts in found] or [""])
+        unit = unit if len(rows) > 1 or unit in shared else ""  # or it is a slip, as in `1.5x`
         beside = by_place[column.place + 1]
         if unit:
             column = replace(column, unit=unit, unit_in="cell")

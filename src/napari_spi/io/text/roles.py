@@ -8,7 +8,7 @@ import numpy as np
 from napari_spi.errors import SpiError, check_known
 from napari_spi.io.base import factor
 from napari_spi.io.references import spectrum_roles
-from napari_spi.io.settings import ROLES, ReadSettings, Unclear
+from napari_spi.io.settings import ROLES, ReadSettings, Unclear, choose_column
 from napari_spi.io.text import axes
 from napari_spi.io.text.cells import BAND, to_number
 from napari_spi.io.text.find import unit_in
@@ -40,6 +40,10 @@ def with_roles(table: Table, settings: ReadSettings) -> Table:
         for n, role in zip(free, spectrum_roles(names), strict=True):
             columns[n] = replace(columns[n], role=role)
         columns = [*map(_with_length_unit, columns, table.values)]
+    if settings.column:
+        signals = {one.place: one.name for one in columns if one.role == "signal"}
+        others = signals.keys() - {choose_column(settings.column, signals)}
+        columns = [replace(one, role="skip") if one.place in others else one for one in columns]
     return replace(table, format=replace(form, columns=tuple(columns)))
 
 

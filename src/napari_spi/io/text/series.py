@@ -2,8 +2,10 @@
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -16,51 +18,50 @@ from napari_spi.io.text.roles import header_bands
 from napari_spi.io.text.table import Table, read_table
 
 _BATCH_CHARACTERS = 2**21
-_DIGITS = re.compile(r"\d+")
 
 
-class Template:
-    """One file's table, after which others differ only in their numbers."""
+def read_alike(table: Table, text: str, waiting: deque[Path]) -> Iterator[Trace | Readings]:
+    """Take from `waiting` the next files that differ from `text` only in their numbers.
 
-    def __init__(self, table: Table, text: str) -> None:
-        self.table, (start, end) = table, table.format.rows
-        around = (
-            r"\d+".join(map(re.escape, _DIGITS.split(part))) for part in (text[:start], text[end:])
-        )
-        self._header, self._footer = (re.compile(pattern) for pattern in around)
-        self._footer_lines = text.count("\n", end) + (end < len(text) and text[-1] != "\n")
-        self._ending = text[end - 1] == "\n"
-        # Wavelengths in the header are numbers that must not differ.
-        self._usable = not (table.flawed or header_bands(table.format)[0])
+    It stops before any other file, which read alone will name its own flaws.
+    """
+    form, count, (start, end) = table.format, table.values.shape[1], table.format.rows
+    above = text[:start].splitlines(keepends=True)
+    # Wavelengths in a column vouch for the rows, so then only the columns' names must agree.
+    named = any(column.name for column in form.columns)
+    free = max(0, len(above) - 2 * named) * (form.columns[0].role == "wavelength")
+    exact = len(above) - bool(header_bands(form)[0])
+    parts = (
+        ".*\n" * free,
+        _any_numbers("".join(above[free:exact])),
+        re.escape("".join(above[exact:])),
+    )
+    header, footer = re.compile("".join(parts)), re.compile(_any_numbers(text[end:]) + r"\Z")
 
-    def take(self, waiting: deque[Path]) -> dict[Path, str]:
-        """Take the next files that fit, and return their rows."""
-        batch: dict[Path, str] = {}
-        size = 0
-        with suppress(SpiError, OSError):  # Read alone, the file will name the cause.
-            while self._usable and waiting and size < _BATCH_CHARACTERS:
-                if not (rows := self._rows_of(load_text(waiting[0]))):
-                    break
-                batch[waiting.popleft()], size = rows, size + len(rows)
-        return batch
+    def rows_of(other: str) -> str:
+        head = header.match(other)
+        foot = footer.search(other, max(0, len(other) - 2 * (len(text) - end)))
+        rows = other[head.end() : foot.start()] if head and foot else ""
+        rows += "\n" * (text[end - 1] != "\n")
+        return rows if rows.endswith("\n") and rows.count("\n") == count and rows.strip() else ""
 
-    def _rows_of(self, text: str) -> str | None:
-        """Return the rows of `text`, if they are as many and the text around them is the same."""
-        end = len(text)
-        for _ in range(self._footer_lines):
-            end = text.rfind("\n", 0, max(0, end - 1)) + 1
-        if not ((header := self._header.match(text)) and self._footer.fullmatch(text, end)):
-            return None
-        rows = text[header.end() : end] + "\n" * (not self._ending)
-        fits = rows.endswith("\n") and rows.count("\n") == self.table.values.shape[1]
-        return rows if fits else None
+    used = [column.role != "skip" for column in form.columns]
+    with suppress(SpiError, OSError):
+        while waiting and not np.isnan(table.values[used]).any():
+            files = islice(waiting, 1 + _BATCH_CHARACTERS // len(text))
+            if not (batch := [*takewhile(bool, map(rows_of, map(load_text, files)))]):
+                return
+            rows = "".join(batch)
+            joined = read_table(rows, replace(form, rows=(0, len(rows))))
+            if joined.values.shape[1] != count * len(batch):
+                return
+            for own, part in zip(batch, np.hsplit(joined.values, len(batch)), strict=True):
+                if np.isnan(part[used]).any():
+                    return
+                content = to_content(Table(replace(form, rows=(0, len(own))), part), own)
+                waiting.popleft()
+                yield content
 
-    def contents(self, batch: dict[Path, str]) -> list[Trace | Readings] | None:
-        """Return what each file holds, or None if any has a flaw."""
-        with suppress(SpiError):
-            text = "".join(batch.values())
-            joined = read_table(text, replace(self.table.format, rows=(0, len(text))))
-            if not joined.flawed and joined.values.size == len(batch) * self.table.values.size:
-                parts = np.hsplit(joined.values, len(batch))
-                return [to_content(replace(self.table, values=part)) for part in parts]
-        return None
+
+def _any_numbers(text: str) -> str:
+    return r"\d+".join(map(re.escape, re.split(r"\d+", text)))

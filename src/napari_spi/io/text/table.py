@@ -71,20 +71,18 @@ def read_table(text: str, form: TableFormat) -> Table:
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         pieces = list(pool.map(read, spans) if len(spans) > 1 else map(read, spans))
     flawed, gaps, row, first = {}, [], 0, len(form.header) + 1
-    for values, count, odd in pieces:
-        dropped = 0
-        for index, line in odd:
+    for piece, count in pieces:
+        for index, (number, line) in piece.flawed.items():
             if any(map(is_value, split(line, form.separator)[form.columns[-1].place + 1 :])):
-                raise SpiError(f"Line {first + index} has more values than the other rows.")
-            if is_row(line, form):
-                flawed[row + index - dropped] = first + index, line
-            else:
-                dropped += 1
-                gaps += [first + index] * (not line.strip(BLANK + '"'))
-        row, first = row + values.shape[1], first + count
+                raise SpiError(f"Line {first + number} has more values than the other rows.")
+            flawed[row + index] = first + number, line
+        gaps += [first + number for number in piece.gaps]
+        row, first = row + piece.values.shape[1], first + count
+    values = [piece.values for piece, _ in pieces]
     double_spaced = len(gaps) == row - 1 > 1
-    values = np.hstack([piece[0] for piece in pieces]) if pieces[1:] else pieces[0][0]
-    return Table(form, values, flawed, () if double_spaced else gaps)
+    return Table(
+        form, np.hstack(values) if values[1:] else values[0], flawed, gaps * (not double_spaced)
+    )
 
 
 def _spans(text: str, start: int, end: int, size: int) -> Iterator[slice]:
@@ -101,21 +99,23 @@ def is_row(line: str, form: TableFormat) -> bool:
     return bool(line.strip(BLANK + '"')) or line.strip() == '""'
 
 
-def _read_piece(
-    text: str, form: TableFormat, span: slice
-) -> tuple[np.ndarray, int, list[tuple[int, str]]]:
-    """Return the values, the count of lines, and by their index those that are no sound row."""
+def _read_piece(text: str, form: TableFormat, span: slice) -> tuple[Table, int]:
+    """Return its table, with the lines numbered from 0, and their count."""
     try:
         values, odd = _numbers(text, form, span)
     except ValueError as error:
         raise SpiError(OPEN_QUOTE) from error
     if not odd.any() and text.find('"', span.start, span.stop) < 0:
-        return values, len(odd), []
+        return Table(form, values), len(odd)
     if len(lines := text[span].encode().splitlines(keepends=True)) != len(odd):
         raise SpiError(OPEN_QUOTE)
-    listed = [(index, lines[index].decode()) for index in np.flatnonzero(odd).tolist()]
-    no_rows = [index for index, line in listed if not is_row(line, form)]
-    return np.delete(values, no_rows, axis=1), len(odd), listed
+    flawed, gaps, kept = dict[int, tuple[int, str]](), [], ~odd
+    for dropped, number in enumerate(np.flatnonzero(odd).tolist()):
+        if not (line := lines[number].decode()).strip(BLANK + '"') and line.strip() != '""':
+            gaps.append(number)
+        elif is_row(line, form):
+            flawed[number - dropped + len(flawed)], kept[number] = (number, line), True
+    return Table(form, values[:, kept], flawed, gaps), len(odd)
 
 
 def _numbers(text: str, form: TableFormat, span: slice) -> tuple[np.ndarray, np.ndarray]:

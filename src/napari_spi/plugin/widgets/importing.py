@@ -383,7 +383,7 @@ def _read_or_ask(path: Path, reading: ReadSettings) -> Content | SpiError:
 def _caption(values: dict[str, Any]) -> str:
     rows, cols = values["size"], values["columns"] or values["size"]
     family = values["family"] not in (None, "hadamard") or not values["order"]
-    name = " ".join(filter(None, [values["family"] if family else None, values["order"]]))
+    name = "\n".join(filter(None, [values["family"] if family else None, values["order"]]))
     named = rows and name and not values.get("patterns")
     return f"{name}\n{rows}×{cols}\n{values['encoding']}" if named else "as given"
 

@@ -37,7 +37,7 @@ class FileFold(Fold):
         self.found.setVisible(form is not None)
         self.toggle.setToolTip(str(form or ""))
         for name, row in self._rows.items():
-            row.setVisible(name == "variable" or form is not None or not readable)
+            row.setVisible(name in ("variable", "column") or form is not None or not readable)
 
 
 class Choices(QToolButton):
