@@ -207,6 +207,19 @@ def test_exposures_in_columns_are_no_bands(reconstruct, encoding, turned):
     assert reconstruct(bands, flags).shape == (layout.stride, 16, 16)
 
 
+def test_bands_of_opposite_contrast_stay_bands(reconstruct):
+    cube = np.stack([scene_of(16, 16), 1 - scene_of(16, 16)])
+    signals = (walsh(16) @ cube @ walsh(16).T).reshape(2, -1).T
+    pictures = reconstruct(signals, "--size 16 --order raster --encoding signed")
+    np.testing.assert_allclose(pictures, cube, atol=1e-4)
+
+
+def test_a_scan_reveals_its_width(reconstruct):
+    readings = scene_of(45, 60).ravel()
+    assert spi.detect_layouts(readings)[0].patterns.shape == (45, 60)
+    assert "--size 45x60" in reconstruct(readings, "--family scan --size 50x54", 3)
+
+
 def test_two_detectors_of_unequal_gain_are_matched(reconstruct):
     scene = scene_of(16, 16)
     table = in_pairs((walsh(16) @ scene @ walsh(16).T).ravel(), scene.sum()).reshape(-1, 2)

@@ -18,7 +18,7 @@ from napari_spi.calibration.encodings import (
     likely_encodings,
 )
 from napari_spi.calibration.plausibility import CLEAR_LEAD, coherence, plausibility
-from napari_spi.calibration.rivals import known_sequences
+from napari_spi.calibration.rivals import known_sequences, rectangles
 from napari_spi.calibration.verdict import COHERENT, lead_over
 from napari_spi.data import Encoding, Layout, Readings, exposures_per_pattern, over_bands
 from napari_spi.data.layout import PHASE_STEPS
@@ -214,9 +214,8 @@ def _others(
     masks: bool,
 ) -> Iterator[tuple[Patterns, Encoding, np.ndarray]]:
     """Yield whole point scans and S-matrices, and patterns split on black, with their signals."""
-    count, root = len(values), math.isqrt(len(values))
-    rows = next(side for side in range(root, 0, -1) if count % side == 0)
-    shapes = [shape] if shape else dict.fromkeys([(rows, count // rows), (count // rows, rows)])
+    count = len(values)
+    shapes = [shape] if shape else rectangles(count)
     masks = masks and not first_towers(values)
     split = count % 2 == 0 and is_split(values[::2], values[1::2])
     for family in families:

@@ -1,5 +1,6 @@
 """The named layouts that a run could have, which the verdict and the search for a layout try."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from napari_spi.patterns.families import FAMILIES
 from napari_spi.patterns.orders import KNOWN_ORDERS, wave_indices
 from napari_spi.patterns.patterns import Patterns
 
+_MOST_OBLONG = 3  # one side over the other
 _LONGEST_KEPT = 2**14  # patterns of a sequence that is worth its memory
 
 
@@ -76,16 +78,22 @@ def _same(one: Patterns, other: Patterns) -> bool:
 _kept_patterns = lru_cache(maxsize=4 * len(KNOWN_ORDERS))(named_patterns)
 
 
+def rectangles(pixels: int) -> list[tuple[int, int]]:
+    """Return the usual shapes that have so many pixels, or else one row of them."""
+    sides = range(math.isqrt(pixels // _MOST_OBLONG) or 1, math.isqrt(pixels * _MOST_OBLONG) + 1)
+    return [(rows, pixels // rows) for rows in sides if pixels % rows == 0] or [(1, pixels)]
+
+
 def similar_patterns(patterns: Patterns) -> Iterator[Patterns]:
-    """Yield what `patterns` are easily mistaken for: another order, or rows for columns."""
+    """Yield what `patterns` are easily mistaken for: another order, or another shape."""
     if patterns.indices is None or patterns.rate > 1:
         return
     count, bayer = len(patterns), patterns.bayer
     rivals = [*known_sequences(patterns.family, patterns.shape, count, bayer)]
-    if patterns.shape[0] != patterns.shape[1] and patterns.order in patterns.kind.orders:
-        rivals += known_sequences(
-            patterns.family, patterns.shape[::-1], count, bayer, [patterns.order]
-        )
+    shapes = rectangles(patterns.pixels) if patterns.kind.is_sliding else [patterns.shape[::-1]]
+    for shape in shapes if patterns.order in patterns.kind.orders else ():
+        if shape != patterns.shape:
+            rivals += known_sequences(patterns.family, shape, count, bayer, [patterns.order])
     signed = patterns.levels[0] < 0
     rivals = [one.less_complements() if signed else one for one in rivals]
     yield from (one for one in rivals if one != patterns)

@@ -39,7 +39,9 @@ def _share_the_light(table: np.ndarray) -> bool:
     steps /= sizes
     # Of unrelated columns the sum would move √columns times as much as each.
     if np.abs(steps.sum(axis=1)).mean() < 0.6 * np.sqrt(table.shape[1]):
-        return True
+        # So do bands of opposite contrast, but not at the all-on pattern.
+        sums = table[:16].sum(axis=1)
+        return bool(sums[0] - np.median(sums) < np.ptp(table, axis=1).max() / 2)
     # Noise can hide that, and split patterns lack it, but only one column holds the all-on reading.
     first, usual = table[0], np.median(table, axis=0)
     alike = np.ptp(usual) < 0.25 * np.ptp(first)
