@@ -4,6 +4,7 @@ python -m benchmarks.acquire overhead   the detector's idle time per exposure, w
 python -m benchmarks.acquire widget     the same through the widget, in a napari window
 python -m benchmarks.acquire memory     the peak memory of a full 256×256 run
 python -m benchmarks.acquire kills      twenty kills at random moments
+python -m benchmarks.acquire dithering  the error and the time of dithering, by scale
 """
 
 import subprocess
@@ -20,6 +21,7 @@ import psutil
 import napari_spi as spi
 from napari_spi.hardware import registry
 from napari_spi.hardware.base import Detector, Modulator
+from napari_spi.hardware.frames import Placement, frames_of
 from napari_spi.hardware.rig import Rig
 from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.scenes.catalogue import make_scene
@@ -174,6 +176,25 @@ def kills(path):
         assert np.allclose(final.signals / final.signals[0], expected / expected[0], atol=0.002)
         assert [one.name for one in path.parent.iterdir()] == [path.name]
         print(f"kill {killed} after {moment:.1f} s: {len(kept) // 2} patterns kept; recovered")
+
+
+@main.command()
+def dithering():
+    layout, scene = Plan(family="fourier", size=32, rate=1).layout(), make_scene("photograph", 32)
+    frames = frames_of(layout)
+    for scale in (2, 4, 8, 12, 24, None):
+        area = Placement(scale=scale or 1).area((32, 32), (768, 768))
+        readings, seconds = [], 0
+        for frame in frames:
+            started = time.process_time()
+            lit = area.dithered(frame[None])[0] if scale else np.rint(255 * frame) / 255
+            seconds += time.process_time() - started
+            readings.append((lit.reshape(32, area.scale, 32, -1).mean((1, 3)) * scene.data).sum())
+        picture = layout.patterns.operator.pinv(layout.decode(np.array(readings))[None])
+        error = np.sqrt(np.mean((picture - scene.data) ** 2))
+        print(
+            f"{scale or 'grey'}: rms error {error:.3f}, {1000 * seconds / len(frames):.2f} ms each"
+        )
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def test_a_saved_rig_with_automatic_settings_and_a_white_reference(folder):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--size 60", "32, 64, 128"),
+        ("--family s-matrix", "S-matrix"),
         ("--rate 0", "above 0"),
         ("--resume --rate 0.5", "no such file"),
         ("--resume --overwrite", "not both"),

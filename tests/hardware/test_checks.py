@@ -90,7 +90,7 @@ def test_a_fault_that_begins_midway_ends_the_run(monkeypatch, tmp_path, fault):
         return faulty[fault]() if broken else light
 
     tamper(monkeypatch, change)
-    monkeypatch.setattr("napari_spi.workflows.acquire.acquisition._BATCH_BYTES", 32 * 64)
+    monkeypatch.setattr("napari_spi.workflows.acquire.acquisition._BATCH_PIXELS", 32 * 64)
     with quick_rig() as rig, pytest.raises(spi.SpiError, match="patterns are safe"):
         Acquisition(rig, Plan(size=8, rate=1), tmp_path / "run.spi").run(lambda: broken.append(1))
     saved = spi.read(tmp_path / "run.spi")

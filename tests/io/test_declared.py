@@ -26,6 +26,10 @@ def tiff(path, **options):
             file.pages.first.tags[tag].overwrite(SIDE)
 
 
+def described(path, description):
+    tifffile.imwrite(path, np.zeros((2, 2), np.float32), metadata=None, description=description)
+
+
 def png(path):
     Image.new("RGB", (2, 2)).save(path, "PNG")
     content = bytearray(path.read_bytes())
@@ -69,6 +73,10 @@ FILES = {
     "plain.tif": tiff,
     "deflated.tif": lambda path: tiff(path, compression="zlib"),
     "tiled.tif": lambda path: tiff(path, tile=(16, 16), compression="zlib"),
+    "imagej.tif": lambda path: described(
+        path, "ImageJ=1.11a\nimages=900000000\nslices=900000000\n"
+    ),
+    "shaped.tif": lambda path: described(path, '{"shape": [900000000, 2, 2]}'),
     "a.png": png,
     "a.npy": lambda path: path.write_bytes(npy_bytes()),
     "a.npz": npz,

@@ -73,6 +73,7 @@ def test_a_kill_at_any_step_leaves_the_old_envi_cube_or_the_new(tmp_path):
         if (tmp_path / "a.img").exists():  # Another program finds a matching pair, or no data.
             other = spectral.open_image(str(path))
             assert other.read_pixel(0, 0)[0] == other.bands.centers[0] - 400
+            del other  # Windows cannot replace an open file.
         found.append(number_of(path))
         spi.save(tmp_path / "b.npy", content(".npy", 0), overwrite=True)
         assert names(tmp_path) == ["a.hdr", "a.img", "b.npy"]

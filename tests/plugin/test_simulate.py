@@ -26,6 +26,16 @@ def test_a_selected_colour_layer_is_measured_in_colour(viewer, open_widget, fini
     np.testing.assert_allclose(viewer.layers["own 10 % truth"].data[9, 9], [200, 100, 50], 1e-4)
 
 
+def test_the_orders_and_the_rate_follow_the_family(viewer, open_widget, finish):
+    widget = open_widget(SimulateWidget)
+    widget.form.set_values({"size": 6, "columns": 10, "order": "zigzag"})
+    widget.form.set_values({"family": "scan"})
+    assert widget.form.fields["order"].choices == (None, "raster", "serpentine", "random")
+    finish(widget.job, click=True)
+    measurement = layers.content_of(viewer.layers["photograph 100 %"])
+    assert measurement.patterns == spi.Patterns.scan((6, 10))
+
+
 def test_a_flaw_is_shown_as_repaired(viewer, open_widget, finish):
     widget = open_widget(SimulateWidget)
     widget.form.set_values({"size": 32, "rate": 1.0, "snr_db": 40.0, "flaw": "gain-drift"})

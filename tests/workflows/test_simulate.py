@@ -18,6 +18,34 @@ def test_a_flawless_rig_gives_the_scene(encoding, family):
     np.testing.assert_allclose(spi.reconstruct(measurement, "pinv").data, truth.data, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--size 9x13 --rate 1 --order triangle --encoding pairs",
+        "--size 9x13 --rate 1 --family fourier --encoding 3-step --order square",
+        "--size 9x13 --rate 1 --family fourier --flaw dark-offset",
+        "--size 9x13 --rate 1 --family dct --encoding pairs",
+        "--size 9x13 --rate 1 --family haar --encoding pairs",
+        "--size 9x13 --family scan --encoding single",
+        "--size 11x13 --family s-matrix",
+    ],
+)
+def test_the_command_measures_a_rectangle_with_every_family(tmp_path, monkeypatch, flags):
+    monkeypatch.chdir(tmp_path)
+    CliRunner().invoke(command, f"coffee -o run.spi --truth truth.npy {flags}".split())
+    found = spi.reconstruct(spi.read("run.spi"), "pinv").data
+    assert found.shape[1] == 13
+    np.testing.assert_allclose(found, np.load("truth.npy"), atol=1e-4)
+
+
+def test_a_study_sweeps_families_at_one_rate():
+    families = ["hadamard", "fourier", "dct", "haar", "s-matrix", "scan"]
+    rows = spi.compare(["camera"], ["pinv"], {"family": families}, size=31, columns=33)
+    assert {row.case.settings.rate for row in rows} == {0.1}
+    scores = [row.scores["psnr"] for row in rows]
+    assert min(scores[:4]) > max(scores[4:]) + 3
+
+
 def test_the_command_says_what_became_of_a_flaw(tmp_path):
     flags = ["photograph", "--size", "32", "--rate", "1", "--snr-db", "40", "--overwrite"]
     flags += ["-o", str(tmp_path / "run.spi")]

@@ -52,10 +52,10 @@ def command(ctx: click.Context, output: Path, resume: bool, overwrite: bool, **f
         file.require_free()
     settings = _rig_settings(ctx, earlier.settings if earlier else RigSettings())
     protect_inputs(map(Path, filter(None, (settings.scene, flags["rig"]))), [file.path])
-    plan = replace(earlier.plan if earlier else Plan(), **typed)
+    plan = replace(earlier.plan, **typed) if earlier else Plan(**typed)
     if earlier:
         _require_unchanged(earlier, plan, settings, flags["auto"])
-    plan.patterns()  # a wrong plan is refused before any device is touched
+    plan.layout()  # a wrong plan is refused before any device is touched
     with _on_signals(signal.default_int_handler), Rig(settings, _scene_file(settings)) as rig:
         if earlier:
             acquisition = Acquisition.resume(rig, earlier, plan.rate)
@@ -100,7 +100,9 @@ def _require_unchanged(earlier: EarlierRun, plan: Plan, settings: RigSettings, a
     earlier.require_same_patterns(plan)
     then = earlier.settings
     if settings.placement != then.placement:
-        raise SpiError("A run cannot change its scale or shift; leave them out to resume it.")
+        raise SpiError(
+            "A run cannot change its scale, shift or dithering; leave them out to resume it."
+        )
     # The detector may have rounded the exposure that was asked for.
     if not auto and abs(settings.timing.exposure_ms / then.timing.exposure_ms - 1) > 0.05:
         raise SpiError(

@@ -14,7 +14,7 @@ from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError, check_known
 from napari_spi.io.dispatch import read
 from napari_spi.methods.registry import method_names
-from napari_spi.options import describe, find_option, parse_assignments, parse_sweeps
+from napari_spi.options import Option, describe, parse_assignments, parse_sweeps, typed_path
 from napari_spi.workflows.compare import study as studies
 from napari_spi.workflows.compare.advice import advise
 from napari_spi.workflows.compare.engine import Row, in_order, run_cases
@@ -23,7 +23,6 @@ from napari_spi.workflows.compare.presets import PRESETS
 from napari_spi.workflows.compare.scenes import SceneSettings, built_in_names, names_a_file
 from napari_spi.workflows.compare.study import DEFAULT_METHODS, Case, Source, Study, Variant
 from napari_spi.workflows.compare.tables import group_by, means_table
-from napari_spi.workflows.digests import named_files
 from napari_spi.workflows.importing import ImportSettings, import_capture
 from napari_spi.workflows.parallel import Cluster
 
@@ -73,7 +72,8 @@ def command(ctx: click.Context, output: Path | None, overwrite: bool, **values: 
     if values["preset"] and not output:
         raise SpiError("A preset runs for long; give -o FOLDER, from which it can resume.")
     cluster = Cluster(**given(ctx, _CLUSTER))
-    inputs = [*map(Path, values["scenes"]), *named_files(ImportSettings(**given(ctx, _IMPORT)))]
+    typed = [*values["scenes"], *(value for value in values.values() if isinstance(value, str))]
+    inputs = map(typed_path, typed)
     store = open_store(output, overwrite=overwrite, inputs=inputs) if output else None
     rows: list[Row] = []
     try:
@@ -91,15 +91,16 @@ def command(ctx: click.Context, output: Path | None, overwrite: bool, **values: 
         ctx.exit(1)
 
 
-# Size, order and Bayer cell serve both; Import knows more orders than can be simulated.
-_ORDER = find_option("order", _IMPORT)
-command.params += (
-    flag(replace(one, choices=_ORDER.choices) if one.name == "order" else one, "Simulation")
-    for one in _SCENE
-)
+def _for_both(option: Option) -> Option:
+    """A flag that serves simulations and raw captures takes the choices of either."""
+    others = (choice for one in _IMPORT if one.name == option.name for choice in one.choices)
+    return replace(option, choices=tuple(dict.fromkeys([*option.choices, *others])))
+
+
+command.params += (flag(_for_both(one), "Simulation") for one in _SCENE)
 command.params += (flag(one, "Several cores or computers") for one in _CLUSTER)
 command.params += (
-    flag(one, "Raw captures, with --size and --order")
+    flag(one, "Raw captures, with --family, --size, --order and --encoding")
     for one in _IMPORT
     if one.name not in studies.SETTING_NAMES
 )

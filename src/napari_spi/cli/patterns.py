@@ -23,11 +23,15 @@ def command(ctx: click.Context, output: Path, **_: Any) -> None:
     choice = ModulatorPatterns(**given(ctx, describe(ModulatorPatterns)))
     settings = ExportSettings(**given(ctx, describe(ExportSettings)))
     placement = Placement(**given(ctx, describe(Placement)))
-    patterns = choice.patterns()
-    steps = export_patterns(output, patterns, settings, placement)
-    for _step in tqdm(steps, total=len(patterns), unit="pattern", leave=False, disable=None):
-        pass
-    click.echo(f"Wrote {len(patterns)} patterns to {output}, in the {settings.encoding} encoding.")
+    layout = settings.layout(choice)
+    steps = export_patterns(output, layout, settings, placement)
+    with tqdm(total=layout.exposures, unit="image", leave=False, disable=None) as bar:
+        try:
+            while next(steps):
+                bar.update()
+        except StopIteration as end:
+            summary = end.value
+    click.echo(summary)
 
 
 command.params += (flag(one, name) for group, name in _SECTIONS.items() for one in describe(group))

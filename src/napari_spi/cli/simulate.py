@@ -12,6 +12,7 @@ from napari_spi.io.dispatch import read
 from napari_spi.io.saving import protect_inputs, save
 from napari_spi.options import describe
 from napari_spi.workflows.compare.scenes import built_in, built_in_names, names_a_file
+from napari_spi.workflows.digests import named_files
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -30,12 +31,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def command(scene: str, output: Path, truth: Path | None, overwrite: bool, **values: Any) -> None:
     settings = SimulateSettings(**values)
     colour = bool(settings.bayer)
-    picture = read(scene) if names_a_file(scene) else built_in(scene, settings.size, colour)
+    picture = read(scene) if names_a_file(scene) else built_in(scene, settings.shape, colour)
     if not isinstance(picture, Picture):
         raise SpiError(f"{scene} holds no image or cube.")
     if truth and truth.resolve() == output.resolve():
         raise SpiError("The measurement and the truth need different files.")
-    protect_inputs([Path(scene)] * names_a_file(scene), filter(None, (output, truth)))
+    protect_inputs([Path(scene), *named_files(settings)], filter(None, (output, truth)))
     for path in (output, truth):  # both, before either is written
         if path and path.exists() and not overwrite:
             raise SpiError(f"{path} exists already; choose another name, or give --overwrite.")

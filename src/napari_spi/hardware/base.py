@@ -60,6 +60,7 @@ class Modulator(Device):
     Attributes
     ----------
     shape : (rows, cols) in the modulator's own pixels
+    grey : whether it shows levels between off and on; it gets none unless `dither` is off
     sends_triggers : whether `play` sends one pulse per frame
     settle_ms : the usual time from `show` to steady light
     refresh_ms : the period over which it multiplexes colours, or 0
@@ -75,17 +76,21 @@ class Modulator(Device):
 
     shape: tuple[int, int]
     colour = False
+    grey = False
     sends_triggers = False
     settle_ms = 100.0
     refresh_ms = 0.0
     capacity = 2**20
 
     def display(self, image: np.ndarray) -> None:
-        """Show uint8 (rows, cols) or (rows, cols, 3) of 0 and 255, until the next call."""
+        """Show uint8 (rows, cols[, 3]), only 0 and 255 unless it is `grey`, until the next call."""
         raise NotImplementedError("it has no display method")
 
     def load(self, frames: np.ndarray, area: Area) -> None:
-        """Stop any pulses, and take booleans (count, rows, cols[, 3]) for `show` and `play`."""
+        """Stop any pulses, and take frames (count, rows, cols[, 3]) for `show` and `play`.
+
+        They are booleans, or for a `grey` modulator possibly levels from 0 to 1.
+        """
         self._frames, self._area = frames, area
 
     def show(self, index: int) -> None:

@@ -1,16 +1,21 @@
-"""The on/off frames that a modulator shows, and where they sit on it."""
+"""The frames that a modulator shows, and where they sit on it.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Frames are booleans, or else grey levels from 0 to 1, which a binary modulator shows dithered.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
+from napari_spi.data import Layout
 from napari_spi.errors import SpiError
 from napari_spi.options import Settings, option
-from napari_spi.patterns.patterns import Patterns
 
 MAX_MODULATOR_SIDE = 16384
+_PIXELS_AT_ONCE = 2**20
 pixels_option = partial(option, low=1, high=MAX_MODULATOR_SIDE, main=True)
 _shift = partial(pixels_option, 0, low=-MAX_MODULATOR_SIDE)
 
@@ -39,14 +44,34 @@ class Area:
         return [self.top, self.left, self.rows.stop, self.cols.stop]
 
     def render(self, frame: np.ndarray) -> np.ndarray:
-        """Return a boolean frame at the modulator's resolution, as 0 and 255 on black."""
+        """Return a frame at the modulator's resolution, from 0 to 255 on black."""
         image = np.zeros((*self.canvas, *frame.shape[2:]), np.uint8)
-        wide = (frame * np.uint8(255)).repeat(self.scale, axis=1)
+        wide = _eight_bits(frame).repeat(self.scale, axis=1)
         image[self.rows, self.cols] = wide.repeat(self.scale, axis=0)
         return image
 
+    def dithered(self, frames: np.ndarray) -> tuple[np.ndarray, "Area"]:
+        """Return grey frames enlarged, as booleans by Floyd–Steinberg diffusion, and their area."""
+        from PIL import Image  # slow to import
+
+        if self.scale < 2:
+            raise SpiError(
+                "Dithering grey patterns needs at least 2×2 modulator pixels for each of theirs; "
+                "lower the size, or raise the scale."
+            )
+        rows, cols = shape = self.shape[0] * self.scale, self.shape[1] * self.scale
+        lit = np.empty((len(frames), *shape, *frames.shape[3:]), bool)
+        for target, frame in zip(lit, frames, strict=True):
+            # A mosaic gives each pixel one colour, and no error may spill into the others.
+            grey = Image.fromarray(_eight_bits(frame.max(axis=2) if frame.ndim == 3 else frame))
+            bits = np.asarray(grey.resize((cols, rows), Image.Resampling.NEAREST).convert("1")) > 0
+            if frame.ndim == 3:
+                bits = bits[..., None] & (frame > 0).repeat(self.scale, 1).repeat(self.scale, 0)
+            target[:] = bits
+        return lit, replace(self, shape=shape, scale=1)
+
     def pack(self, frames: np.ndarray) -> np.ndarray:
-        """Return grey frames at one bit per mirror: (count, rows, bytes), bit 7 leftmost."""
+        """Return boolean frames at one bit per mirror: (count, rows, bytes), bit 7 leftmost."""
         count, (rows, _), width = len(frames), self.shape, -(-self.canvas[1] // 8)
         # Eight pixels widen to `scale` bytes, which a table gives at once.
         bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
@@ -72,6 +97,11 @@ class Placement(Settings):
         "Distance of the pattern to the right of the centre, in modulator pixels."
     )
     shift_y: int = _shift("Distance of the pattern below the centre, in modulator pixels.")
+    dither: bool | None = option(
+        None,
+        "Whether grey patterns (fourier, dct) are dithered to on and off, as a DMD needs, or shown "
+        "in 8 bits, which needs a linear response. Unset, only images of 8 bits are grey.",
+    )
 
     def area(self, shape: tuple[int, int], canvas: tuple[int, int]) -> Area:
         """Place a pattern of `shape` on a modulator of `canvas`, or say why it does not fit."""
@@ -88,13 +118,42 @@ class Placement(Settings):
         return Area(canvas, shape, scale, top, left)
 
 
-def pair_frames(patterns: Patterns) -> np.ndarray:
-    """Return each ±1 pattern followed by its complement, as booleans (2·M, rows, cols[, 3])."""
-    stack = patterns.to_array()
-    frames = np.empty((2 * len(stack), *stack.shape[1:]), bool)
-    np.greater(stack, 0, out=frames[0::2])
-    np.less(stack, 0, out=frames[1::2])
-    return frames
+def frames_in_parts(layout: Layout) -> Iterator[np.ndarray]:
+    """Yield a layout's frames, a few at a time; as booleans unless its set is grey."""
+    step, grey = 1 + _PIXELS_AT_ONCE // layout.patterns.pixels, is_grey(layout)
+    if layout.patterns.kind.is_binary and layout.encoding in ("pairs", "single"):
+        # Signs are twenty times quicker than levels of light, while the detector waits.
+        signed = layout.patterns.less_complements()
+        for first in range(0, len(signed), step):
+            stack = signed[first : first + step].to_array()
+            pairs = np.stack([stack > 0, stack < 0] if layout.adjacent else [stack > 0], axis=1)
+            yield pairs.reshape(-1, *stack.shape[1:])
+        return
+    for first in range(0, layout.exposures, step):
+        light = layout.light(slice(first, first + step))
+        yield light if grey else light > 0.5
+
+
+def frames_of(layout: Layout) -> np.ndarray:
+    """Return all of a layout's frames, (exposures, rows, cols[, 3])."""
+    first = next(parts := frames_in_parts(layout))
+    each = chain(first, chain.from_iterable(parts))
+    return np.fromiter(each, (first.dtype, first.shape[1:]), layout.exposures)
+
+
+def is_grey(layout: Layout) -> bool:
+    """Whether any of a layout's frames may lie between off and on."""
+    kind = layout.patterns.kind
+    # The two parts of a wavelet are equally bright only if they are equally large.
+    even = all(side.bit_count() == 1 for side in layout.patterns.shape)
+    return not (kind.is_binary or (kind.is_local and layout.pair_slices and even))
+
+
+def _eight_bits(frame: np.ndarray) -> np.ndarray:
+    if frame.dtype == bool:
+        return frame * np.uint8(255)
+    # Mid-grey must round the same way in a pattern and its complement, whatever its last digit.
+    return (255 * frame + 0.501).astype(np.uint8)
 
 
 def _cross(y: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -195,6 +195,11 @@ class Rig(AbstractContextManager["Rig"]):
         return self.timing.discarded(self.detector)
 
     @property
+    def dithers(self) -> bool:
+        """It does unless told not to, since few modulators give light in proportion to a level."""
+        return self.settings.placement.dither is not False
+
+    @property
     def exposure_s(self) -> float:
         return self.timing.exposure_ms / 1000
 
@@ -215,12 +220,16 @@ class Rig(AbstractContextManager["Rig"]):
         return self.settings.placement.area(shape, self.modulator.shape)
 
     def load(self, frames: np.ndarray) -> None:
-        """Hand booleans (count, rows, cols[, 3]) to the modulator."""
+        """Hand frames (count, rows, cols[, 3]) to the modulator; grey ones are dithered first."""
         if frames.ndim == 4 and not self.modulator.colour:
             raise SpiError(f"The {self.modulator.title} is monochrome, so it cannot show colour.")
         if frames.ndim == 4 and self.bands > 1:
             raise SpiError("Colour patterns need a photodiode; a spectrometer sees colour itself.")
         area = self.area(frames.shape[1:3])
+        if frames.dtype != bool and self.dithers:
+            frames, area = area.dithered(frames)
+        elif frames.dtype != bool and not self.modulator.grey:
+            raise SpiError(f"The {self.modulator.title} shows no grey; leave dither on.")
         self.modulator_thread.call(self._display.load, frames, area, extra_s=len(frames) / 50)
 
     def show(self, index: int) -> None:

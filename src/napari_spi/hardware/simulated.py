@@ -1,9 +1,10 @@
 """A simulated modulator and detector, and the optical bench between them."""
 
+import math
 import threading
 import time
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from napari_spi.options import Settings, option
 
 _DARK_COUNTS = 1000.0
 _SAMPLES_PER_EXPOSURE = 32
+_MOST_CELLS = 2**23  # bands times pixels of a frame
+_VALUES_AT_ONCE = 2**20
 
 
 class Bench:
@@ -42,6 +45,8 @@ class Bench:
         """Return the light under each of `frames`, as (count, bands)."""
         if not frames.any():
             return np.zeros((len(frames), self.bands))
+        if self.bands * math.prod(area.shape) > _MOST_CELLS:
+            frames, area = self._coarser(frames, area)
         cells = self._cells(area)
         if frames.ndim == 4:
             lit = np.moveaxis(frames, -1, 1)
@@ -49,7 +54,9 @@ class Bench:
             cells = cells.reshape(1, -1)
         else:
             lit, cells = frames, cells.sum(axis=0, keepdims=True) if self._colour else cells
-        return lit.reshape(len(frames), -1).astype(cells.dtype) @ cells.T
+        step = 1 + _VALUES_AT_ONCE // cells.shape[1]
+        parts = np.split(lit, range(step, len(lit), step))
+        return np.vstack([p.reshape(len(p), -1).astype(cells.dtype) @ cells.T for p in parts])
 
     def change(self, lights: np.ndarray, period_s: float = 0.0) -> None:
         """Let `lights` follow each other from now on; a sequence also sends pulses."""
@@ -81,6 +88,13 @@ class Bench:
         with self._lock:
             which = np.searchsorted(self._times, times, side="right") - 1
             return np.mean(self._lights, axis=1)[np.maximum(which, 0)]
+
+    def _coarser(self, frames: np.ndarray, area: Area) -> tuple[np.ndarray, Area]:
+        """Average dithered frames over blocks of about a pixel of the scene."""
+        block = max(1, min(area.canvas) // self._planes.shape[-1] // area.scale)
+        for axis in (1, 2):
+            frames = np.add.reduceat(frames, range(0, frames.shape[axis], block), axis, np.float32)
+        return frames / block**2, replace(area, shape=frames.shape[1:3], scale=area.scale * block)
 
     def _cells(self, area: Area) -> np.ndarray:
         """Return the light from each pixel of the pattern, (planes, pixels)."""
@@ -132,7 +146,7 @@ class SimulatedModulator(Modulator):
     title = "simulated modulator"
     Options = SimulatedModulatorOptions
     shape = (1024, 1024)
-    sends_triggers = True
+    grey = sends_triggers = True
     settle_ms = 0.5
 
     def open(self) -> None:

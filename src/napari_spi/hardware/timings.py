@@ -10,10 +10,10 @@ from typing import TypeVar
 import numpy as np
 
 from napari_spi.calibration.traces.levels import Channel, settled_levels
-from napari_spi.data import Trace
+from napari_spi.data import Layout, Trace, exposures_per_pattern
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Glitch, Recorder
-from napari_spi.hardware.frames import pair_frames
+from napari_spi.hardware.frames import frames_of, is_grey
 from napari_spi.hardware.rig import NoAnswer, Rig
 from napari_spi.patterns.patterns import Patterns
 
@@ -36,6 +36,8 @@ _STEADY_PAIRS = 12
 _PAIRS_TO_SETTLE = 3
 PROBE_EXPOSURES = len(_CODE) + 2 * _STEADY_PAIRS
 _HISTORY = 256  # pair sums
+# The least error of a sum, as a share of all the light. Grey levels are rounded or dithered.
+_BINARY_ERROR, _GREY_ERROR = 1e-4, 1e-2
 _REMEDIES = {
     "step": "raise settle_ms or discard",
     "trigger": "raise the exposure, check the trigger mode, or choose the step timing",
@@ -247,17 +249,19 @@ def probe(sequencer: Sequencer, like: Patterns) -> tuple[np.ndarray, np.ndarray]
     """Check that a code of black and half-lit frames reads back; return dark and pair sums."""
     rows, cols = like.shape
     half = Patterns.hadamard(like.shape, indices=[(rows // 2, cols // 2)], bayer=like.bayer)
-    pair = pair_frames(half)
+    pair = frames_of(Layout(half, "pairs"))
     frames = np.concatenate([np.zeros_like(pair[:1]), pair])
     readings = sequencer.measure(frames[np.append(_CODE, [1, 2] * _STEADY_PAIRS)])
     coded, pairs = readings[: len(_CODE)], readings[len(_CODE) :]
     sums = pairs.mean(axis=1).reshape(-1, 2).sum(axis=1)[_PAIRS_TO_SETTLE:]
     if sequencer.rig.timing.check:
+        if not (like.kind.is_local and like.levels[0] >= 0):  # a scan is exposed for one pixel
+            _check_unsaturated(coded, sequencer.rig)
         _check_code(coded, np.diff(sums).std() / 2, sequencer.rig)
     return coded[~_CODE].mean(axis=0), sums
 
 
-def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
+def _check_unsaturated(readings: np.ndarray, rig: Rig) -> None:
     lit, black = readings[_CODE], readings[~_CODE]
     # A hot pixel is saturated in the dark too.
     clipped = (lit >= rig.detector.full_scale).any(axis=0)
@@ -266,7 +270,10 @@ def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
             f"The {rig.detector.title} saturates on half-lit patterns; "
             "lower the exposure, the light or the gain."
         )
-    levels = readings.mean(axis=1)
+
+
+def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
+    levels, lit, black = readings.mean(axis=1), readings[_CODE], readings[~_CODE]
     step = lit.mean() - black.mean()
     error = np.sqrt(np.mean((levels - black.mean() - step * _CODE) ** 2))
     if error > max(3.5 * noise, 0.005 * abs(step)):
@@ -287,16 +294,20 @@ def _check_code(readings: np.ndarray, noise: float, rig: Rig) -> None:
 
 
 class CheckedMeasurer:
-    """Measures patterns with their complements, whose sum is the same for every pattern.
+    """Measures patterns with their complements or phase steps, whose sum is always the same.
 
     A dropped frame, a stale spectrum or a slipped trigger makes that sum jump. The batch is then
     measured again, until it comes out smooth or each of its signals has come out alike twice.
-    `repeated` counts such batches, and `dark` is the reading of a black frame.
+    `repeated` counts such batches, and `dark` is the reading of a black frame. Masks shown alone,
+    and wavelets, have no such sum.
     """
 
-    def __init__(self, rig: Rig, like: Patterns) -> None:
-        self.sequencer, self._like, self.repeated = sequencer_for(rig), like, 0
-        self.dark, sums = retried(lambda: probe(self.sequencer, like))
+    def __init__(self, rig: Rig, like: Layout) -> None:
+        self.sequencer, self._like, self.repeated = sequencer_for(rig), like.patterns, 0
+        self._each = exposures_per_pattern(like.encoding)
+        self._checks = rig.timing.check and self._each > 1 and not like.patterns.kind.is_local
+        self._least_error = _GREY_ERROR if is_grey(like) else _BINARY_ERROR
+        self.dark, sums = retried(lambda: probe(self.sequencer, like.patterns))
         self._steps, self._last = np.diff(sums), sums[-1]
 
     @property
@@ -304,11 +315,11 @@ class CheckedMeasurer:
         """How far noise can move a sum or a signal, averaged over the bands."""
         # 80 % of Gaussian noise lies within 1.28 σ, whatever a few outliers do.
         sigma = np.quantile(np.abs(self._steps - np.median(self._steps)), 0.8) / 1.28
-        return float(max(6 * sigma, 1e-4 * abs(self._last - 2 * self.dark.mean())))
+        return float(max(6 * sigma, self._least_error * abs(self._last - 2 * self.dark.mean())))
 
-    def measure(self, patterns: Patterns, repeats: int) -> np.ndarray:
-        """Return the readings (2·M·repeats, bands): each pattern's, then its complement's."""
-        frames = pair_frames(patterns)
+    def measure(self, layout: Layout, repeats: int) -> np.ndarray:
+        """Return `repeats` readings of each of the layout's exposures, (count, bands)."""
+        frames = frames_of(layout)
         earlier: list[np.ndarray] = []
         fault = Glitch("")
         for _ in range(_BATCH_TRIES):
@@ -317,7 +328,7 @@ class CheckedMeasurer:
             except Glitch as glitch:
                 fault = glitch
             else:
-                readings = readings.reshape(len(patterns), 2 * repeats, -1)
+                readings = readings.reshape(-1, self._each, repeats, readings.shape[1])
                 if (kept := self._accepted(readings, earlier)) is not None:
                     return kept.reshape(-1, kept.shape[-1])
                 earlier.append(readings)
@@ -329,13 +340,13 @@ class CheckedMeasurer:
         raise fault
 
     def _accepted(self, readings: np.ndarray, earlier: list[np.ndarray]) -> np.ndarray | None:
-        if not self.sequencer.rig.timing.check:
+        if not self._checks:
             return readings
-        tolerance, sums = self.tolerance, halves(readings).sum(axis=1)
+        tolerance, sums = self.tolerance, _sums(readings)
         if self._jumps(sums, tolerance):
             if (confirmed := _confirmed([*earlier, readings], tolerance)) is None:
                 return None
-            readings, sums = confirmed, halves(confirmed).sum(axis=1)
+            readings, sums = confirmed, _sums(confirmed)
             if self._jumps(sums, tolerance):
                 # It repeats, so it is the optics or the lamp, unless the rig has lost its step.
                 traces = self.sequencer.traces
@@ -350,18 +361,18 @@ class CheckedMeasurer:
         return bool((np.abs(steps - np.median(self._steps)) > tolerance).any())
 
 
-def halves(readings: np.ndarray) -> np.ndarray:
-    """Return the mean of each pattern and of its complement, from (M, 2·repeats, bands)."""
-    return readings.reshape(len(readings), 2, -1).mean(axis=2)
+def _sums(readings: np.ndarray) -> np.ndarray:
+    """Return all the light, from each group of (groups, exposures, repeats, bands)."""
+    return 2 * readings.mean(axis=(1, 2, 3))
 
 
 def _confirmed(tries: list[np.ndarray], tolerance: float) -> np.ndarray | None:
     """Return each pattern's latest readings that another try confirms, unless one has none."""
-    signals = [-np.diff(halves(readings))[:, 0] for readings in tries]
+    signals = [np.diff(readings.mean(axis=(2, 3))) for readings in tries]
     best, confirmed = tries[-1].copy(), np.zeros(len(tries[0]), bool)
     for later, signal in enumerate(signals):
         for other in signals[:later]:
-            alike = np.abs(signal - other) <= tolerance + 0.01 * np.abs(signal)
+            alike = (np.abs(signal - other) <= tolerance + 0.01 * np.abs(signal)).all(axis=1)
             best[alike] = tries[later][alike]
             confirmed |= alike
     return best if confirmed.all() else None

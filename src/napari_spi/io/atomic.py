@@ -12,7 +12,7 @@ import shutil
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 _ON_WINDOWS = os.name == "nt"
@@ -54,8 +54,13 @@ def destination(partial: Path) -> Path:
 def recover(path: Path) -> None:
     """Finish or undo a save of several files that was killed, or wait for one that is ending."""
     if _replaced(_stage(path) / path.name).exists():
-        with _locked(_stage(path), _PATIENCE_S):
+        with reserved(path, _PATIENCE_S):
             pass
+
+
+def reserved(path: Path, timeout_s: float) -> AbstractContextManager[None]:
+    """Hold a name as a save does, or raise `TimeoutError`. Its folder must exist."""
+    return _locked(_stage(path), timeout_s)
 
 
 def _stage(path: Path) -> Path:
@@ -126,10 +131,10 @@ def _locked(stage: Path, timeout_s: float) -> Iterator[None]:
         try:
             _settle(stage)
         finally:
-            # Removed any later, it could be another's by then. Windows removes it on release.
-            with suppress(OSError):
-                path.unlink()
-            lock.release()
+            # Another may hold it once it is released. Only Windows then refuses to remove it.
+            for step in (lock.release, path.unlink)[:: 1 if _ON_WINDOWS else -1]:
+                with suppress(OSError):
+                    step()
 
 
 def _sweep(folder: Path) -> None:

@@ -8,7 +8,9 @@ from napari_spi.errors import SpiError, check_memory
 _BEST_COMPRESSION = 8 * 1032
 _HARMLESS_BYTES = 2**24
 
-OVERSTATED = "It declares far more data than a file of its size can hold, so it is damaged."
+OVERSTATED = (
+    "It declares far more data than a file of its size can hold, so it is cut off or damaged."
+)
 
 
 def most_bytes(path: Path) -> int:

@@ -16,7 +16,7 @@ from napari_spi.io.declared import OVERSTATED, check_declared, most_bytes
 
 _START_SECONDS = 60
 _SLOWEST_BYTES_PER_SECOND = 1e6
-_START_BYTES = 2**27  # Python with SciPy
+_START_BYTES = 2**28  # for Python with SciPy, several times over
 _WATCH_SECONDS = 0.01
 _FRAMES = "{}"  # ends the name of a list of vectors, on its way to the parent
 

@@ -217,7 +217,7 @@ def test_opening_a_run_restores_its_plan_and_layers(widget, viewer, press, monke
 def test_export(widget, press, monkeypatch, tmp_path):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "out"))
     widget.export_form.set_values({"width": 16, "height": 16})
-    assert "Wrote 128 images" in press(widget.export_button)
+    assert "as 128 images in the pairs encoding" in press(widget.export_button)
     assert spi.read(tmp_path / "out") == spi.Patterns.hadamard(8)
 
 

@@ -22,7 +22,7 @@ FULL = Plan(size=8, rate=1)
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     """A run's name. Batches hold eight patterns at most."""
-    monkeypatch.setattr(loop, "_BATCH_BYTES", 16 * 64)
+    monkeypatch.setattr(loop, "_BATCH_PIXELS", 16 * 64)
     return tmp_path / "mesure été" / "run [1].spi"
 
 
@@ -91,7 +91,7 @@ def test_resuming_a_finished_run_on_other_devices_leaves_it_as_it_was(path):
 
 
 def test_a_run_stopped_after_a_clipped_first_pattern_can_resume(path, monkeypatch):
-    monkeypatch.setattr(loop, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(loop, "_BATCH_PIXELS", 1)
     with quick_rig(cube(), exposure_ms=0.025) as rig:
         assert len(Acquisition(rig, FULL, path).run(rig.stop.set)) == 2
         assert error(resume(rig, path), cube().data) < 0.005

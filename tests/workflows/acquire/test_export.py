@@ -5,12 +5,14 @@ from PIL import Image
 import napari_spi as spi
 from napari_spi.hardware.frames import Placement
 from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
+from napari_spi.workflows.acquire.plan import Plan
 from tests.hardware.rigs import grey
 
 
 def export(folder, patterns, **settings):
     settings = ExportSettings(**{"width": 27, "height": 16} | settings)
-    return export_patterns(folder, patterns, settings, Placement())
+    layout = spi.Layout(patterns, "pairs" if settings.complements else "single")
+    return export_patterns(folder, layout, settings, Placement())
 
 
 def shown(folder):
@@ -27,7 +29,7 @@ def test_a_rig_that_shows_the_images_recovers_the_scene(tmp_path, settings):
     assert images.shape[1:] == (16, 27)
     assert images.sum() == images[:, :, 5:21].sum()
     readings = (images[:, ::2, 5:21:2] * grey().data).sum(axis=(1, 2))
-    encoding = ExportSettings(**settings).encoding
+    encoding = ExportSettings(**settings).layout(Plan()).encoding
     measurement = spi.Measurement.from_readings(readings, spi.read(tmp_path / "out"), encoding)
     assert np.allclose(spi.reconstruct(measurement, "pinv").data, grey().data, atol=1e-5)
 

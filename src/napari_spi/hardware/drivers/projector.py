@@ -26,7 +26,7 @@ class Projector(Modulator):
     Options = ProjectorOptions
     install = 'run pip install "napari-spi[qt]"'
     own_thread = False  # its window lives on Qt's thread
-    colour = True
+    colour = grey = True
     refresh_ms = 1000 / 60  # until its screen is known
 
     def open(self) -> None:

@@ -17,7 +17,7 @@ from napari_spi.io.provenance import checked_picture, describe, restore
 from napari_spi.io.settings import ReadSettings
 
 _SIGNATURE = re.compile(rb"\W*ENVI\s")
-_ESRI = re.compile(rb"^[ \t]*NROWS[ \t]+[0-9]", re.MULTILINE | re.IGNORECASE)
+_ESRI = re.compile(rb"\bNROWS[ \t]+[0-9]", re.IGNORECASE)
 _ENTRY = re.compile(r"^([^=\n]+)=[ \t]*(?:\{([^}]*)(\}?)|(\[[-+.,\deE\s]*\]|.*))", re.M)
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _SIDES = ("bands", "lines", "samples")

@@ -10,7 +10,7 @@ import numpy as np
 from napari_spi.data import Cube, Picture, is_binary
 from napari_spi.errors import SpiError
 from napari_spi.io.base import DAMAGED, Format, parsing, spectral_axis
-from napari_spi.io.declared import check_declared
+from napari_spi.io.declared import OVERSTATED, check_declared
 from napari_spi.io.provenance import checked_picture, describe, restore
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
@@ -90,7 +90,10 @@ def _read_tiff(path: Path, settings: ReadSettings) -> Picture | Patterns:
             return restore(data, first.description)
         if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):
             data, axes = np.stack([other.asarray() for other in file.series]), f"I{axes}"
-        labels = (file.imagej_metadata or {}).get("Labels", [])
+        imagej = file.imagej_metadata or {}
+        if imagej.get("images", 1) * first.imagelength * first.imagewidth > data.size:
+            raise SpiError(OVERSTATED)
+        labels = imagej.get("Labels", [])
         if "S" in axes:
             data, colour = _samples(np.moveaxis(data, axes.index("S"), -3), first)
             if colour and data.ndim == 3:

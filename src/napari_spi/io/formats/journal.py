@@ -3,7 +3,8 @@
 After `SIGNATURE` and the version come blocks, each a little-endian 64-bit length, a 32-bit CRC and
 that many bytes. The first holds the `Header` as JSON. Every other one holds a batch, as three .npy
 arrays: its rows of the patterns' table, their readings, and the readings' times. In version 1, the
-header listed all patterns, and a batch was bare readings.
+header listed all patterns, and a batch was bare readings. Version 3 adds the encoding, so a run in
+pairs is still written as version 2.
 """
 
 import json
@@ -20,7 +21,15 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.data import Correction, Geometry, Layout, Measurement, Readings
+from napari_spi.data import (
+    Correction,
+    Encoding,
+    Geometry,
+    Layout,
+    Measurement,
+    Readings,
+    exposures_per_pattern,
+)
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
 from napari_spi.io.base import Format
@@ -30,10 +39,10 @@ from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.patterns import Patterns
 
 SIGNATURE = b"napari-spi journal "
-_VERSION = 2
+_VERSION = 3
 _BLOCK = struct.Struct("<QI")
 _SYNC_S = 0.4
-_ROWS_PER_BLOCK = 1024  # patterns, when earlier readings are copied in
+_ROWS_PER_BLOCK = 1024  # patterns or waves, when earlier readings are copied in
 
 
 def journal_path(run: Path) -> Path:
@@ -42,7 +51,7 @@ def journal_path(run: Path) -> Path:
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """What holds for a whole run. Each pattern, then its complement, is read `repeats` times."""
+    """What holds for a whole run. Each exposure of the encoding is read `repeats` times."""
 
     patterns: Patterns  # only the family, shape and mosaic; each batch brings its own
     repeats: int
@@ -53,6 +62,7 @@ class Header:
     white: np.ndarray | None
     metadata: dict[str, Any]
     geometry: Geometry = field(default_factory=Geometry)
+    encoding: Encoding = "pairs"
 
     @property
     def dtype(self) -> np.dtype:
@@ -61,7 +71,7 @@ class Header:
 
 
 class Batch(NamedTuple):
-    """Whole `patterns`, their `readings` (exposures, bands), and those `times` in s, if known."""
+    """Whole `patterns` or waves, their `readings` (exposures, bands), and any `times`, in s."""
 
     patterns: Patterns
     readings: np.ndarray
@@ -72,15 +82,21 @@ class Journal:
     """Starts a journal with its `first` batch, all or nothing."""
 
     def __init__(self, path: Path, header: Header, first: Batch) -> None:
-        self._dtype, each = header.dtype, 2 * header.repeats
+        self._dtype, each = header.dtype, exposures_per_pattern(header.encoding) * header.repeats
+        groups = Layout(first.patterns, header.encoding).groups
         with atomic_path(path) as partial, partial.open("wb") as file:
             values = asdict(replace(header, patterns=header.patterns[:1]))
+            version = _VERSION
+            if header.encoding == "pairs":
+                version, _ = 2, values.pop("encoding")
             text = json.dumps(values, default=np.ndarray.tolist)
-            file.write(b"%b%d\n%b" % (SIGNATURE, _VERSION, _block(text.encode())))
-            for start in range(0, len(first.patterns), _ROWS_PER_BLOCK):
+            file.write(b"%b%d\n%b" % (SIGNATURE, version, _block(text.encode())))
+            for start in range(0, groups[-1] + 1, _ROWS_PER_BLOCK):
                 rows = slice(each * start, each * (start + _ROWS_PER_BLOCK))
                 times = None if first.times is None else first.times[rows]
-                patterns = first.patterns[start : start + _ROWS_PER_BLOCK]
+                patterns = first.patterns[
+                    slice(*groups.searchsorted([start, start + _ROWS_PER_BLOCK]))
+                ]
                 file.write(self._packed(Batch(patterns, first.readings[rows], times)))
         self._file = path.open("ab", buffering=0)
         self._closed, self._failure = threading.Event(), list[OSError]()
@@ -130,7 +146,7 @@ def read_journal(path: Path) -> Measurement:
         except (StopIteration, ValueError, TypeError, KeyError, ArithmeticError) as error:
             raise SpiError("The run's journal is cut off or damaged.") from error
         damage = (Correction("journal"),) * (file.tell() < size)
-    layout = Layout(patterns, "pairs", repeats=header.repeats)
+    layout = Layout(patterns, header.encoding, repeats=header.repeats)
     measurement = calibrate(readings, layout, dark=header.dark, white=header.white)
     calibration = (*measurement.calibration, *damage)
     return replace(
@@ -180,10 +196,12 @@ def _batches(
     data, patterns = values[:count].reshape(-1, header.bands), header.patterns
     if tables:
         patterns = replace(patterns, table=np.concatenate(tables))
+    else:
+        patterns = patterns[: len(data) // (2 * header.repeats)]
     moments = np.concatenate(times) if sum(map(len, times)) == len(data) else None
     data = data[:, 0] if header.bands == 1 and header.wavelengths is None else data
     readings = Readings(data, header.wavelengths, times=moments, full_scale=header.full_scale)
-    return patterns[: len(data) // (2 * header.repeats)], readings
+    return patterns, readings
 
 
 def _claims(path: Path, head: bytes) -> bool:

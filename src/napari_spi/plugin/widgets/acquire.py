@@ -237,11 +237,11 @@ class AcquireWidget(RigPanel):
         self.show_settings(earlier.settings)
 
     def _export(self) -> None:
-        patterns, placement = self.plan.settings().patterns(), self.placement.settings()
-        settings = self.export_form.settings()
+        placement, settings = self.placement.settings(), self.export_form.settings()
+        layout = settings.layout(self.plan.settings())
         if name := QFileDialog.getExistingDirectory(self, "Export patterns"):
-            steps = export_patterns(Path(name), patterns, settings, placement)
-            self.job.start(steps, lambda n: self.say(f"Wrote {n} images and their list to {name}."))
+            steps = export_patterns(Path(name), layout, settings, placement)
+            self.job.start(steps, self.say)
 
 
 def _result(summary: str, run: Acquisition | EarlierRun, failure: Any = None) -> RunResult:

@@ -24,6 +24,7 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph, set_text
+from napari_spi.plugin.parts.pattern_form import PatternForm
 from napari_spi.scenes.catalogue import SCENES
 from napari_spi.workflows.acquire import run_file
 from napari_spi.workflows.acquire.plan import Plan, duration_text, expected_seconds
@@ -44,7 +45,7 @@ class RigPanel(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.job, self.plan, self.duration = Job(self), SettingsForm(Plan), paragraph("")
+        self.job, self.plan, self.duration = Job(self), PatternForm(Plan), paragraph("")
         self.connection = Connection(self.job.cancelled)
         self.references: dict[str, Any] = {}  # "dark" and "white", for the next run
         self.outdated = False  # whether the controls describe other devices than those connected

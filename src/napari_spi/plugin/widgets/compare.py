@@ -20,9 +20,10 @@ from napari_spi.io.tables import write_csv
 from napari_spi.methods.registry import get_method, method_names
 from napari_spi.options import Option, parse_values
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm, narrow, refill
+from napari_spi.plugin.parts.controls import LayerPicker, narrow, refill
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
+from napari_spi.plugin.parts.pattern_form import PatternForm
 from napari_spi.plugin.widgets.reconstruct import python_call, reconstruct_line
 from napari_spi.scenes.photographs import SIX_PICTURES
 from napari_spi.workflows.compare import figures, tables
@@ -346,7 +347,7 @@ class StudyForm(Column):
         self.variants = self.add(QLineEdit(placeholderText="tv:weight=0.1"), "Variants")
         self.variants.setToolTip("More methods, with options: tv:weight=0.1; gd:nonnegative=yes")
         self.sweeps = [self.add(Sweep(label)) for label in _SWEEP_LABELS]
-        self.form = self.add(SettingsForm(SceneSettings))
+        self.form = self.add(PatternForm(SceneSettings))
         adapt = panel.guard(self._offer_sweeps)
         for index, (name, box) in enumerate(self.methods.items()):
             grid.addWidget(box, *divmod(index, 3))

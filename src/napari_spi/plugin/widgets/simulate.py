@@ -10,10 +10,11 @@ from magicgui.widgets import ComboBox
 from napari_spi.data import Measurement, Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
-from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.controls import LayerPicker
 from napari_spi.plugin.parts.findings import Findings
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress, load_units, wait_for
 from napari_spi.plugin.parts.panel import Panel, SideBySide
+from napari_spi.plugin.parts.pattern_form import PatternForm
 from napari_spi.scenes.catalogue import SCENES, make_scene
 from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
@@ -31,7 +32,7 @@ class SimulateWidget(Panel):
         picker = LayerPicker(self, layers.is_picture, follow=False, none=none, tooltip=tooltip)
         self.source = self.add(picker, "Measure")
         self.scene = self.add(ComboBox(choices=SCENES, tooltip="The built-in scene."), "Scene")
-        self.form = self.add(SettingsForm(SimulateSettings))
+        self.form = self.add(PatternForm(SimulateSettings))
         self.findings = self.add(Findings(), fixed=True)
         self.add(self.findings.corrections)
         self._truth: Any = None  # the layer of the run under way
@@ -42,7 +43,6 @@ class SimulateWidget(Panel):
         self.add(SideBySide(self.job, self.next_button), fixed=True)
         self.source.changed.connect(self._adapt_to_scene)
         self.scene.changed.connect(self._adapt_to_scene)
-        self.form.changed.connect(self._adapt_to_family)
         if layers.is_picture(active := self.viewer.layers.selection.active):
             self.source.layer = active
 
@@ -52,7 +52,7 @@ class SimulateWidget(Panel):
         given = None if layer is None else self.source.content()
 
         def work() -> Generator[Progress, None, tuple[Picture, Measurement]]:
-            scene = given or make_scene(name, settings.size, colour=bool(settings.bayer))
+            scene = given or make_scene(name, settings.shape, colour=bool(settings.bayer))
             truth, measurement = simulate_scene(scene, settings)
             with suppress(Cancelled):  # adding both layers at once would freeze the window
                 yield Progress(1, preview=lambda: truth, wait=True)
@@ -85,6 +85,3 @@ class SimulateWidget(Panel):
         self.scene.native.parent().setVisible(layer is None)
         colour = self.scene.value == "colour-photograph" if layer is None else layer.rgb
         self.form.set_values({"bayer": (self.form.fields["bayer"].value or 1) if colour else None})
-
-    def _adapt_to_family(self) -> None:
-        self.form.show_row("order", self.form.fields["family"].value == "hadamard")

@@ -1,38 +1,52 @@
 """What a run measures, and how long that takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from napari_spi.data import Layout
 from napari_spi.hardware.registry import ROLES, device_class
 from napari_spi.hardware.settings import RigSettings
 from napari_spi.hardware.timings import PROBE_EXPOSURES
 from napari_spi.options import option
-from napari_spi.workflows.choice import PatternChoice
-
-Side = Literal[2, 4, 8, 16, 32, 64, 128, 256, 512, 1024]
+from napari_spi.patterns.patterns import Patterns
+from napari_spi.workflows.choice import PatternChoice, usual_encoding
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModulatorPatterns(PatternChoice):
-    """Hadamard patterns, which a binary modulator can show."""
+    """Patterns, and how a modulator shows them."""
 
-    size: Side = option(64, "Side of the image, in pixels.", main=True)
-    columns: Side | None = option(None, "Width of an image that is not square.", unset="square")
+    encoding: Literal["pairs", "single", "3-step", "4-step"] | None = option(
+        None,
+        "pairs: pattern, then complement; single: patterns alone, as usual for s-matrix and scan; "
+        "3-step, 4-step: the phase steps of each wave, with 4 as usual for fourier.",
+        main=True,
+        unset="the family's usual",
+    )
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.size, self.columns or self.size
+    def patterns(self) -> Patterns:
+        """Phase steps measure a wave's sine along with its cosine, so the last wave is whole."""
+        chosen = super().patterns()
+        if self.indices or not Layout(chosen, self.encoding or usual_encoding(chosen)).steps:
+            return chosen
+        return replace(chosen, table=chosen.table[chosen.table[:, 2] == 0, :2])
+
+    def layout(self) -> Layout:
+        """Return the patterns in their encoding, each exposure once."""
+        return Layout(patterns := self.patterns(), self.encoding or usual_encoding(patterns))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan(ModulatorPatterns):
-    """What a run measures. Each pattern is followed by its complement.
+    """What a run measures.
 
     Parameters
     ----------
-    size, columns : rows and columns of the image, in pixels; powers of two
-    rate, order, bayer, seed : as in `Patterns.hadamard`; the rate is patterns per pixel
+    family, order, rate, bayer, seed : as in `Patterns.of`
+    size, columns : rows and columns of the image, in pixels
+    indices : a file that lists the patterns or waves, instead of an order and a rate
+    encoding : "pairs", "single", "3-step" or "4-step"; by default the family's usual one
     repeats : readings to average for each frame
 
     Examples
@@ -48,7 +62,8 @@ def expected_seconds(plan: Plan, settings: RigSettings) -> float:
     """Return the least that a run takes; the devices' transfers come on top."""
     modulator, detector = (device_class(role, getattr(settings, role)) for role in ROLES)
     seconds = partial(settings.timing.seconds, modulator, detector)
-    return 2 * plan.count * plan.repeats * seconds(plan.repeats) + PROBE_EXPOSURES * seconds()
+    exposures = plan.layout().exposures * plan.repeats
+    return exposures * seconds(plan.repeats) + PROBE_EXPOSURES * seconds()
 
 
 def duration_text(seconds: float) -> str:

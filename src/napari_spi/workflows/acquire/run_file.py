@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -15,11 +15,12 @@ from napari_spi.data import Measurement, Readings, Trace
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware.settings import RigSettings
 from napari_spi.io import dispatch, saving
-from napari_spi.io.atomic import atomic_path
+from napari_spi.io.atomic import atomic_path, reserved
 from napari_spi.io.formats.journal import Batch, Header, Journal, journal_path
 from napari_spi.workflows.acquire.plan import Plan
 
 KEY = "acquisition"  # in a measurement's metadata
+_LOCK_WAIT_S = 0.5  # for a save that is clearing away a killed run's lock
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +37,17 @@ class EarlierRun:
     @property
     def done(self) -> int:
         """How many patterns it holds."""
-        return len(self.readings) // (2 * self.plan.repeats)
+        return len(self.measurement)
 
     def require_same_patterns(self, plan: Plan) -> None:
         """Raise unless `plan` differs from the run's own in no more than its rate."""
         own = self.plan
-        if replace(plan, rate=own.rate).patterns() != own.patterns() or plan.repeats != own.repeats:
+        layout, (rows, cols) = own.layout(), own.shape
+        if replace(plan, rate=own.rate).layout() != layout or plan.repeats != own.repeats:
             raise SpiError(
-                f"Only the rate can change: {self.path.name} has the size {own.size}, "
-                f"the {own.patterns().order} order, {'colour' if own.bayer else 'grey'} patterns "
+                f"Only the rate can change: {self.path.name} has the size {rows}x{cols}, "
+                f"{'colour' if own.bayer else 'grey'} {own.family} patterns in the "
+                f"{layout.patterns.order} order, the {layout.encoding} encoding "
                 f"and {own.repeats} repeat(s)."
             )
 
@@ -103,22 +106,15 @@ class RunFile:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep any other process from recording under this name."""
-        import filelock  # slow to import
-
-        path = self.path.with_name(f".{self.path.name}.lock")
-        lock = filelock.FileLock(path)
-        with self._writing():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise SpiError(f"Another run is recording to {self.path.name} right now.") from None
-        try:
+        with ExitStack() as stack:
+            with self._writing():
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(reserved(self._traces, _LOCK_WAIT_S))  # which no save takes
+                except TimeoutError:
+                    busy = f"Another run is recording to {self.path.name} right now."
+                    raise SpiError(busy) from None
             yield
-        finally:
-            lock.release()
-            with suppress(OSError):
-                path.unlink()
 
     def remove(self) -> None:
         with self._writing():

@@ -17,6 +17,9 @@ from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
 @dataclass(frozen=True, kw_only=True)
 class SceneSettings(SimulateSettings):
+    rate: float = option(  # the same for every family, or a sweep of them would be unfair
+        0.1, "The share of the whole set of patterns: 0.1 is 10 %.", low=0, high=1, main=True
+    )
     picture_noise: float = option(
         0.0,
         "Standard deviation of Gaussian noise on the picture, as a fraction of the data range. "
@@ -41,7 +44,7 @@ def names_a_file(name: str) -> bool:
 def measure(scene: str | Picture, settings: SceneSettings) -> tuple[Picture, Measurement, float]:
     """Return the ground truth, its measurement and its data range."""
     if isinstance(scene, str):
-        picture, peak = built_in(scene, settings.size, bool(settings.bayer)), 1.0
+        picture, peak = built_in(scene, settings.shape, bool(settings.bayer)), 1.0
     else:
         picture, peak = scene, natural_range(scene)
     truth, measurement = simulate_scene(picture, settings)
@@ -55,8 +58,8 @@ def measure(scene: str | Picture, settings: SceneSettings) -> tuple[Picture, Mea
 
 
 @lru_cache(maxsize=8)  # a study goes through its scenes once for each swept value
-def built_in(name: str, size: int, colour: bool) -> Picture:
+def built_in(name: str, shape: tuple[int, int], colour: bool) -> Picture:
     check_known("scene or file", name, built_in_names())
     if name in SCENES:
-        return make_scene(name, size, colour)
-    return Picture(photograph(name, size, colour=colour))
+        return make_scene(name, shape, colour)
+    return Picture(photograph(name, max(shape), colour=colour))  # cropped when it is measured

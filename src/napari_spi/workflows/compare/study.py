@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
 from itertools import chain, product
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ DEFAULT_METHODS = ("pinv", "tv", DEFAULT_METHOD)
 SETTING_NAMES = frozenset(entry.name for entry in describe(SceneSettings))
 
 MAX_CASES = 100_000
-_RIG = ("encoding", "flaw")
+_RARE = ("encoding", "flaw", "columns", "indices")
 
 
 @dataclass(frozen=True)
@@ -165,8 +166,10 @@ def _grid_cases(grid: Grid) -> Iterator[Case]:
                 options |= _real_options(source, settings)
             else:
                 simulated = SceneSettings.from_values(settings)
-                # Ideal signals have one key, whatever rigs can be simulated.
-                keyed = {n: v for n, v in asdict(simulated).items() if v or n not in _RIG}
+                # Ideal signals have one key, whatever else can be simulated.
+                keyed = {n: v for n, v in asdict(simulated).items() if v or n not in _RARE}
+                if simulated.indices:
+                    keyed["indices"] = file_digest(Path(simulated.indices))
             how = method_digest(variant.method, method.configure(**options))
             key = digest(fingerprints[scene], keyed, how)
             named = (grid.name, scene, variant.label, values)
@@ -204,7 +207,7 @@ def _real_options(measurement: Measurement, settings: dict[str, Any]) -> dict[st
         )
     if not settings:
         return {}
-    count = SceneSettings.from_values(settings).rate * measurement.patterns.pixels
+    count = SceneSettings.from_values(settings).rate * len(measurement) / measurement.patterns.rate
     if not 1 <= round(count) <= len(measurement):
         raise SpiError(
             f"The measurement reaches a rate of {measurement.patterns.rate:.3g}, "
