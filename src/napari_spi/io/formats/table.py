@@ -204,9 +204,8 @@ def _tektronix_beside(text: str, settings: ReadSettings) -> Read:
 
 def _lecroy(text: str, settings: ReadSettings) -> Read:
     names = re.search(r"^\W?Time\W+Ampl", text, re.M | re.I)
-    table = _table(
-        text, settings, form := find_format(text, settings, names.start() if names else 0)
-    )
+    form = find_format(text, settings, names.start() if names else 0)
+    table = _table(text, settings, form)
     (segments, size), time = map(_number, _row(form, "Segments")[0:3:2]), table.values[0]
     if segments == 1:
         _check_count(f"{size:.0f}", len(time))
@@ -225,15 +224,14 @@ def _labview(text: str, settings: ReadSettings) -> Read:
     starts = [match.start() for match in _LABVIEW_SEGMENT.finditer(text)]
     untimed = bool(re.search(r"X_Columns[\t,]No", text[:_HEADER]))
     spans = zip([0, *starts[1:]], [*starts[1:], None], strict=True)
-    tables, parts = zip(
-        *(_labview_segment(text[a:b], settings, untimed) for a, b in spans), strict=True
-    )
+    segments = [_labview_segment(text[start:end], settings, untimed) for start, end in spans]
+    parts = [trace for _, trace in segments]
     if len({part.channels for part in parts}) > 1:
         raise SpiError("Its segments hold different channels; save them one by one.")
     data, time = np.hstack([part.data for part in parts]), np.hstack([part.time for part in parts])
     if (np.diff(time) < 0).any() and len(parts[0].time) > 1:  # Each segment counted from zero.
         time = time[0] + np.arange(len(time)) * (time[1] - time[0])
-    return tables[0], Trace(data, time, parts[0].channels)
+    return segments[0][0], Trace(data, time, parts[0].channels)
 
 
 def _labview_segment(text: str, settings: ReadSettings, untimed: bool) -> tuple[Table, Trace]:
@@ -242,10 +240,9 @@ def _labview_segment(text: str, settings: ReadSettings, untimed: bool) -> tuple[
     separator, cells = names[1], split(names[0], names[1])
     samples = re.search(r"\nSamples(.*)", text[: names.start()])
     counts = split(samples[1] if samples else "", separator)
-    multi = cells.count("X_Value") > 1  # Then a channel's count stands above its times.
-    empty = {
-        n + shift for n, count in enumerate(counts) if count == "0" for shift in range(-multi, 1)
-    }
+    empty = {n for n, count in enumerate(counts) if count == "0"}
+    if cells.count("X_Value") > 1:  # Each channel has its own times, to its left.
+        empty |= {n - 1 for n in empty}
     places = [n for n, cell in enumerate(cells) if cell not in ("", "Comment") and n not in empty]
     if not places[1:]:
         raise SpiError("It names no channel.")
@@ -265,9 +262,8 @@ def _ocean(text: str, settings: ReadSettings) -> Read:
     start = text.find(">>>>>")
     end = text.find("\n>>>>>", start) + 1 or len(text)
     form = find_format(text[:end], settings, start)
-    form = _with_columns(
-        form, [{"name": _OCEAN_NAMES.get(one.name, one.name)} for one in form.columns]
-    )
+    names = [_OCEAN_NAMES.get(column.name, column.name) for column in form.columns]
+    form = _with_columns(form, [{"name": name} for name in names])
     if len(form.columns) == 2 and not header_bands(form)[0]:
         mode = _setting(form, "XAxis mode") or "Wavelengths"
         unit = "nm" if mode.lower().startswith("wavelength") else mode

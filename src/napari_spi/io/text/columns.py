@@ -32,11 +32,10 @@ def to_content(table: Table, text: str = "") -> Trace | Readings:
         wavelengths = shared_axis([table.values[n] for n in axis], "spectra")
         return with_references(spectra(values, wavelengths, columns[axis[0]].unit), roles)
     if table.gaps and not (_having(table, "index") or columns[0].place):  # no label was left behind
-        advice = "set header_lines, " * (table.gaps[0] == len(table.format.header) + 2)
-        raise (Unclear if advice else SpiError)(
-            f"Line {table.gaps[0]} is empty, so a reading may be missing; "
-            f"{advice}fill it in or delete it."
-        )
+        gap = f"Line {table.gaps[0]} is empty, so a reading may be missing; fill it in or delete it"
+        if table.gaps[0] == len(table.format.header) + 2:
+            raise Unclear(f"{gap}, or set header_lines if the line above is a header.")
+        raise SpiError(f"{gap}.")
     bands, unit = header_bands(table.format)
     if [*bands] == kept:
         _check_adjacent(table, kept)
@@ -58,16 +57,11 @@ def to_trace(table: Table, clock: tuple[float, float] | None = None) -> Trace:
     if not channels:
         raise SpiError("It holds times, but no channel.")
     # Oscilloscopes leave the values empty at either end of a record.
-    cells = {
-        row: table.format.cells(line)
-        for row, (_, line) in table.flawed.items()
-        if line[-1] in "\r\n"
-    }
+    ended = ((row, line) for row, (_, line) in table.flawed.items() if line[-1] in "\r\n")
+    cells = {row: table.format.cells(line) for row, line in ended}
     empty = {row for row, one in cells.items() if len(one) == len(columns) and one[0] and "" in one}
-    filled = range(table.values.shape[1])
-    start, stop = (
-        next((row for row in way if row not in empty), 0) for way in (filled, filled[::-1])
-    )
+    every = range(table.values.shape[1])
+    start, stop = (next((n for n in way if n not in empty), 0) for way in (every, every[::-1]))
     rows, clocks = range(start, stop + 1), _having(table, "index" if clock else "time")
     times = table.sound(clocks, rows) if clocks else np.array([np.arange(len(rows))])
     data, time = _in_volts(table, channels, rows), shared_axis(list(times), "channels")

@@ -77,11 +77,8 @@ def _sample(text: str, start: int) -> list[str]:
     """Return the first and last lines, and between them the first with a point or a comma."""
 
     def some(lines: Iterable[Line]) -> list[Line]:
-        size = 0
-        taken = enumerate(islice(lines, _SAMPLE_LINES))
-        return [
-            one for n, one in taken if (size := size + len(one[1])) < _SAMPLE_CHARACTERS or n < 3
-        ]
+        taken = [*islice(lines, _SAMPLE_LINES)]
+        return taken[: 3 + _SAMPLE_CHARACTERS // max((len(line) for _, line in taken), default=1)]
 
     if not (head := some(forwards(text, start))):
         raise SpiError("It holds no rows of numbers.")
@@ -95,11 +92,8 @@ def _sample(text: str, start: int) -> list[str]:
         head += sorted({next(forwards(text, text.rfind("\n", 0, at) + 1)) for at in marks})
     lines = [line for _, line in head + tail]
     # One that ends in a wavelength names the columns, unless the last does too.
-    return [
-        line
-        for line in lines
-        if not _BAND_END.search(line[-9:]) or _BAND_END.search(lines[-1][-9:])
-    ]
+    others = [line for line in lines if not _BAND_END.search(line[-9:])]
+    return others if others[-1:] == lines[-1:] else lines
 
 
 def _separator_and_places(lines: list[str], settings: ReadSettings) -> tuple[str, Iterable[int]]:
@@ -139,12 +133,11 @@ def _commonest_places(lines: list[str], separator: str) -> tuple[tuple[int, ...]
         in_a_cell = separator == " " and re.search(r"[\t;]|\D,|:\d+,", line)  # such as a date
         if "1" in "".join(values) and not (in_a_cell and len(places) < len(cells)):
             found[places] += [cells[index] for index in places] * count
-    sizes = {places: (len(cells), "".join(cells).count("1")) for places, cells in found.items()}
+    digits = {places: "".join(cells).count("1") for places, cells in found.items()}
     # Lines that start with a word are likelier to be settings, of which a header may have many.
-    places = max(
-        sizes, key=lambda one: (sizes[one][0] * (1 if one[0] else 4), sizes[one]), default=()
-    )
-    return places, sizes[places][1] if places else 0
+    votes = {places: len(cells) * (1 if places[0] else 4) for places, cells in found.items()}
+    places = max(found, key=lambda one: (votes[one], digits[one]), default=())
+    return places, digits.get(places, 0)
 
 
 def _comma_separates(lines: list[str], settings: ReadSettings) -> bool:
@@ -200,9 +193,9 @@ def _with_notation(form: TableFormat, rows: list[list[str]], settings: ReadSetti
     for series in numbers[:_SAMPLE_LINES] if len(rows) > 1 else [[*chain(*numbers)]]:
         whole = [float(number) for number in series if number.isdecimal()]
         unsure = [number for number in series if "." in number or "," in number]
-        if whole and unsure and all(map(is_grouped, unsure)):  # noqa: SIM102
-            if 3 * median(map(to_number, unsure)) < median(whole) < 1000:
-                raise Unclear(f"'{unsure[0]}' may be a decimal or thousands; set decimal.")
+        both = whole and unsure and all(map(is_grouped, unsure))
+        if both and 3 * median(map(to_number, unsure)) < median(whole) < 1000:
+            raise Unclear(f"'{unsure[0]}' may be a decimal or thousands; set decimal.")
     return replace(form, decimal=mode(["," if "," in one else "." for one in marked] or "."))
 
 

@@ -46,11 +46,8 @@ class Table:
     def _flaw(self, number: int, line: str, place: int) -> SpiError:
         cells, where = split(line, self.format.separator), f"line {number}, column {place + 1}"
         cell = cells[place] if place < len(cells) else ""
-        if (
-            not line.endswith(("\n", "\r"))
-            and place >= len(cells) - 1
-            and not re.search(r"\d$|\w\w", cell[-2:])
-        ):
+        at_the_end = not line.endswith(("\n", "\r")) and place >= len(cells) - 1
+        if at_the_end and not re.search(r"\d$|\w\w", cell[-2:]):
             return SpiError(f"The file is cut off inside line {number}.")
         if not cell:
             return SpiError(f"There is no value at {where}.")
@@ -64,10 +61,7 @@ class Table:
 def read_table(text: str, form: TableFormat) -> Table:
     """Return the rows of `text`. A long one is read in pieces, on several cores."""
     _check_last_number(text, form)
-    spans, read = (
-        list(_spans(text, *form.rows, _PIECE_CHARACTERS)),
-        partial(_read_piece, text, form),
-    )
+    spans, read = [*_spans(text, *form.rows, _PIECE_CHARACTERS)], partial(_read_piece, text, form)
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         pieces = list(pool.map(read, spans) if len(spans) > 1 else map(read, spans))
     flawed, gaps, row, first = {}, [], 0, len(form.header) + 1
@@ -78,11 +72,9 @@ def read_table(text: str, form: TableFormat) -> Table:
             flawed[row + index] = first + number, line
         gaps += [first + number for number in piece.gaps]
         row, first = row + piece.values.shape[1], first + count
-    values = [piece.values for piece, _ in pieces]
+    values = np.hstack([piece.values for piece, _ in pieces])
     double_spaced = len(gaps) == row - 1 > 1
-    return Table(
-        form, np.hstack(values) if values[1:] else values[0], flawed, gaps * (not double_spaced)
-    )
+    return Table(form, values, flawed, () if double_spaced else gaps)
 
 
 def _spans(text: str, start: int, end: int, size: int) -> Iterator[slice]:
@@ -110,11 +102,11 @@ def _read_piece(text: str, form: TableFormat, span: slice) -> tuple[Table, int]:
     if len(lines := text[span].encode().splitlines(keepends=True)) != len(odd):
         raise SpiError(OPEN_QUOTE)
     flawed, gaps, kept = dict[int, tuple[int, str]](), [], ~odd
-    for dropped, number in enumerate(np.flatnonzero(odd).tolist()):
-        if not (line := lines[number].decode()).strip(BLANK + '"') and line.strip() != '""':
+    for count, number in enumerate(np.flatnonzero(odd).tolist()):
+        if is_row(line := lines[number].decode(), form):
+            flawed[number - count + len(flawed)], kept[number] = (number, line), True
+        elif not line.strip(BLANK + '"'):
             gaps.append(number)
-        elif is_row(line, form):
-            flawed[number - dropped + len(flawed)], kept[number] = (number, line), True
     return Table(form, values[:, kept], flawed, gaps), len(odd)
 
 
