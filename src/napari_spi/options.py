@@ -15,6 +15,7 @@ from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 from napari_spi.errors import SpiError
 
+SIDES = re.compile(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*")  # a size as rows by columns
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 

@@ -261,3 +261,9 @@ def test_an_ambiguous_file_offers_its_parts(widget, settle, press_import, tmp_pa
     actions[1].trigger()
     settle()
     assert np.allclose(picture(press_import()), SCENE, atol=1e-3)
+
+
+def test_a_size_may_be_typed_as_rows_by_columns(drop, edit, press_import):
+    drop(spi.Readings(SCENE[:20, :30].ravel()))
+    edit(family="scan", size="20x30")
+    assert np.allclose(picture(press_import()), SCENE[:20, :30], atol=1e-3)

@@ -1,6 +1,5 @@
 """Command-line flags derived from declared options, those of every method included."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -15,12 +14,12 @@ from click.core import ParameterSource
 from napari_spi.errors import SpiError
 from napari_spi.methods.base import Method, Options
 from napari_spi.methods.registry import get_method, method_names, options_of
-from napari_spi.options import Option, describe, parse_value
+from napari_spi.options import SIDES, Option, describe, parse_value
 
 DOUBTFUL = 3  # the exit status when a result was written, but may be wrong
 FOLDER = click.Path(file_okay=False, path_type=Path)
 output_option = partial(click.option, "-o", "--output")
-_SIDES, _COLUMNS = re.compile(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*"), f"{__name__}.columns"
+_COLUMNS = f"{__name__}.columns"
 _LONGEST_METAVAR = 20
 _ALSO_CALLED = {"--variable": ["--sheet"]}
 _UNSTATED_DEFAULTS = ("off", "none", "not given", "default")
@@ -55,11 +54,7 @@ def flag(option: Option, section: str = "Options") -> Flag:
 
     def parse(ctx: click.Context, _flag: click.Parameter, value: Any) -> Any:
         named = {one.name for one in ctx.command.params}
-        if (
-            "columns" in named
-            and option.name == "size"
-            and (sides := _SIDES.fullmatch(value or ""))
-        ):
+        if "columns" in named and option.name == "size" and (sides := SIDES.fullmatch(value or "")):
             value, ctx.meta[_COLUMNS] = sides.groups()
         elif option.name == "columns" and _COLUMNS in ctx.meta:
             if value not in (None, ctx.meta[_COLUMNS]):

@@ -18,6 +18,7 @@ from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
 from napari_spi.io.dispatch import read
 from napari_spi.io.settings import ReadSettings, unclear_cause
+from napari_spi.options import SIDES
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
@@ -413,6 +414,7 @@ class ImportForm(SettingsForm[ImportSettings]):
             browse = QToolButton(text="…", toolTip="Choose a file.")
             browse.clicked.connect(lambda _=False, name=name: self._browse(name))
             self.fields[name].native.parent().layout().addWidget(browse)
+        self.rows.insertWidget(self.rows.indexOf(self._rows["size"]) + 1, self._rows["columns"])
         self.file = FileFold({name: self._rows[name] for name in READING})
         self.rows.insertWidget(self.rows.indexOf(self.fold), self.file)
         self.choices = {name: Choices(self.fields[name]) for name in ("variable", *CHANNELS)}
@@ -458,10 +460,14 @@ class ImportForm(SettingsForm[ImportSettings]):
         return {name: field.value for name, field in self.fields.items()}
 
     def _compare(self) -> None:
+        sides = SIDES.fullmatch(self.fields["size"].value)
+        if sides:
+            self.set_values({"size": sides[1], "columns": sides[2]})
         known, self._known = self._known, self._typed()
         self._adapt()
-        if names := {name for name, value in self._known.items() if value != known[name]}:
-            self.edited.emit(names)
+        names = {name for name, value in self._known.items() if value != known[name]}
+        if names or sides:
+            self.edited.emit(names | {"size", "columns"} if sides else names)
 
     def _adapt(self) -> None:
         typed = self._typed()
@@ -504,8 +510,9 @@ class Gallery(SideBySide):
         for index, button in enumerate(self.buttons):
             button.setVisible(index < len(pictures))
             button.setChecked(index == current)
+        breaks = max((caption.count("\n") for caption, _ in pictures), default=0)
         for button, (caption, picture) in zip(self.buttons, pictures, strict=False):
-            button.setText(caption)
+            button.setText(caption + "\n" * (breaks - caption.count("\n")))  # to keep them level
             button.setToolTip(caption)
             button.setIcon(QIcon(_pixmap(picture)))
         self.group.setExclusive(True)
