@@ -313,6 +313,15 @@ def test_bad_input_names_its_cause(reconstruct, readings, flags, cause):
     assert cause in reconstruct(readings, flags, 1)
 
 
+def test_a_list_that_lost_its_first_wave_is_refused(reconstruct):
+    waves = list(np.ndindex(8, 8))
+    np.savetxt("waves.txt", waves[1:], "%d")
+    readings = np.tensordot(fringes((8, 8), waves, 4), scene_of(8, 8))
+    assert "at most 252" in reconstruct(
+        readings, "--size 8 --patterns waves.txt --encoding 4-step", 1
+    )
+
+
 def test_a_sampling_map_marks_the_indices_row_by_row(reconstruct):
     scene, marks = scene_of(16, 16), np.multiply.outer(range(1, 17), range(1, 17)) < 60
     np.save("map.npy", marks)

@@ -53,8 +53,8 @@ def align(levels: np.ndarray, layout: Layout, mend: bool) -> tuple[np.ndarray, l
 
 
 def shows_its_start(patterns: Patterns) -> bool:
-    """Whether a run stands out from a dark lead-in, which a scan's first pixels need not."""
-    return patterns.levels[0] < 0 or not patterns.kind.is_local
+    """Whether the start of a run can be told, by its all-on pattern or its steady level."""
+    return not patterns.kind.is_local if patterns.scales is None else bool(patterns.all_on[0])
 
 
 def has_steady_sums(layout: Layout, levels: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from napari_spi.data import Encoding, Layout
+from napari_spi.data.layout import PHASE_STEPS
 from napari_spi.errors import SpiError
 from napari_spi.patterns.bayer import Bayer
 from napari_spi.patterns.families import FAMILIES
@@ -37,13 +38,10 @@ def named_patterns(
 
     A run of more waves than the independent half of them covers the whole plane of frequencies.
     """
-    whole = Patterns.of(family, shape, 1, order, bayer=bayer, seed=seed)
-    layout = Layout(whole, encoding)
-    if not layout.steps:
-        rate = count / len(whole)
-        return (
-            whole if rate >= 1 else Patterns.of(family, shape, rate, order, bayer=bayer, seed=seed)
-        )
+    share = 1 if encoding in PHASE_STEPS else count / math.prod(FAMILIES[family].grid(shape))
+    whole = Patterns.of(family, shape, min(share, 1), order, bayer=bayer, seed=seed)
+    if not (layout := Layout(whole, encoding)).steps:
+        return whole
     if count > layout.groups[-1] + 1:
         whole = replace(whole, table=wave_indices(whole.order, shape, conjugates=True))
     return first_groups(whole, encoding, count)
