@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from scipy import fft, io, linalg, signal
+from scipy import fft, io, linalg, ndimage, signal
 from skimage import data, transform
 
 import napari_spi as spi
@@ -250,7 +250,7 @@ def test_phase_steps_measure_their_own_noise(steps):
     patterns = spi.Patterns.fourier(32, indices=waves)
     measurement = spi.Measurement.from_readings(readings, patterns, f"{steps}-step")
     error = measurement.signals - spi.simulate(scene, patterns).signals
-    assert (measurement.noise_source, measurement.corrections) == ("pair sums", ())
+    assert (measurement.noise_source, measurement.corrections) == ("step sums", ())
     assert measurement.noise[0] == pytest.approx(error.std(), rel=0.1)
 
 
@@ -282,6 +282,69 @@ def test_tables_of_coefficients(reconstruct, name):
     for source in table_of(scene), Path("table.csv"):
         picture = reconstruct(source, f"--family {family} --encoding coefficients")
         np.testing.assert_allclose(picture, scene, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["moon", "coins", "page", "text"])
+def test_cosines_of_a_scene_without_black_ask_for_their_scaling(reconstruct, name):
+    scene = transform.resize(getattr(data, name)() / 255, (32, 32), anti_aliasing=True)
+    flags = "--family dct --encoding coefficients"
+    assert "--scaling sums" in reconstruct(fft.dctn(scene) / 4, flags, 3)
+    assert "--scaling orthonormal" in reconstruct(fft.dctn(scene, norm="ortho"), flags, 3)
+    np.testing.assert_allclose(np.load("out.npy"), scene, atol=1e-4)
+    picture = reconstruct(fft.dctn(scene) / 4, f"{flags} --scaling sums")
+    np.testing.assert_allclose(picture, scene, atol=1e-4)
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_four_columns_of_a_plain_scene_are_phase_steps(reconstruct, listed):
+    scene = 0.5 + 0.02 * scene_of(12, 16)
+    waves = [(a, b) for a in range(7) for b in range(-8, 8)]
+    if not listed:
+        waves = spi.Patterns.fourier(scene.shape, order="raster").indices[:, :2]
+        waves = list(dict.fromkeys(map(tuple, waves)))
+    np.savetxt("waves.txt", waves, "%d")
+    table = np.tensordot(fringes(scene.shape, waves, 4), scene).reshape(-1, 4) + AMBIENT
+    flags = "--patterns waves.txt" if listed else "--order raster"
+    picture = reconstruct(table, f"--family fourier --size 12x16 --encoding 4-step {flags}")
+    np.testing.assert_allclose(picture, scene, atol=1e-4)
+
+
+def test_corrections_of_phase_steps_name_their_sums():
+    patterns = spi.Patterns.fourier(32, 0.5)
+    ideal = spi.simulate(scene_of(32, 32), patterns, snr_db=45)
+    readings = simulate_readings(ideal, "4-step", ["gain-drift", "spike"], seed=5)
+    notes = spi.Measurement.from_readings(readings, patterns, "4-step").corrections
+    assert sum("sums of the phase steps" in note for note in notes) == 2
+    assert "pair" not in " ".join(notes)
+
+
+@pytest.mark.parametrize("name", ["camera", "coins", "text", "page", "grass", "brick", "moon"])
+def test_an_s_matrix_is_told_from_a_scan(reconstruct, name):
+    scene = transform.resize(getattr(data, name)() / 255, (31, 33), anti_aliasing=True)
+    masked = s_matrix(1023) @ scene.ravel() + np.random.default_rng(0).normal(0, 0.3, 1023)
+    assert "--family s-matrix" in reconstruct(masked, "--family scan --size 31x33", 3)
+    assert np.std(reconstruct(masked, "--family s-matrix --size 31x33") - scene) < 0.025
+    scanned = reconstruct(scene.ravel(), "--family scan --size 31x33")
+    np.testing.assert_allclose(scanned, scene, atol=1e-4)
+
+
+def test_the_size_of_a_scan_is_found_or_doubted():
+    assert spi.detect_layouts(scene_of(45, 60).ravel())[0].patterns.shape == (45, 60)
+    mirrored = transform.resize(data.shepp_logan_phantom(), (45, 60), anti_aliasing=True)
+    with pytest.warns(spi.SpiWarning, match="size is unsure"):
+        spi.detect_layouts(mirrored.ravel())
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("flaw", ["dark level", "clipping"])
+def test_noise_on_a_black_background_is_no_sign_of_clipping(reconstruct, flaw, seed):
+    rng, beads = np.random.default_rng(seed), np.zeros((32, 32))
+    beads[*rng.integers(3, 29, (2, 7))] = 1
+    beads = ndimage.gaussian_filter(beads / beads.sum(), 0.8)
+    readings = (1 + walsh(32) @ beads @ walsh(32).T).ravel() / 2 + rng.normal(0, 0.003, 1024)
+    readings = readings + 0.2 if flaw == "dark level" else readings.clip(max=0.87)
+    picture = reconstruct(readings, "--size 32 --order raster --encoding single")
+    assert picture.sum() == pytest.approx(1, abs=0.06)
 
 
 def test_zeros_are_unmeasured_unless_rounding_explains_them():

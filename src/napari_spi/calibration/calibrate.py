@@ -1,7 +1,7 @@
 """Takes raw readings through the rig model, run by run, to signals, their noise and a verdict."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ from napari_spi.data import (
 from napari_spi.data.raw import checked_table
 from napari_spi.errors import SpiError, finite_array
 from napari_spi.patterns.patterns import Patterns
+
+_BY_SUMS = ("gain", "flicker", "clipped", "recovered")  # corrections that name what showed them
+_STEP_SUMS = "the sums of the phase steps"
 
 
 def calibrate(
@@ -80,7 +83,11 @@ def calibrate(
     if faults and layout.runs == 1:
         _mend_slip(rig.layout, runs[0][0])
     signals, noise, source = joined(patterns, runs, series)
-    records += _summary([signals for signals, _ in runs], rig.layout.exposures)
+    made = _summary([signals for signals, _ in runs], rig.layout.exposures)
+    if layout.steps:
+        source = "step sums" if source == "pair sums" else source
+        made = [replace(one, detail=_STEP_SUMS) if one.kind in _BY_SUMS else one for one in made]
+    records += made
     records += [Correction("repeats", layout.repeats)] * (layout.repeats > 1)
     records += [Correction("series" if series else "runs", layout.runs)] * (layout.runs > 1)
     if readings.data.ndim == 1:

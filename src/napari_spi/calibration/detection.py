@@ -159,7 +159,16 @@ def _search(
     fitting = [layout for other, layout in scored if other > score - CLEAR_LEAD / 2]
     if score < CLEAR_LEAD or smoothness(best) < COHERENT:
         fitting = []
-    return Guesses(layouts, fitting, _doubts(best, fitting, sure, shape is not None))
+    doubts = _doubts(best, fitting, sure, shape is not None)
+    if shape is None and best.patterns.scales is None and fitting:
+        # A scan has no coarse patterns that would fix its size, and its rows resemble repeats.
+        shapes = [one for one in layouts if one.patterns.shape != best.patterns.shape]
+        near = [one for one in shapes if one.patterns.scales is None][:1]
+        if runs * repeats > 1 or any(
+            smoothness(best) < smoothness(one, values) * 1.04 + COHERENT for one in near
+        ):
+            doubts += ("The size is unsure; set it if you know it.",)
+    return Guesses(layouts, fitting, doubts)
 
 
 def _scored_patterns(

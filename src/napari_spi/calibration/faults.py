@@ -19,9 +19,11 @@ from napari_spi.data import Correction, Layout, over_bands
 from napari_spi.patterns.patterns import Patterns
 
 _OUT_OF_LINE = 6  # standard deviations of the noise
+_APART = 3  # standard deviations of the noise, at which two pictures can be told apart
 _LONE = 5  # times the signals of the neighbouring patterns
 _FLICKER = 0.01  # of a pair sum: how far real ones stray while both readings are sound
 _FAULT_RATE = 0.01
+_RINGING = 0.005  # of the light: how much may be negative in a right picture
 _MOST_TRIED = 64  # suspects, one by one
 _CONVERTER_LIMITS = [2**bits - 1 for bits in (10, 12, 14, 15, 16)]
 
@@ -262,12 +264,9 @@ def settle_offset(
         )
         open_ = np.flatnonzero(~wrong & (share > 0.02))
         if len(open_):
-            both = rest[:, open_].T + np.multiply.outer([0, 2], np.outer(offset[open_], all_on))
-            blocks = _block_sums(patterns, back_projection(patterns, both))
-            if_dark, if_clipped = negative_light(blocks)
-            wrong[open_] = if_dark > 2 * if_clipped + 0.005 * first[open_]
-            whole = blocks[0].sum(axis=0)
-            if share.mean() > 0.05 and whole.min() > whole.mean() / 4:
+            (if_dark, if_clipped), has_black = _below_black(patterns, rest[:, open_], offset[open_])
+            wrong[open_] = if_dark > 2 * if_clipped + _RINGING * first[open_]
+            if share.mean() > 0.05 and not (has_black or wrong[open_].any()):
                 kind = "ambiguous"
         rest[all_on] += 2 * offset * wrong
         signals.corrections += [Correction("all-on")] * bool((wrong & (np.abs(share) > 0.02)).any())
@@ -277,11 +276,34 @@ def settle_offset(
     signals.corrections += [Correction(kind, size)] * bool(size > 0.02 * drifted)
 
 
-def _block_sums(patterns: Patterns, pictures: np.ndarray) -> np.ndarray:
-    """Sum pictures over blocks so large that the patterns resolve them, and nothing rings."""
+def _below_black(
+    patterns: Patterns, signals: np.ndarray, offset: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Return the negative light (2, bands) if `offset` was a dark level, and if it was clipping.
+
+    Only what noise does not explain counts. Also return whether the first is black, and no darker.
+    """
+    both = signals.T + np.multiply.outer([0, 2], np.outer(offset, patterns.all_on))
+    # Blocks so large that the patterns resolve them, and nothing rings.
     side = 2 ** max(0, int(np.ceil(np.log2(3 / patterns.rate) / 2)))
-    for axis, length in zip((-2, -1), patterns.shape, strict=True):
-        pictures = np.add.reduceat(pictures, np.arange(0, length, side), axis=axis)
+    blocks = _block_sums(back_projection(patterns, both), side)
+    # Detail passes for noise among the signals of a sparse scene, and the blocks of a busy one.
+    steps = np.diff(blocks[0].reshape(len(offset), -1), 2, prepend=0, append=0) / 6**0.5
+    usual = np.median(np.abs(signals), axis=0) * side / np.sqrt(patterns.operator.gain)
+    noise = np.minimum(usual / 0.6745, np.quantile(np.abs(steps), 0.2, axis=1) / 0.2533)
+    apart = 2 * offset * side**2 / patterns.pixels  # the two pictures, in each block
+    while np.median(noise / apart) > 1 / _APART and min(blocks.shape[-2:]) >= 8:
+        blocks, noise, apart = _block_sums(blocks, 2), 2 * noise, 4 * apart
+    negative, by_chance = negative_light(blocks), noise * np.sum(blocks < 0, axis=(-2, -1))
+    whole = blocks[0].sum(axis=0)
+    has_black = whole.min() <= whole.mean() / 4 and np.median(noise / apart) <= 1 / _APART
+    has_black &= negative[0].sum() <= max(by_chance[0].sum(), _RINGING * whole.sum())
+    return np.maximum(negative - by_chance, 0), bool(has_black)
+
+
+def _block_sums(pictures: np.ndarray, side: int) -> np.ndarray:
+    for axis in -2, -1:
+        pictures = np.add.reduceat(pictures, np.arange(0, pictures.shape[axis], side), axis=axis)
     return pictures
 
 

@@ -26,7 +26,9 @@ SCRAMBLED = (
     "the order or the pattern file, and the encoding."
 )
 _MUCH_LOST = 0.05
+_STEPS_SPREAD = 0.3  # of log(mean step / contrast), times the root of the count, by chance
 _MOSTLY_NEGATIVE = 0.35  # of a picture's absolute values
+_LITTLE_NEGATIVE = 0.05
 
 
 def doubts_about(measurement: Measurement) -> tuple[str, ...]:
@@ -221,7 +223,23 @@ def _better_family(patterns: Patterns, signals: np.ndarray, own: float) -> Patte
     rivals = other_families(patterns, own < 4 * CLEAR_LEAD or patterns.scales is None)
     scores = [(coherence(one, signals), one) for one in rivals]
     score, best = max(scores, key=lambda entry: entry[0], default=(0, None))
+    if best and patterns.scales is None and patterns.levels[0] >= 0:
+        return best if min(score / 2, _mask_lead(best, patterns, signals)) > COHERENT else None
     return best if lead_over(score, own) > 0 else None
+
+
+def _mask_lead(rival: Patterns, own: Patterns, signals: np.ndarray) -> float:
+    """Return the evidence, in standard deviations, for a scan against an S-matrix or the reverse.
+
+    An S-matrix keeps the scene's power spectrum, so both pictures are about as coherent. But it
+    spreads each edge into many small steps, and divides the contrast by the root of its size.
+    """
+    pictures = np.stack([back_projection(one, signals) for one in (own, rival)])
+    steps = roughness(own, pictures) / pictures.std(axis=(1, 2))
+    lead = np.log(steps[0] / steps[1]) * np.sqrt(len(signals)) / _STEPS_SPREAD
+    # Few scans are so faint that this much more contrast would leave no negative light.
+    faint = negative_light(pictures[1]) < _LITTLE_NEGATIVE * np.abs(pictures[1]).sum()
+    return float(lead + 2 * COHERENT * (own.kind.is_local and faint))
 
 
 def lead_over(rival: float, own: float) -> float:

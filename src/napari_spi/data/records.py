@@ -17,6 +17,7 @@ NOISE_SOURCES = {
     "given": "as given",
     "simulated": "as simulated",
     "pair sums": "measured from the scatter of the pair sums",
+    "step sums": "measured from the scatter of the sums of the phase steps",
     "repeats": "measured from repeated readings",
     "dark frames": "measured from the dark frames",
     "rounding": "from the rounding step of the readings",
@@ -43,7 +44,7 @@ _SENTENCES = {
     "baseline": "Removed a baseline that changed by {percent} % of the light.",
     "hum": "Removed a hum of {percent} % from the readings.",
     "wander": "Reduced an irregular wander of the light.",
-    "flicker": "Removed a lamp flicker of {percent} % rms, seen in the pair sums.",
+    "flicker": "Removed a lamp flicker of {percent} % rms, seen in {sums}.",
     "pattern": "Removed a change of {percent} % in the light with the patterns' fineness.",
     "coupling": "Undid an AC coupling with a time constant of {size:.0f} exposures.",
     "nonlinearity": "Corrected a nonlinearity of {percent} % at the all-on reading.",
@@ -52,8 +53,8 @@ _SENTENCES = {
     "offset": "Removed a dark level, which the differing sums of the patterns reveal.",
     "all-on": "Recovered the clipped or faulty all-on reading from the other readings.",
     "level": "Set aside the all-on reading, which clipped, so the picture's mean level is unknown.",
-    "clipped": "Recovered the clipped {where} from the pair sums.",
-    "recovered": "Recovered the faulty {where} from the pair sums.",
+    "clipped": "Recovered the clipped {where} from {sums}.",
+    "recovered": "Recovered the faulty {where} from {sums}.",
     "saturated": "Set aside {where}, whose readings clipped.",
     "outlier": "Set aside {where}, where a reading spiked or the light dropped out.",
     "repeats": "Averaged {size:.0f} readings of each exposure.",
@@ -93,7 +94,8 @@ class Correction:
         plural = "s" * (sum(b - a for a, b in self.exposures) > 1)
         where = f"exposure{plural} {', '.join(named[:_MOST_NAMED])}{more}"
         percent = "up to " * (self.runs > 1) + f"{100 * abs(self.size):.3g}"
-        sentence = _SENTENCES[self.kind].format(**vars(self), where=where, percent=percent)
+        words = {"where": where, "percent": percent, "sums": self.detail or "the pair sums"}
+        sentence = _SENTENCES[self.kind].format(**vars(self), **words)
         return sentence if self.runs == 1 else f"In {self.runs} runs: {sentence}"
 
 

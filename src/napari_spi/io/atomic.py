@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+UNFINISHED = "!UNFINISHED.txt"  # lies in a folder until all its files have been moved there
+
 _ON_WINDOWS = os.name == "nt"
 # After a colon, Windows would store the data out of sight; under a device's name, not at all.
 _NOT_FOR_WINDOWS = re.compile(r'[<>:"|?*]|^(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(?=\.|$)', re.I)
@@ -84,8 +86,10 @@ def _commit(partial: Path, path: Path) -> None:
     if partial.is_dir() and path.is_dir():  # it may be open in a terminal, so it must stay
         if any(path.iterdir()):
             raise FileExistsError(errno.ENOTEMPTY, "The folder is no longer empty")
+        (path / UNFINISHED).write_text("Files are missing here. Empty it and save again.", "utf-8")
         for file in sorted(partial.iterdir()):
             file.rename(path / file.name)
+        (path / UNFINISHED).unlink()
         return
     if companions := [file for file in partial.parent.iterdir() if file != partial]:
         _replaced(partial).mkdir()

@@ -12,6 +12,7 @@ import numpy as np
 from napari_spi.data import Readings, Trace, band_count
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io import formats
+from napari_spi.io.atomic import UNFINISHED
 from napari_spi.io.base import Content, Format
 from napari_spi.io.settings import ReadSettings, choose_column
 from napari_spi.io.text.format import table_format
@@ -67,6 +68,10 @@ def read(path: str | PathLike[str], settings: ReadSettings | None = None) -> Con
     """
     path = Path(path)
     with file_errors(f"read {path.name}", SpiError):
+        if path.is_dir() and (path / UNFINISHED).exists():
+            raise SpiError(
+                "Saving it was cut short, so files are missing; empty it and save again."
+            )
         if entry := find_format(path):
             # Damaged scale factors give infinities, which every type refuses by name.
             with np.errstate(all="ignore"):

@@ -36,7 +36,7 @@ def simulate_readings(
     Examples
     --------
     >>> ideal = spi.simulate(np.ones((2, 2)), spi.Patterns.hadamard(2))
-    >>> simulate_readings(ideal, "pairs").data
+    >>> simulate_readings(ideal, "pairs").data.round(9)
     array([4., 0., 2., 2., 2., 2., 2., 2.])
     """
     layout, rng = Layout(measurement.patterns, encoding), np.random.default_rng(seed)

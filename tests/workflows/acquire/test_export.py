@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -56,4 +58,20 @@ def test_a_cancelled_export_leaves_nothing_and_a_used_folder_is_refused(tmp_path
 def test_a_damaged_list_is_refused(tmp_path, text):
     (tmp_path / "patterns.json").write_text(text)
     with pytest.raises(spi.SpiError, match=r"damaged|newer"):
+        spi.read(tmp_path)
+
+
+def test_a_folder_that_was_filled_only_in_part_is_refused(tmp_path, monkeypatch):
+    rename = Path.rename
+
+    def dying(source, target):
+        if source.name == "064.png":
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", dying)
+    with pytest.raises(KeyboardInterrupt):
+        list(export(tmp_path, spi.Patterns.hadamard(8)))
+    assert len(list(tmp_path.glob("*.png"))) == 64
+    with pytest.raises(spi.SpiError, match="cut short"):
         spi.read(tmp_path)

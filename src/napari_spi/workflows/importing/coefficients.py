@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
 from napari_spi.calibration.plausibility import negative_light, roughness
-from napari_spi.calibration.robust import rounding_step
+from napari_spi.calibration.robust import rounding_step, scatter
 from napari_spi.calibration.verdict import FEWEST_SIGNALS
 from napari_spi.data import Correction, Layout, Measurement, Picture, Readings, Trace
 from napari_spi.errors import SpiError, finite_array
@@ -27,6 +27,8 @@ _MARGIN = 0.2
 _CLOSE = 0.02
 _BLOCKS = 8  # along each side; sums over so few are free of noise and ringing
 _MUCH_NEGATIVE = 0.01  # of the light
+_BLACK = 0.25  # of the mean level
+_MUCH_BLACK = 0.02  # of the pixels
 
 
 class _Tried(NamedTuple):
@@ -96,8 +98,10 @@ def _likeliest(
     least = min(tried[0].cost for tried in best)
     if whole.kind.is_local:
         chosen, *others = [tried for tried in best if tried[0].cost < least + _MARGIN][-1]
+    elif len(best) == 1:
+        chosen, *others = best[0]
     else:
-        chosen, *others = best[int(len(best) > 1 and _rather_orthonormal(best[0][0], best[1][0]))]
+        return _sums_or_orthonormal(best[0][0], best[1][0], np.reshape(operator.norms, table.shape))
     rivals = [one for one in others if one.cost < chosen.cost + _CLOSE and _differ(one, chosen)]
     few = np.count_nonzero(table) < FEWEST_SIGNALS
     if rivals or (few and not settings.scaling and whole.kind.is_local):
@@ -117,16 +121,30 @@ def _differ(one: _Tried, other: _Tried) -> bool:
     return bool(np.std(one.picture - other.picture) > 0.1 * other.picture.std())
 
 
-def _rather_orthonormal(sums: _Tried, orthonormal: _Tried) -> bool:
-    """Orthonormal cosines, taken for sums, give twice the contrast, and so often negative light."""
+def _sums_or_orthonormal(
+    sums: _Tried, orthonormal: _Tried, norms: np.ndarray
+) -> tuple[_Tried, tuple[str, ...]]:
+    """Cosines give about twice the contrast as sums, so only the level of black tells the two.
 
-    def negative(picture: np.ndarray) -> float:
-        for axis, side in enumerate(picture.shape):
-            picture = np.add.reduceat(picture, np.arange(0, side, -(-side // _BLOCKS)), axis)
-        return float(negative_light(picture) / np.abs(picture).sum())
-
-    too_dark = negative(sums.picture) > 3 * negative(orthonormal.picture) + _MUCH_NEGATIVE
-    return too_dark or orthonormal.cost < sums.cost - _CLOSE / 2
+    Edges merely confirm it, since shading along a side has fewer of them as sums in either case.
+    """
+    picture, blocks = sums.picture, sums.picture
+    for axis, side in enumerate(picture.shape):
+        blocks = np.add.reduceat(blocks, np.arange(0, side, -(-side // _BLOCKS)), axis)
+    noise = scatter((sums.reading.signals / np.sqrt(norms))[sums.reading.measured])
+    blocks = blocks + 2 * noise * np.sqrt(picture.size / blocks.size)
+    if negative_light(blocks) > _MUCH_NEGATIVE * np.abs(blocks).sum():
+        return orthonormal, ()
+    # A true black piles up at zero, whereas a doubled contrast only trails off there.
+    step = _BLACK * abs(picture.mean())
+    below, black, grey = np.histogram(picture, [-np.inf, -3 * noise - step / 4, step, 2 * step])[0]
+    if black > 2 * grey + 10 * below + _MUCH_BLACK * picture.size and orthonormal.cost > sums.cost:
+        return sums, ()
+    return orthonormal, (
+        "The contrast may be wrong by a factor of two: this picture does not show whether the "
+        "coefficients are orthonormal, as from dct2, or sums of pattern times scene; give "
+        "--scaling orthonormal or --scaling sums.",
+    )
 
 
 def _with_zeros(reading: Reading, table: np.ndarray) -> np.ndarray:

@@ -162,8 +162,10 @@ def _from_capture(capture: Capture, settings: ImportSettings) -> Measurement:
         calibration = tuple(one for one in readings.calibration if one.kind != "negated")
         readings = replace(readings, data=-readings.data, calibration=calibration)
     if listed and settings.encoding:
-        exposures = Layout(listed, cast(Encoding, settings.encoding)).exposures
-        readings = along_first_axis(readings, exposures * settings.repeats)
+        one_run = Layout(listed, cast(Encoding, settings.encoding))
+        readings = along_first_axis(readings, one_run.exposures * settings.repeats)
+        if settings.runs == 1 and capture.reference is None:
+            readings = in_a_row(readings, one_run)
     capture = _runs_in_a_row(replace(capture, readings=readings), settings.runs)
     layout = layout_for(capture.readings, settings, listed)
     capture = replace(capture, readings=balanced(capture.readings, layout))

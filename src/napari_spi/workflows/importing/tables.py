@@ -11,16 +11,20 @@ _MOST_COLUMNS = 4  # phase steps
 _CLEAR_IMBALANCE = 5  # typical signals
 
 
-def in_a_row(readings: Readings) -> Readings:
+def in_a_row(readings: Readings, listed: Layout | None = None) -> Readings:
     """Return a table with one row per pattern and one column per exposure as a single column.
 
-    The other way round works too. Any other table is returned as it is.
+    The other way round works too. The readings show that, or else the table's size fits the
+    patterns `listed` in a file. Any other table is returned as it is.
     """
     table = readings.data
     if table.ndim == 1 or readings.wavelengths is not None or "frames" in readings.metadata:
         return readings
     table = table.T if len(table) <= _MOST_COLUMNS < table.shape[1] else table
-    if not 1 < table.shape[1] <= _MOST_COLUMNS < len(table) or not _share_the_light(table):
+    if not 1 < table.shape[1] <= _MOST_COLUMNS < len(table):
+        return readings
+    fits = listed and listed.steps == table.shape[1] and listed.exposures == table.size
+    if not (fits if listed else _share_the_light(table)):
         return readings
     metadata = {name: value for name, value in readings.metadata.items() if name != "columns"}
     calibration = (*readings.calibration, Correction("columns", table.shape[1]))
@@ -34,6 +38,8 @@ def _share_the_light(table: np.ndarray) -> bool:
     """Whether one column falls as another rises, whereas bands and runs rise and fall together."""
     steps = np.diff(table.astype(np.float64), axis=0)
     sizes = np.abs(steps).mean(axis=0)
+    if len(sizes) == _MOST_COLUMNS and sizes[[1, 3]].max() < sizes[[0, 2]].min():
+        sizes[[1, 3]] = sizes[[0, 2]]  # the sines of a plain or symmetric scene are faint
     if not sizes.max() < 3 * sizes.min():  # one is a reference channel, say
         return False
     steps /= sizes
