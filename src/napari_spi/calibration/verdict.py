@@ -73,8 +73,8 @@ def doubts_about_import(
             doubts += ("Faulty readings hit the coarsest patterns, so the shading may be wrong.",)
     if "ambiguous" in found and not doubts:
         doubts += (
-            "The picture's mean level may be too low: no part of it is black, so a clipped all-on "
-            "reading would look just like this dark level; give a dark reading.",
+            "The picture's mean level may be too low: no part of it is plainly black, so a clipped "
+            "all-on reading would look just like this dark level; give a dark reading.",
         )
     if "wander" in found and not doubts:
         doubts += (

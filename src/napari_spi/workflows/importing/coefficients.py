@@ -141,7 +141,7 @@ def _sums_or_orthonormal(
     if black > 2 * grey + 10 * below + _MUCH_BLACK * picture.size and orthonormal.cost > sums.cost:
         return sums, ()
     return orthonormal, (
-        "The contrast may be wrong by a factor of two: this picture does not show whether the "
+        "The unit and the contrast may be wrong: this picture does not show whether the "
         "coefficients are orthonormal, as from dct2, or sums of pattern times scene; give "
         "--scaling orthonormal or --scaling sums.",
     )
