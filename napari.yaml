@@ -91,12 +91,15 @@ contributions:
     - id: napari-spi.withheld
       title: "Metric: withheld signals"
       python_name: napari_spi.plugin.widgets.metrics:WithheldWidget
+    - id: napari-spi.significance
+      title: "Is it real?"
+      python_name: napari_spi.plugin.widgets.drawn:SignificanceWidget
     - id: napari-spi.contrast
       title: "Metric: contrast"
-      python_name: napari_spi.plugin.widgets.metrics:ContrastWidget
+      python_name: napari_spi.plugin.widgets.drawn:ContrastWidget
     - id: napari-spi.line_profile
       title: "Metric: line profile"
-      python_name: napari_spi.plugin.widgets.metrics:LineProfileWidget
+      python_name: napari_spi.plugin.widgets.drawn:LineProfileWidget
     # Files and samples
     - id: napari-spi.read
       title: "Read a capture, measurement or cube"
@@ -156,6 +159,7 @@ contributions:
     - {command: napari-spi.similarity, display_name: "3 · Similarity map", tabify: true}
     - {command: napari-spi.bands, display_name: "3 · Stack or split bands", tabify: true}
     - {command: napari-spi.compare, display_name: "4 · Compare methods", tabify: true}
+    - {command: napari-spi.significance, display_name: "4 · Is it real?", tabify: true}
     - {command: napari-spi.psnr, display_name: "4 · Metric: PSNR", tabify: true}
     - {command: napari-spi.ssim, display_name: "4 · Metric: SSIM", tabify: true}
     - {command: napari-spi.rmse, display_name: "4 · Metric: RMSE", tabify: true}

@@ -37,7 +37,7 @@ from napari_spi.metrics import reference, regions
 from napari_spi.metrics.signals import signal_fit
 from napari_spi.plugin import layers
 from napari_spi.plugin.files import write_layer
-from napari_spi.plugin.widgets import metrics
+from napari_spi.plugin.widgets import drawn, metrics
 from napari_spi.plugin.widgets.reconstruct import ReconstructWidget
 from napari_spi.workflows.compare.withheld import try_withheld
 from tests.tiny_model import save_tiny_model
@@ -119,7 +119,7 @@ def metric_calls(large):
         "LineProfile": partial(regions.line_profile, result.data[0], *corners[0]),
     }
     for name in in_python:
-        widget = getattr(metrics, f"{name}Widget")(viewer)
+        widget = (vars(metrics) | vars(drawn))[f"{name}Widget"](viewer)
         widget.source.layer = viewer.layers["result"]
         if name in ("Contrast", "LineProfile"):
             button(widget, "Draw").click()

@@ -69,6 +69,7 @@ def robustness():
     """learned minus tv, mean of all cases: the six, held out, beads, text, chart; the worst"""
     families = {o: partial(spi.Patterns.hadamard, order=o) for o in ORDERS if o != "colour"}
     families |= {"Fourier": spi.Patterns.fourier, "random ±1": spi.Patterns.random}
+    families |= {"cosine": spi.Patterns.dct, "Haar": spi.Patterns.haar}
     cases = [(name, None) for name in families]
     cases += itertools.product((DEFAULT_ORDER, "cake-cutting", "random ±1"), (30, 20, 10, 5))
     for name, snr_db in cases:
@@ -194,6 +195,17 @@ def speed():
         row(title, *(1000 * min(timeit.repeat(run, number=1, repeat=repeat)) for run in runs))
 
 
+def exits():
+    """The six pictures at 128×128 and 10 %: PSNR and milliseconds by rounds, and with error bars"""
+    patterns = spi.Patterns.hadamard(128, 0.1)
+    measurement = spi.simulate(scene("camera", 128), patterns)
+    for options in ({"rounds": 2}, {"rounds": 4}, {"rounds": 6}, {}, {"views": 4}):
+        run = partial(spi.reconstruct, measurement, **LEARNED, **options)
+        runs = run, lambda run=run: run().uncertainty
+        times = (1000 * min(timeit.repeat(one, number=1, repeat=10)) for one in runs)
+        row(str(options), score(SIX_PICTURES, patterns, **LEARNED, **options), *times)
+
+
 def real_data(name):
     if "NAPARI_SPI_TEST_DATA" not in os.environ:
         raise click.ClickException("Set NAPARI_SPI_TEST_DATA to the folder of real data.")
@@ -202,7 +214,7 @@ def real_data(name):
 
 PARTS = {
     part.__name__: part
-    for part in (default, robustness, extent, colour, line, honesty, speed, captures, cubes)
+    for part in (default, robustness, extent, colour, line, honesty, speed, exits, captures, cubes)
 }
 
 

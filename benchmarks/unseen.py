@@ -1,4 +1,4 @@
-"""Scenes for the race. No method, order or weight of ours was tuned or trained on them."""
+"""Scenes for the benchmarks. No method, order or weight of ours was tuned or trained on them."""
 
 import gzip
 

@@ -16,8 +16,9 @@ from napari_spi.methods.noise import FEWEST_SIGNALS, WEIGHTS, clues
 from napari_spi.methods.units import normalise
 from napari_spi.methods.variation import scattered, typical_signal
 from napari_spi.patterns.patterns import Patterns
-from napari_spi.scenes.training import ScenePool, image_paths, log_uniform
-from napari_spi.workflows.train.learned import draw_patterns, draw_scenes
+from napari_spi.scenes.drawings import log_uniform
+from napari_spi.scenes.training import ScenePool, image_paths
+from napari_spi.workflows.train.examples import draw_patterns, draw_scenes
 
 # Side: the number of pattern sets, and of scenes for each.
 DRAWS = {16: (200, 24), 32: (1800, 24), 64: (3500, 12), 128: (2000, 3), 256: (1200, 1)}
@@ -27,14 +28,14 @@ NEGLIGIBLE = 0.04
 
 
 def usual_patterns(rng, side):
-    return draw_patterns(rng, side, colour=rng.random() < 0.15)
+    return draw_patterns(rng, (side, side), colour=rng.random() < 0.15)
 
 
 def own_patterns(rng, side):
     """Return what labs bring of their own: any set as a stack, speckle, a raster, part of a set."""
     kind, count = rng.random(), round(side**2 * log_uniform(rng, 0.1, 1.3))
     if kind < 0.3:
-        stack = draw_patterns(rng, side, colour=False).to_array()
+        stack = draw_patterns(rng, (side, side), colour=False).to_array()
     elif kind < 0.6:
         stack = rng.choice([-1, 1], (count, side, side))
     elif kind < 0.85:

@@ -31,6 +31,7 @@ IN_THE_MANUAL = {
     "hardware.registry": ["register"],
     "hardware.rig": ["Rig"],
     "hardware.settings": ["RigSettings", "Timing"],
+    "analysis.significance": ["contrast_test", "line_test", "Contrast"],
     "io.dispatch": ["read"],
     "io.settings": ["ReadSettings"],
     "io.text.format": ["table_format"],

@@ -1,5 +1,7 @@
 from .analysis.reflectance import absorbance as absorbance
 from .analysis.reflectance import reflectance as reflectance
+from .analysis.significance import contrast_test as contrast_test
+from .analysis.significance import line_test as line_test
 from .calibration.cutting import cut_trace as cut_trace
 from .calibration.detection import detect_layouts as detect_layouts
 from .data.layout import Layout as Layout

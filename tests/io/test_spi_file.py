@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import napari_spi as spi
+from napari_spi.data import Deferred
 from napari_spi.data.records import Correction, Geometry
 from napari_spi.io.formats import spi as spi_format
 from napari_spi.methods.run import Run
@@ -45,6 +46,7 @@ THINGS = {
 
 
 def assert_same(first, second):
+    second = second() if isinstance(second, Deferred) else second
     assert type(first) is type(second)
     if is_dataclass(first):
         for field in fields(first):

@@ -8,8 +8,9 @@ from safetensors.torch import load_file, save_file
 
 import napari_spi as spi
 from napari_spi.methods.builtin.learned.evidence import mirror
-from napari_spi.methods.builtin.learned.network import BUILT_IN
+from napari_spi.methods.builtin.learned.layers import convolve
 from napari_spi.methods.builtin.learned.solver import TV_STEPS
+from napari_spi.methods.builtin.learned.weights import BUILT_IN
 from napari_spi.methods.networks import runtime
 from napari_spi.methods.spectral.decompose import decompose
 from napari_spi.metrics.reference import psnr
@@ -17,6 +18,7 @@ from napari_spi.metrics.signals import signal_fit
 from napari_spi.scenes.catalogue import make_scene
 from napari_spi.scenes.photographs import photograph
 from tests.cases import beads
+from tests.released_weights import RELEASED_PIXELS, released_weights
 
 
 def gain_over_tv(scene, patterns, **noise):
@@ -136,19 +138,75 @@ def test_it_needs_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_views_undo_themselves_and_differ():
+def test_views_differ_and_can_be_undone():
     images = torch.arange(6.0).view(1, 1, 2, 3)
     assert len({tuple(mirror(images, view).flatten().tolist()) for view in range(8)}) == 8
     for view in range(8):
-        assert torch.equal(mirror(mirror(images, view), view), images)
+        assert torch.equal(mirror(mirror(images, view), view, back=True), images)
 
 
 def test_other_weights_are_used(measurement, tmp_path):
     silent = {name: 0 * weight for name, weight in load_file(BUILT_IN).items()}
+    silent["judge.2.bias"][2] = 20
     save_file(silent, tmp_path / "silent.safetensors")
     result = spi.reconstruct(measurement, "learned", weights=tmp_path / "silent.safetensors")
     rough = spi.reconstruct(measurement, "tv", iterations=TV_STEPS)
     np.testing.assert_allclose(result.data, rough.data, atol=1e-4)
+
+
+def test_weights_of_version_0_1_give_the_picture_that_they_gave_then(tmp_path):
+    """The picture was computed by that release, from these random weights and this scene."""
+    weights = released_weights() | judge_that_keeps_the_network()
+    save_file(weights, tmp_path / "mine.safetensors")
+    scene = photograph("astronaut", 32)
+    measurement = spi.simulate(scene, spi.Patterns.hadamard(32, 0.25), snr_db=25)
+    result = spi.reconstruct(
+        measurement, weights=tmp_path / "mine.safetensors", noise=0.3, consistent=False
+    )
+    np.testing.assert_allclose(result.data[5::11, 5::11].ravel(), RELEASED_PIXELS, atol=2e-4)
+
+
+def test_weights_of_version_0_1_get_the_built_in_error_bars(measurement, tmp_path):
+    save_file(released_weights(), tmp_path / "mine.safetensors")
+    result = spi.reconstruct(measurement, weights=tmp_path / "mine.safetensors")
+    error = np.abs(result.data - photograph("camera", 32))
+    assert 0.85 < np.mean(error < 1.96 * result.uncertainty) < 1
+
+
+def judge_that_keeps_the_network():
+    return {"judge.2.weight": torch.zeros(3, 48), "judge.2.bias": torch.tensor([0.0, 0, 25])}
+
+
+def test_later_rounds_improve_on_earlier_ones():
+    scene = photograph("coffee", 64)
+    measurement = spi.simulate(scene, spi.Patterns.hadamard(64, 0.2))
+    results = [spi.reconstruct(measurement, rounds=rounds) for rounds in (2, 4, None)]
+    scores = [psnr(r, scene, data_range=1) for r in (spi.reconstruct(measurement, "tv"), *results)]
+    assert scores == sorted(set(scores))
+    assert signal_fit(results[0], measurement).relative < 1e-3
+
+
+@pytest.mark.parametrize("outputs", [4, 32])
+@pytest.mark.parametrize("shape", [(1, 1, 3), (3, 18, 23), (1, 70, 130)])
+def test_each_way_to_convolve_equals_torch(shape, outputs):
+    rng = np.random.default_rng(0)
+    sizes = (*shape, 32), (outputs, 32, 3, 3), outputs
+    arrays = [rng.standard_normal(size, np.float32) for size in sizes]
+    expected = convolve(*map(torch.from_numpy, arrays))
+    np.testing.assert_allclose(convolve(*arrays), expected, atol=1e-3)
+
+
+def test_noisy_signals_count_for_less():
+    scene, patterns = photograph("coffee", 64), spi.Patterns.hadamard(64, 0.25)
+    rng = np.random.default_rng(0)
+    noise = np.where(rng.random(len(patterns)) < 0.3, 20.0, 0.5)
+    signals = spi.simulate(scene, patterns).signals + noise * rng.standard_normal(len(patterns))
+    told, alike = (
+        spi.reconstruct(spi.Measurement(patterns, signals, noise=sigma))
+        for sigma in (noise, np.sqrt(np.mean(noise**2)))
+    )
+    assert psnr(told, scene, data_range=1) > psnr(alike, scene, data_range=1) + 1
+    assert 0.9 < np.mean(np.abs(told.data - scene) < 1.96 * told.uncertainty) < 0.99
 
 
 def test_unusable_weights_are_named(measurement, tmp_path):
@@ -167,7 +225,7 @@ def test_real_captures_come_closer_to_the_full_picture(real_data, name):
     patterns = spi.Patterns.hadamard(64, order="zigzag")
     measurement = spi.Measurement.from_readings(readings, patterns, "pairs")
     full = spi.reconstruct(measurement, "pinv")
-    for percent in (10, 25):
+    for percent in (10, 25, 50):
         learned, tv = (spi.reconstruct(measurement, m, percent=percent) for m in ("learned", "tv"))
         assert psnr(learned, full, data_range=1) > psnr(tv, full, data_range=1)
 

@@ -94,7 +94,7 @@ def test_the_marker_and_the_slider_move_each_other(viewer, inspector, settle):
     inspector.chart.band_chosen.emit(985.0)
     assert viewer.dims.current_step[0] == 2
     viewer.cursor.position = (2, 1, 7)
-    assert inspector.readout.text() == f"Row 1, column 7: {DATA[2, 1, 7]:.4g} at 990.0 nm"
+    assert inspector.readout.text() == f"(1, 7): {DATA[2, 1, 7]:.4g} at 990.0 nm"
 
 
 def test_pins_shapes_and_labels_are_plotted_and_exported(

@@ -129,7 +129,7 @@ def test_a_score_is_of_the_frame_on_show_or_runs_over_grey_frames(
     widget = open_widget(metrics.DifferenceWidget)
     finish(widget.job, click=True)
     if kind == "grey":
-        np.testing.assert_allclose(widget.report.curve[1:], [KNOWN["times"], [1, 2, 3]])
+        np.testing.assert_allclose(widget.report.curve[1:3], [KNOWN["times"], [1, 2, 3]])
         assert layers.is_series(viewer.layers["picture error"])
         return
     assert widget.report.value == pytest.approx(3)

@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from napari_spi.errors import SpiError
-from napari_spi.scenes.training import GENERATORS, ScenePool, image_paths, reductions
+from napari_spi.scenes.drawings import GENERATORS
+from napari_spi.scenes.training import ScenePool, image_paths, reductions
 
 
 @pytest.mark.parametrize("draw", GENERATORS)

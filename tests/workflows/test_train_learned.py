@@ -9,16 +9,18 @@ from safetensors.torch import load_file, save_file
 
 import napari_spi as spi
 from napari_spi.cli import main
-from napari_spi.methods.builtin.learned.network import BUILT_IN
+from napari_spi.methods.builtin.learned.weights import BUILT_IN
 from napari_spi.workflows.train import learned
+from napari_spi.workflows.train.soap import Soap
 from napari_spi.workflows.train.trainers import Job, get_trainer
+from tests.released_weights import released_weights
 
 TRAINER = get_trainer("learned")
 
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(learned, "_GROUPS", 1)
+    monkeypatch.setattr(learned, "_CPU_PIXELS", 4096)
     monkeypatch.setattr(learned, "CHECKPOINT_EVERY", 2)
 
 
@@ -43,6 +45,35 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
     assert not same(other, unbroken)
 
 
+def test_other_processes_simulate_the_same_measurements(tmp_path):
+    alone, helped = (
+        TRAINER.run(Job(output=tmp_path / str(workers)), steps=2, workers=workers, device="cpu")
+        for workers in (0, 1)
+    )
+    first, trained, other = map(load_file, (BUILT_IN, alone, helped))
+    assert sum((trained[n] != other[n]).sum() for n in first) < 0.1 * sum(
+        (trained[n] != first[n]).sum() for n in first
+    )
+
+
+def test_soap_solves_an_ill_conditioned_problem_that_stalls_adam():
+    rng = np.random.default_rng(0)
+    rotation = np.linalg.qr(rng.standard_normal((12, 12)))[0]
+    mixing = torch.tensor(rotation * np.geomspace(1, 0.1, 12), dtype=torch.float32)
+    errors = []
+    for soap in (True, False):
+        weight = torch.tensor(
+            np.random.default_rng(1).standard_normal((12, 12), np.float32)
+        ).requires_grad_()
+        optimiser = Soap({"weight": weight}) if soap else torch.optim.Adam([weight], 0.015)
+        for step in range(400):
+            (weight @ mixing).square().sum().backward()
+            optimiser.step(0.03 * (1 - step / 400)) if soap else optimiser.step()
+            weight.grad = None
+        errors.append(weight.detach().norm())
+    assert errors[0] < errors[1] / 5
+
+
 def test_the_command_adapts_the_weights_to_a_folder(tmp_path, monkeypatch):
     """A network that has seen only a fine grating recovers it better than before."""
     monkeypatch.setattr(learned, "_WARM_UP_STEPS", 1)
@@ -50,7 +81,7 @@ def test_the_command_adapts_the_weights_to_a_folder(tmp_path, monkeypatch):
     (tmp_path / "my scenes").mkdir()
     Image.fromarray(grating).save(tmp_path / "my scenes" / "grating.png")
     output = tmp_path / "adapted.safetensors"
-    flags = ["-o", str(output), "--steps", "25", "--image-share", "1", "--learning-rate", "0.001"]
+    flags = ["-o", str(output), "--steps", "60", "--image-share", "1", "--learning-rate", "0.001"]
     outcome = CliRunner().invoke(main, ["train", "learned", str(tmp_path / "my scenes"), *flags])
     assert outcome.exit_code == 0, outcome.output
     measurement = spi.simulate(grating, spi.Patterns.hadamard(64, 0.25))
@@ -58,7 +89,7 @@ def test_the_command_adapts_the_weights_to_a_folder(tmp_path, monkeypatch):
         np.std(spi.reconstruct(measurement, "learned", weights=weights).data - grating)
         for weights in (None, output)
     )
-    assert after < 0.9 * before
+    assert after < 0.8 * before
 
 
 def test_a_checkpoint_never_replaces_another_file(tmp_path):
@@ -79,7 +110,7 @@ def test_a_checkpoint_never_replaces_another_file(tmp_path):
 
 
 def test_a_checkpoint_of_version_0_1_resumes(tmp_path):
-    weights = {name: weight.float() for name, weight in load_file(BUILT_IN).items()}
+    weights = {name: weight.float() for name, weight in released_weights().items()}
     means = {f"mean.{name}": torch.full_like(w, 1e-3) for name, w in weights.items()}
     squares = {f"square.{n}": torch.full_like(w, 1e-6) for n, w in weights.items() if w.ndim < 4}
     save_file(weights | means | squares | {"step": torch.tensor(250)}, tmp_path / "state")
@@ -87,5 +118,5 @@ def test_a_checkpoint_of_version_0_1_resumes(tmp_path):
     TRAINER.run(job, seen.append, steps=252, fresh=True, checkpoint=tmp_path / "state")
     assert [round(252 * progress.fraction) for progress in seen] == [251, 252]
     assert load_file(tmp_path / "state")["step"] == 252
-    changes = [(w - weights[name]).abs().max() for name, w in load_file(job.output).items()]
+    changes = [(load_file(job.output)[name] - w).abs().max() for name, w in weights.items()]
     assert 0 < max(changes) < 1e-3

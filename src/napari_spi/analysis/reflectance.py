@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_spi.calibration.robust import scatter
-from napari_spi.data import Picture, Reconstruction, same_wavelengths
+from napari_spi.data import ErrorModel, Picture, Reconstruction, same_wavelengths
 from napari_spi.errors import SpiError, finite_array
 
 AnyPicture = TypeVar("AnyPicture", bound=Picture)
@@ -52,7 +52,7 @@ def reflectance(picture: AnyPicture, white: Picture | ArrayLike | None = None) -
     -------
     Picture
         Of the same type and shape, with 1 for white. It is NaN where the reference holds under
-        1 % of its bright level, or drowns in its own noise.
+        1 % of its bright level, or drowns in its own noise. Any `uncertainty` is carried over.
 
     Examples
     --------
@@ -75,9 +75,11 @@ def reflectance(picture: AnyPicture, white: Picture | ArrayLike | None = None) -
         raise SpiError("The white reference holds no light.")
     gain = np.divide(1, reference, out=np.full(reference.shape, np.nan, np.float32), where=lit)
     data = np.empty(picture.data.shape, np.float32)
-    result = replace(picture, data=data, quantity="reflectance")
+    flat_field = white if isinstance(white, Picture) and white.times is None else None
+    errors = picture.derived_errors(_divided, picture, gain, flat_field)
+    result = replace(picture, data=data, quantity="reflectance", errors=errors)
     np.multiply(picture.channels, gain, out=result.channels)
-    # Uncertainty and snapshots are in the old unit.
+    # Extras, such as snapshots, are in the old unit.
     return replace(result, extras={}) if isinstance(result, Reconstruction) else result
 
 
@@ -103,7 +105,22 @@ def absorbance(picture: AnyPicture, white: Picture | ArrayLike | None = None) ->
     data = result.data
     data[data <= 0] = np.nan
     np.negative(np.log10(data, out=data), out=data)
-    return replace(result, quantity="absorbance")
+    result = replace(result, quantity="absorbance")
+    return replace(result, errors=result.derived_errors(_logarithmic, result.channels))
+
+
+def _divided(
+    model: ErrorModel, picture: Picture, gain: np.ndarray, white: Picture | None
+) -> ErrorModel:
+    """Return the errors of a quotient. A reconstructed white target adds its own."""
+    if white is not None and (theirs := white.error_model):
+        model = replace(model, std=np.hypot(model.std, picture.channels * gain * theirs.std))
+    return model.scaled(gain)
+
+
+def _logarithmic(model: ErrorModel, absorbances: np.ndarray) -> ErrorModel:
+    """Return the errors of −log₁₀, to first order."""
+    return model.scaled(10**absorbances / np.log(10))
 
 
 def _reference(picture: Picture, white: Picture | ArrayLike | None) -> np.ndarray:

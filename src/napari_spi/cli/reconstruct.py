@@ -70,7 +70,7 @@ def command(
 
 
 command.params += (flag(one, "Raw captures" if one.main else _MORE) for one in _IMPORT)
-command.params += (flag(one, "Reflectance and absorbance") for one in _QUANTITY)
+command.params += (flag(one, "Reflectance, absorbance and error bars") for one in _QUANTITY)
 command.params += (flag(one, "Several cores or computers") for one in _CLUSTER)
 
 

@@ -1,12 +1,16 @@
 """Finished images and cubes."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from operator import getitem
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from napari_spi.data.raw import one_each
 from napari_spi.data.records import Correction, Geometry, TimeUnit, as_corrections
+from napari_spi.data.uncertainty import Deferred, ErrorModel
 from napari_spi.errors import SpiError
 
 Kind = Literal["grey", "colour", "cube"]
@@ -39,6 +43,8 @@ class Picture:
         As in `Measurement`. There is an axis of frames only if there are `times`.
     quantity
         What the values are.
+    errors
+        What is known of their errors; see `uncertainty`. Drop it if you `replace` the data.
     """
 
     data: np.ndarray
@@ -49,6 +55,7 @@ class Picture:
     time_unit: TimeUnit = "s"
     geometry: Geometry = field(default_factory=Geometry)
     quantity: Quantity = "intensity"
+    errors: ErrorModel | Deferred | None = None
 
     def __post_init__(self) -> None:
         data = vars(self)["data"] = np.asanyarray(self.data)
@@ -72,6 +79,38 @@ class Picture:
         return self.geometry.pixel_size_mm
 
     @property
+    def error_model(self) -> ErrorModel | None:
+        model = self.errors() if isinstance(self.errors, Deferred) else self.errors
+        return model if model and model.std.shape == self.channels.shape else None
+
+    @property
+    def uncertainty(self) -> np.ndarray | None:
+        """One standard deviation of each value, shaped like `data`; None if it is unknown.
+
+        It covers the noise and what the patterns did not measure, and is worked out on first use.
+        """
+        if (model := self.error_model) is None:
+            return None
+        return (np.moveaxis(model.std, 1, -1) if self.kind == "colour" else model.std).reshape(
+            self.data.shape
+        )
+
+    def uncertainty_picture(self) -> "Picture":
+        """Return the `uncertainty` as a picture of its own, to look at or to save."""
+        if (uncertainty := self.uncertainty) is None:
+            raise SpiError("This picture has no error bars; only a reconstruction does.")
+        kept = ("wavelengths", "times", "time_unit", "geometry", "quantity")
+        about = {"description": "One standard deviation of each value."}
+        kind = Cube if self.kind == "cube" else Picture
+        return kind(uncertainty, metadata=about, **{name: getattr(self, name) for name in kept})
+
+    def derived_errors(self, change: Callable[..., ErrorModel], *values: Any) -> Deferred | None:
+        """Return `change`(the error model, *values), for a picture that is made from this one."""
+        if self.errors is None:
+            return None
+        return Deferred(partial(_changed, self.errors, change, values))
+
+    @property
     def channels(self) -> np.ndarray:
         """A view of `data` as (frames, bands or colours, rows, cols), whatever its kind."""
         data = self.data[None] if self.times is None else self.data
@@ -91,7 +130,14 @@ class Picture:
 
     def frame(self, index: int) -> Self:
         """Return one frame of a time series, as a picture with no times."""
-        return replace(self, data=self.data[index], times=None)
+        errors = self.derived_errors(getitem, slice(index, index + 1 or None))
+        return replace(self, data=self.data[index], times=None, errors=errors)
+
+
+def _changed(
+    errors: ErrorModel | Deferred, change: Callable[..., ErrorModel], values: tuple[Any, ...]
+) -> ErrorModel:
+    return change(errors() if isinstance(errors, Deferred) else errors, *values)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

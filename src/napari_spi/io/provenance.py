@@ -1,7 +1,8 @@
 """What a file needs beside its numbers to read back as what was saved, in any format version."""
 
+import io
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from napari_spi.data import (
     Correction,
     Cube,
+    ErrorModel,
     Geometry,
     Measurement,
     Picture,
@@ -34,7 +36,7 @@ def checked_picture(content: Any, file_kind: str) -> Picture:
 
 def describe(picture: Picture) -> str:
     """Return all but the picture's arrays as one line of ASCII JSON."""
-    names = {field.name for field in fields(picture)} - {"data", "history", "extras"}
+    names = {field.name for field in fields(picture)} - {"data", "errors", "history", "extras"}
     description = {
         "version": 2,
         "kind": picture.kind,
@@ -44,6 +46,22 @@ def describe(picture: Picture) -> str:
         "fields": {name: getattr(picture, name) for name in sorted(names)},
     }
     return json.dumps({"napari-spi": description}, default=_plain)
+
+
+def pack_errors(picture: Picture) -> bytes:
+    """Return the picture's error model as an .npz file, or nothing if it has none."""
+    file = io.BytesIO()
+    if model := picture.error_model:
+        np.savez(file, **vars(model))
+    return file.getvalue()
+
+
+def with_errors(picture: Picture, packed: bytes) -> Picture:
+    """The reverse of `pack_errors`."""
+    with np.load(io.BytesIO(packed)) as arrays:
+        if sum(member.file_size for member in arrays.zip.infolist()) > len(packed):
+            raise ValueError("arrays that the file does not hold")
+        return replace(picture, errors=ErrorModel(**arrays))
 
 
 def _plain(value: Any) -> Any:

@@ -74,6 +74,9 @@ class Problem:
         (batch,): the value that stands for no light, or None for signed components.
     find_noise
         Given the problem, returns its `noise`.
+    uneven
+        If the noise differs between signals: those as measured, and each one's noise, both
+        (batch, M). In `signals`, the noisier ones are drawn towards their expected values.
 
     Examples
     --------
@@ -89,6 +92,7 @@ class Problem:
     scale: np.ndarray
     zero: np.ndarray | None
     find_noise: Callable[["Problem"], np.ndarray]
+    uneven: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def operator(self) -> Operator:
@@ -111,9 +115,12 @@ class Step:
     progress, losses
         The part done, from 0 to 1, and numbers to plot over the steps, by name.
     spread
-        The standard deviation of each value in `estimate`, if the method knows it.
+        The standard deviation of each value over a method's own samples, if it draws any.
     note
         What the method is busy with, if that is not reconstructing: a download, say.
+    errors
+        Only from a calibrated posterior mean: returns the variance of each value, and the
+        errors' spectral density. Other results get their error bars from the learned prior.
 
     Examples
     --------
@@ -126,6 +133,7 @@ class Step:
     losses: Mapping[str, float] = field(default_factory=dict)
     spread: np.ndarray | None = None
     note: str = ""
+    errors: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
 
 
 Solver = Callable[[Problem, Any], Iterator[Step]]

@@ -6,6 +6,7 @@ from napari_spi.data import Measurement, unbroadcast
 from napari_spi.methods.base import Method, Options, Problem, Step
 from napari_spi.methods.noise import estimate_noise, pooled_noise
 from napari_spi.methods.spectral.decompose import Components, decompose
+from napari_spi.methods.uncertainty import Assessment, Solved
 from napari_spi.methods.units import Units, normalise, refit
 from napari_spi.methods.weighting import equalised, keep_to_data
 
@@ -18,9 +19,13 @@ class Estimate:
         self._method, self._options = method, options
         self._keeps_to_data = options.keeps_to_data and not method.raw
         signals, noise, self.noise_source = measurement.columns(), None, measurement.noise_source
+        self._uneven: tuple[np.ndarray, np.ndarray] | None = None
         if measurement.noise is not None:
             each = unbroadcast(measurement.columns(measurement.noise))
+            measured = signals
             signals, noise = equalised(patterns, signals, each, prior=not method.raw)
+            if signals is not measured and options.noise is None:
+                self._uneven = measured, np.broadcast_to(each, signals.shape)
         if options.noise is not None:
             noise = np.full(signals.shape[1], options.noise / np.sqrt(options.binning))
             self.noise_source = "given"
@@ -37,6 +42,7 @@ class Estimate:
         self._images = np.empty((len(self), *patterns.operator.image_shape), np.float32)
         self._image_noise = np.full(len(self), np.nan)  # of the signals, as the method was told
         self._spread: np.ndarray | None = None
+        self._assessments: dict[int, tuple[Assessment, np.ndarray]] = {}  # by each batch's start
         self._reached = 0  # images before this one hold an estimate
         self._posed: tuple[slice, Problem, Units | None]
         self._pending: Step | None = None  # converted only when somebody looks
@@ -75,7 +81,11 @@ class Estimate:
 
         floor = None if isinstance(parts, Components) else zero.astype(np.float32)
         weight = (scale / scale.max()).astype(np.float32)
-        problem = Problem(patterns, signals, start, weight, floor, find_noise)
+        uneven = None
+        if self._uneven and units and floor is not None:
+            measured, each = (table[:, batch].T for table in self._uneven)
+            uneven = units.mapped(patterns, measured), each / per_pixel[:, None]
+        problem = Problem(patterns, signals, start, weight, floor, find_noise, uneven)
         self._posed = batch, problem, units
         return problem
 
@@ -99,8 +109,16 @@ class Estimate:
             keep_to_data(self._patterns, images, self._signals, self.noise)
         return np.maximum(images, 0, out=images) if self._options.nonnegative else images
 
-    def uncertainty(self) -> np.ndarray | None:
-        """Return the standard deviation of each value in `images`, if the method gave any."""
+    def solved(self) -> Solved | None:
+        """Return what the errors follow from, if the method has given them for every image."""
+        self._settle()
+        batches = [*self._assessments.values()]
+        if sum(len(scale) for _, scale in batches) < len(self):
+            return None
+        return Solved(self._parts, self._images, batches, self._signals, self.noise)
+
+    def spread(self) -> np.ndarray | None:
+        """Return the spread of each value in `images` over the method's samples, if any."""
         self._settle()
         return None if self._spread is None else self._parts.recombine_spread(self._spread)
 
@@ -122,6 +140,8 @@ class Estimate:
         else:
             self._images[batch] = images
         self._reached = max(self._reached, batch.stop)
+        if step.errors and units:
+            self._assessments[batch.start] = step.errors, units.scale
         if step.spread is not None:
             if self._spread is None:
                 self._spread = np.zeros_like(self._images)

@@ -3,17 +3,20 @@
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from napari_spi.calibration.verdict import doubts_about
-from napari_spi.data import Measurement, Reconstruction, Selection
+from napari_spi.data import Deferred, ErrorModel, Measurement, Reconstruction, Selection
 from napari_spi.errors import SpiError, check_memory, warn_of
 from napari_spi.methods.estimate import Estimate
 from napari_spi.methods.registry import get_method
+from napari_spi.methods.uncertainty import Solved, arranged, widened
 
 
 def reconstruct(
@@ -32,6 +35,7 @@ def reconstruct(
     -------
     Reconstruction
         Its `data` is ([frames,] [bands,] rows, cols[, 3]), float32 in the scene's own units.
+        Its `uncertainty` is one standard deviation of each value.
 
     Examples
     --------
@@ -128,7 +132,7 @@ class Run:
             return self._result
         measurement, patterns = self.measurement, self.measurement.patterns
         extras = {"snapshots": np.stack(self._snapshots)} if self._snapshots else {}
-        spreads = [estimate.uncertainty() for estimate in self._estimates]
+        spreads = [estimate.spread() for estimate in self._estimates]
         if all(spread is not None for spread in spreads):
             extras["uncertainty"] = self._arranged(spreads)
         metadata: dict[str, Any] = {"patterns": len(patterns), "order": patterns.order}
@@ -143,6 +147,7 @@ class Run:
             times=measurement.times,
             time_unit=measurement.time_unit,
             geometry=measurement.geometry,
+            errors=Deferred(self._errors(data)),
             method=self.method.name,
             options=dict(vars(self.options)),
             history={name: np.array(values) for name, values in self.history.items()},
@@ -158,6 +163,16 @@ class Run:
         self._result = result if self._finished else None
         return result
 
+    def _errors(self, data: np.ndarray) -> Callable[[], ErrorModel]:
+        """Return what works out the errors of the result `data`."""
+        used, options = self.measurement, self.options
+        solved = [part for estimate in self._estimates if (part := estimate.solved())]
+        if len(solved) == len(self._estimates):
+            gains = used.white if used.patterns.bayer else None
+            return partial(_own_errors, solved, used.frames, gains)
+        noise = None if options.noise is None else options.noise / options.binning**0.5
+        return partial(_errors_of_estimate, used, noise, data)
+
     def _coloured(self, images: np.ndarray) -> np.ndarray:
         """Turn (count, channels, rows, cols) into grey images, or white-balanced colour ones."""
         if not self.measurement.patterns.bayer:
@@ -172,6 +187,21 @@ class Run:
         frames = [used.frames] * (used.times is not None)
         bands = [used.bands] * (used.spectral and not used.patterns.bayer)
         return images.reshape(*frames, *bands, *images.shape[1:])
+
+
+def _own_errors(solved: list[Solved], frames: int, gains: np.ndarray | None) -> ErrorModel:
+    model = arranged([part.error_model() for part in solved], frames)
+    return model if gains is None else model.scaled(1 / gains[:, None, None])
+
+
+def _errors_of_estimate(
+    measurement: Measurement, noise: float | None, data: np.ndarray
+) -> ErrorModel:
+    posterior = Run(replace(measurement, judged=True), "learned", noise=noise).finish()
+    assert posterior.error_model is not None
+    return widened(
+        posterior.error_model, posterior.channels, replace(posterior, data=data).channels
+    )
 
 
 def _check_cube_fits(measurement: Measurement, binning: int) -> None:

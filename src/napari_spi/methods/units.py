@@ -29,6 +29,10 @@ class Units(NamedTuple):
         offset, scale = (part.astype(np.float32).reshape(-1, 1, 1, 1) for part in self)
         return offset + scale * images
 
+    def mapped(self, patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+        """Return the signals (batch, M) of the images, given those of the scenes."""
+        return patterns.without_level(signals, self.offset) / self.scale[:, None]
+
 
 def normalise(patterns: Patterns, signals: np.ndarray) -> tuple[Units, np.ndarray, np.ndarray]:
     """Return the units, the signals (batch, M) in them, and a first image that fits the signals."""

@@ -106,10 +106,12 @@ class TotalVariation:
 
 
 def mixed(images: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Apply a 3×3 `matrix` to the colours of images (..., channels, rows, cols), unless grey."""
+    """Apply a `matrix` to the colours of images (..., channels, rows, cols), unless grey."""
     if images.shape[-3] == 1:
         return images
-    return (matrix @ images.reshape(*images.shape[:-2], -1)).reshape(images.shape)
+    return (matrix @ images.reshape(*images.shape[:-2], -1)).reshape(
+        *images.shape[:-3], -1, *images.shape[-2:]
+    )
 
 
 # Both differences run over the flattened batch, which is several times quicker than slicing rows.

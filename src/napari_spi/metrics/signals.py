@@ -4,10 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_spi.data import Measurement, Picture, Reconstruction, Selection, same_wavelengths
+from napari_spi.data import (
+    Measurement,
+    Picture,
+    Reconstruction,
+    Selection,
+    same_wavelengths,
+    unbroadcast,
+)
 from napari_spi.errors import SpiError
 from napari_spi.metrics.reference import Scored, as_picture
 from napari_spi.scenes.simulation import simulate
+
+_ROUNDING = 1e-4  # of the detail; single precision leaves less
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +25,7 @@ class SignalFit:
 
     residual: np.ndarray  # (M, bands): predicted minus measured, in the signals' unit
     detail: np.ndarray  # (M, bands): the measured signals without the scene's mean level
+    noise: float | None = None  # the signals' rms noise, if it is known
 
     @property
     def rms(self) -> float:
@@ -30,6 +40,24 @@ class SignalFit:
     @property
     def rms_by_band(self) -> np.ndarray:
         return np.sqrt(np.mean(self.residual**2, axis=0))
+
+    def against_noise(self, withheld: bool = False) -> str:
+        """State the noise, and what it makes of this misfit of seen or `withheld` signals."""
+        if self.noise is None:
+            return "The noise is unknown, so there is nothing to hold this against."
+        noise = 100 * self.noise * self.relative / self.rms if self.rms else 0
+        text = f"The noise is {self.noise:.2g} per signal, or {noise:.2g} % on this scale."
+        reach = (1.1 + 3 / len(self.residual) ** 0.5) * self.noise
+        if self.rms <= reach or self.relative < _ROUNDING:
+            meaning = "predicts them as well as the noise allows" if withheld else "explains them"
+            return f"{text} The error is no larger, so the picture {meaning}."
+        beyond = f"{self.rms / self.noise:.2g} times that" if self.noise else "all beyond it"
+        meaning = (
+            "detail that the method cannot guess, which more patterns would add"
+            if withheld
+            else "so the picture has lost or invented something that the signals show"
+        )
+        return f"{text} The error is {beyond}{':' if withheld else ','} {meaning}."
 
 
 def signal_fit(picture: Scored, measurement: Measurement) -> SignalFit:
@@ -71,4 +99,7 @@ def predict(picture: Picture, measurement: Measurement) -> SignalFit:
     if not same_wavelengths(picture.wavelengths, measurement.wavelengths):
         raise SpiError("The picture's bands lie at other wavelengths than the measurement's.")
     level = np.outer(patterns.sums, patterns.mean_level(measured.T))
-    return SignalFit(predicted - measured, measured - level)
+    noise = picture.noise if isinstance(picture, Reconstruction) else None
+    if measurement.noise is not None:
+        noise = float(np.sqrt(np.mean(unbroadcast(measurement.noise) ** 2)))
+    return SignalFit(predicted - measured, measured - level, noise)

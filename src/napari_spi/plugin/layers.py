@@ -207,7 +207,8 @@ def picture_from(data: np.ndarray, metadata: dict[str, Any], rgb: bool) -> Pictu
     if rgb or np.asarray(wavelengths).shape != (len(frame) if frame.ndim == 3 else 1,):
         wavelengths = None
     if isinstance(carried, Picture) and carried.data.shape == data.shape:
-        return replace(carried, data=data, wavelengths=wavelengths)
+        errors = carried.errors if np.may_share_memory(data, carried.data) else None
+        return replace(carried, data=data, wavelengths=wavelengths, errors=errors)
     kind = Cube if frame.ndim == 3 and not rgb else Picture
     times = frames.positions if frames else None
     unit: Any = "frame" if frames and frames.title != TIME else "s"

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import getitem
 
 import numpy as np
 
@@ -61,7 +62,9 @@ def split_bands(cube: Picture, choice: BandChoice) -> list[Picture]:
     for band in _chosen_bands(band_positions(cube), choice):
         data, about = np.array(cube.data[band]), {"caption": axis.caption(band)}
         nm = axis.positions[[band]] if axis.title == WAVELENGTH else None
-        bands.append(Picture(data, nm, about, geometry=cube.geometry, quantity=cube.quantity))
+        errors = cube.derived_errors(getitem, np.s_[:, [band]] if cube.times is None else [band])
+        known = {"geometry": cube.geometry, "quantity": cube.quantity, "errors": errors}
+        bands.append(Picture(data, nm, about, **known))  # type: ignore[arg-type]
     return bands
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_spi.analysis.significance import region_mean
 from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
@@ -34,13 +35,14 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """One value per band, and for a region the standard deviation over its pixels."""
+    """One value per band, its `error` (one sd), and a region's `spread` over its pixels."""
 
     name: str
     wavelengths: np.ndarray | None
     values: np.ndarray
     spread: np.ndarray | None = None
     frames: Axis | None = None  # if the values run over time instead
+    error: np.ndarray | None = None
 
     @property
     def axis(self) -> Axis:
@@ -70,9 +72,11 @@ def band_positions(cube: Picture) -> np.ndarray:
     return positions if title == WAVELENGTH else np.arange(len(positions))
 
 
-def _spectrum(cube: Picture, name: str, mean: np.ndarray, sd: np.ndarray | None = None) -> Spectrum:
+def _spectrum(
+    cube: Picture, name: str, mean: np.ndarray, spread: np.ndarray | None, error: np.ndarray | None
+) -> Spectrum:
     frames = frame_axis(cube)
-    return Spectrum(name, None if frames else cube.wavelengths, mean, sd, frames)
+    return Spectrum(name, None if frames else cube.wavelengths, mean, spread, frames, error)
 
 
 def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum:
@@ -86,7 +90,7 @@ def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum
 
     Returns
     -------
-    Spectrum, with `values` (bands,) in the cube's unit and `wavelengths` in nm
+    Spectrum, with `values` and any `error`, (bands,) in the cube's unit, and `wavelengths` in nm
 
     Examples
     --------
@@ -97,7 +101,8 @@ def pixel_spectrum(cube: Picture, pixel: tuple[int, int], name: str) -> Spectrum
     rows, cols = cube.data.shape[1:]
     if not (0 <= pixel[0] < rows and 0 <= pixel[1] < cols):
         raise SpiError(f"Row {pixel[0]}, column {pixel[1]} lies outside the {rows}×{cols} cube.")
-    return _spectrum(cube, name, cube.data[:, *pixel].astype(np.float64))
+    error = None if cube.uncertainty is None else cube.uncertainty[:, *pixel].astype(np.float64)
+    return _spectrum(cube, name, cube.data[:, *pixel].astype(np.float64), None, error)
 
 
 def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
@@ -111,7 +116,7 @@ def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
 
     Returns
     -------
-    Spectrum, with the mean `values` and standard deviation `spread`, (bands,) in the cube's unit
+    Spectrum, with the mean `values`, their `error` and the `spread`, (bands,) in the cube's unit
 
     Examples
     --------
@@ -133,7 +138,8 @@ def region_spectrum(cube: Picture, mask: np.ndarray, name: str) -> Spectrum:
         mean[bands] = values.sum(axis=1, where=known) / count
         squares = (values - mean[bands, None]) ** 2
         spread[bands] = np.sqrt(squares.sum(axis=1, where=known) / count)
-    return _spectrum(cube, name, mean, spread)
+    error = region_mean(cube, mask).error if cube.error_model else None
+    return _spectrum(cube, name, mean, spread, error)
 
 
 def write_spectra(path: str | PathLike[str], spectra: Sequence[Spectrum]) -> None:
@@ -142,7 +148,7 @@ def write_spectra(path: str | PathLike[str], spectra: Sequence[Spectrum]) -> Non
     Parameters
     ----------
     path : the file to write or replace
-    spectra : each becomes a column, and a region's standard deviation another
+    spectra : each becomes a column, and a region's spread another; their errors follow
 
     Examples
     --------
@@ -151,13 +157,13 @@ def write_spectra(path: str | PathLike[str], spectra: Sequence[Spectrum]) -> Non
     array([900., 950.])
     """
     columns: list[tuple[str, np.ndarray]] = []
-    axis = None
-    for spectrum in spectra:
-        if (own := (spectrum.axis.title, spectrum.axis.positions.tolist())) != axis:
-            axis = own
-            columns.append(spectrum.axis)
-        columns.append((spectrum.name, spectrum.values))
-        if spectrum.spread is not None:
-            columns.append((f"{spectrum.name} standard deviation", spectrum.spread))
+    for _, group in groupby(spectra, lambda one: (one.axis.title, one.axis.positions.tolist())):
+        alike = list(group)
+        columns.append(alike[0].axis)
+        for spectrum in alike:
+            columns.append((spectrum.name, spectrum.values))
+            if spectrum.spread is not None:
+                columns.append((f"{spectrum.name} standard deviation", spectrum.spread))
+        columns += [(f"{s.name} error (1 sd)", s.error) for s in alike if s.error is not None]
     rows = zip_longest(*(values.tolist() for _, values in columns))
     write_csv(path, [title for title, _ in columns], rows)

@@ -7,7 +7,7 @@ from skimage import metrics as skimage_metrics
 import napari_spi as spi
 from napari_spi.metrics.reference import ssim
 from napari_spi.plugin import layers
-from napari_spi.plugin.widgets import metrics
+from napari_spi.plugin.widgets import drawn, metrics
 
 RNG = np.random.default_rng(0)
 TRUTH = RNG.random((16, 16))
@@ -112,7 +112,7 @@ def test_fit_and_withheld_find_the_picture_s_measurement(viewer, measured):
 
 def test_contrast_follows_the_drawing(viewer, open_widget, qtbot):
     picture = viewer.add_image(np.array([[17, 23], [6, 14]]), scale=(10, 10), visible=False)
-    widget = open_widget(metrics.ContrastWidget)
+    widget = open_widget(drawn.ContrastWidget)
     widget.job.button.click()
     assert "press Draw" in widget.status.text()
     widget.draw_button.click()
@@ -125,7 +125,7 @@ def test_contrast_follows_the_drawing(viewer, open_widget, qtbot):
 def test_profile_follows_the_band(viewer, open_widget, qtbot):
     viewer.add_image(np.stack([np.tile([1, 1, high, high], (8, 4)) for high in (3, 9)]))
     viewer.dims.set_point(0, 0)
-    widget = open_widget(metrics.LineProfileWidget)
+    widget = open_widget(drawn.LineProfileWidget)
     widget.draw_button.click()
     viewer.layers["line"].add_lines([[4, 0], [4, 15]])
     qtbot.waitUntil(lambda: widget.headline.text() == "Modulation 0.500")

@@ -3,6 +3,7 @@
 import glob
 import math
 import re
+import zlib
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -13,7 +14,7 @@ from napari_spi.data import Cube, Picture, Readings
 from napari_spi.errors import SpiError, check_memory
 from napari_spi.io.atomic import destination, recover
 from napari_spi.io.base import Format, parsing, spectral_axis
-from napari_spi.io.provenance import checked_picture, describe, restore
+from napari_spi.io.provenance import checked_picture, describe, pack_errors, restore, with_errors
 from napari_spi.io.settings import ReadSettings
 
 _SIGNATURE = re.compile(rb"\W*ENVI\s")
@@ -23,6 +24,7 @@ _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "
 _SIDES = ("bands", "lines", "samples")
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}  # of (bands, rows, cols), as stored
 _DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".sli", ".hyspex")
+_ERRORS = ".spi-errors"  # the header holds its checksum
 _KEPT = ("data ignore value", "reflectance scale factor")
 _WAVENUMBERS = re.compile(r"wave\s*number|cm\W*1\b|1\s*/\s*cm|raman", re.IGNORECASE)
 _MAX_HEADER_BYTES = 2**26
@@ -138,11 +140,16 @@ def _read(path: Path, settings: ReadSettings) -> Picture | Readings:
     recover(path := _header_of(path) or path)
     header = _parse(path)
     data = _map(path, header)
+    # Like any ENVI cube, it opens even if only the header and the data were copied.
+    beside = "napari-spi errors" in header and path.with_suffix(_ERRORS).is_file()
+    packed = path.with_suffix(_ERRORS).read_bytes() if beside else b""
     if _parse(path) != header:
         raise SpiError("It was replaced while it was read; try again.")
     if description := unquote(header.get("napari-spi", "")):
         with parsing():
-            return restore(data, description, planar=True)
+            picture = restore(data, description, planar=True)
+            theirs = packed and header["napari-spi errors"] == str(zlib.crc32(packed))
+            return with_errors(picture, packed) if theirs else picture
     wavelengths, metadata = _axis(header)
     metadata |= {key: header[key] for key in _KEPT if key in header}
     if "spectral library" not in header.get("file type", "").lower():
@@ -194,7 +201,11 @@ def _map(path: Path, header: Header) -> np.ndarray:
 
 def _write(path: Path, content: Any) -> None:
     picture = checked_picture(content, "ENVI")
-    path.write_text(_header_text(picture), encoding="ascii")
+    text = _header_text(picture)
+    if packed := pack_errors(picture):
+        path.with_suffix(_ERRORS).write_bytes(packed)
+        text += f"napari-spi errors = {zlib.crc32(packed)}\n"
+    path.write_text(text, encoding="ascii")
     with path.with_name(_free_data_file(destination(path)).name).open("wb") as file:
         for band in picture.planes:
             file.write(np.asarray(band, "<f4").tobytes())

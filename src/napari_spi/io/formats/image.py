@@ -11,13 +11,15 @@ from napari_spi.data import Cube, Picture, is_binary
 from napari_spi.errors import SpiError
 from napari_spi.io.base import DAMAGED, Format, parsing, spectral_axis
 from napari_spi.io.declared import OVERSTATED, check_declared
-from napari_spi.io.provenance import checked_picture, describe, restore
+from napari_spi.io.provenance import checked_picture, describe, pack_errors, restore, with_errors
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.stacks import patterns_from_images
 from napari_spi.patterns.patterns import Patterns
 
 _STRETCH = (0.5, 99.5)  # percentiles that become black and white
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ERRORS_TAG = 65431  # private, so that other programs see the picture alone
+_MOST_CLASSIC_BYTES = 2**32 - 2**25
 _DESCRIPTION_START = '{"napari-spi": '
 _LABEL = re.compile(r"\s*([0-9]+(?:\.[0-9]*)?)\s*(nm|[uµμ]m)\s*")
 
@@ -87,7 +89,8 @@ def _read_tiff(path: Path, settings: ReadSettings) -> Picture | Patterns:
         _check_whole(file, path.stat().st_size)
         data, axes = series.asarray(), series.axes
         if first.description.startswith(_DESCRIPTION_START):
-            return restore(data, first.description)
+            picture, packed = restore(data, first.description), first.tags.valueof(_ERRORS_TAG)
+            return with_errors(picture, packed) if packed else picture
         if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):
             data, axes = np.stack([other.asarray() for other in file.series]), f"I{axes}"
         imagej = file.imagej_metadata or {}
@@ -138,7 +141,13 @@ def _write_tiff(path: Path, content: Any) -> None:
     picture = checked_picture(content, "TIFF")
     data = np.asarray(picture.data, np.float32)
     colours = "rgb" if picture.kind == "colour" else "minisblack"
-    tifffile.imwrite(path, data, photometric=colours, description=describe(picture))
+    packed = pack_errors(picture)
+    tags = [(_ERRORS_TAG, "B", len(packed), packed, True)] * bool(packed)
+    large = data.nbytes + len(packed) > _MOST_CLASSIC_BYTES
+    about = describe(picture)
+    tifffile.imwrite(
+        path, data, bigtiff=large, photometric=colours, description=about, extratags=tags
+    )
 
 
 TIFF = Format(

@@ -11,6 +11,7 @@ import numpy as np
 from napari_spi.data import (
     Correction,
     Cube,
+    ErrorModel,
     Geometry,
     Layout,
     Measurement,
@@ -32,7 +33,7 @@ VERSION = 2
 # A group is one of these, and its members are named after the fields: renaming one needs a new
 # version with a migration. Nothing else is ever built from a file.
 _CONTENTS = (Cube, Measurement, Patterns, Picture, Readings, Reconstruction, Trace)
-_TYPES = {kind.__name__: kind for kind in (*_CONTENTS, Bayer, Geometry, Layout)}
+_TYPES = {kind.__name__: kind for kind in (*_CONTENTS, Bayer, ErrorModel, Geometry, Layout)}
 _MARK = b"\n\0\0\0\0\0\0\0napari-spi\0"  # the value of `format`, after its length
 _ARRAY_GROUPS = ("history", "extras")
 _SLASH = "%2F"  # In a name, HDF5 would take one for a group.
@@ -80,13 +81,14 @@ def _write(path: Path, content: Content) -> None:
 
 
 def _write_group(group: Any, content: Any, written: dict[int, Any]) -> None:
-    group.attrs["type"] = type(content).__name__
+    group.attrs["type"], compact = type(content).__name__, isinstance(content, Measurement)
     for field in fields(content):
-        name, value = field.name, getattr(content, field.name)
+        name = field.name
+        value = content.error_model if name == "errors" else getattr(content, name)
         if id(value) in written:
             group[name] = written[id(value)]
         elif isinstance(value, np.ndarray):
-            _write_array(group, name, unbroadcast(value) if name == "noise" else value)
+            _write_array(group, name, unbroadcast(value) if compact and name == "noise" else value)
         elif name in _ARRAY_GROUPS:
             arrays = group.create_group(name, track_order=True)
             for key, array in value.items():
@@ -99,7 +101,7 @@ def _write_group(group: Any, content: Any, written: dict[int, Any]) -> None:
 
 
 def _write_array(group: Any, name: str, array: np.ndarray) -> None:
-    group.create_dataset(name, data=array, fletcher32=np.ndim(array) > 0)
+    group.create_dataset(name, data=array, fletcher32=np.ndim(array) > 0 < np.size(array))
 
 
 def _plain(value: Any) -> Any:

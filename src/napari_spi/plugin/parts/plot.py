@@ -7,11 +7,36 @@ import numpy as np
 import pyqtgraph as pg
 from napari.utils.theme import get_theme
 from numpy.typing import ArrayLike
+from qtpy.QtGui import QColor, QPainterPath
+from qtpy.QtWidgets import QGraphicsPathItem
 
 from napari_spi.plugin.parts.panel import Panel
 
 # Legible on both themes.
 COLOURS = ("#3d9be9", "#f08c1a", "#2fb37a", "#e5534b", "#b07fe0", "#c9a400", "#e377c2", "#17becf")
+
+
+class Band(QGraphicsPathItem):
+    """Shading on either side of a curve."""
+
+    def __init__(self, colour: QColor | str) -> None:
+        super().__init__()
+        colour = pg.mkColor(colour)
+        colour.setAlpha(70)
+        self.setBrush(colour)
+        self.setPen(pg.mkPen(None))
+        self.setZValue(-1)
+
+    def show_around(self, x: np.ndarray, y: np.ndarray, reach: np.ndarray | float) -> None:
+        """Shade from y − reach to y + reach. NaN leaves a gap."""
+        path, low, high = QPainterPath(), y - reach, y + reach
+        for run in np.ma.clump_unmasked(np.ma.masked_invalid(low + high)):
+            outline = np.r_[x[run], x[run][::-1]], np.r_[low[run], high[run][::-1]]
+            path.addPath(pg.arrayToQPath(*outline))
+        self.setPath(path)
+
+    def clear(self) -> None:
+        self.setPath(QPainterPath())
 
 
 class Plot(pg.PlotWidget):

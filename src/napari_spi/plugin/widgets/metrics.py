@@ -1,4 +1,4 @@
-"""One widget for each metric, all built on `MetricWidget`."""
+"""A widget for each metric against a reference or the signals, all built on `MetricWidget`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,30 +6,27 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from napari.layers import Shapes
 
+from napari_spi.analysis.significance import SIGMAS_95
 from napari_spi.data import Cube, Measurement, Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
 from napari_spi.metrics import reference as metrics
-from napari_spi.metrics.regions import contrast_to_noise, line_profile, modulation
 from napari_spi.metrics.signals import SignalFit, signal_fit
 from napari_spi.options import Settings, option
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import NO_PICTURE, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph
-from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_map, regions
 from napari_spi.workflows.compare.withheld import try_withheld
 from napari_spi.workflows.spectra import stack_axis
-
-_SETTLE_MS = 60
 
 
 class Curve(NamedTuple):
     x_title: str
     x: np.ndarray
     y: np.ndarray
+    error: np.ndarray | None = None  # one standard deviation
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,7 @@ class Report:
     details: str = ""
     curve: Curve | None = None
     pictures: Mapping[str, Picture] = field(default_factory=dict)
+    headline: str = ""  # instead of the widget's caption
 
 
 def band_curve(picture: Picture, values: Callable[[], np.ndarray]) -> Curve | None:
@@ -117,6 +115,9 @@ class MetricWidget(Panel):
         if curve:
             header += [curve.x_title, self._y_title(f"{self.title} of the band")]
             rows += ([*names, None, None, x, y] for x, y in zip(curve.x, curve.y, strict=True))
+        if curve and curve.error is not None:
+            header.append("error (1 sd)")
+            rows[1:] = ([*row, error] for row, error in zip(rows[1:], curve.error, strict=True))
         write_csv(path, header, (row + [None] * (len(header) - len(row)) for row in rows))
         self.say(f"Saved {path}.")
 
@@ -148,16 +149,21 @@ class MetricWidget(Panel):
         for name, picture in report.pictures.items():
             self.show_picture(name, replace(picture, metadata={layers.BY_PRODUCT: self.title}))
         self.report = report = replace(report, details=f"{report.details} {self._frame}".strip())
-        self.headline.setText("" if np.isnan(report.value) else self.caption.format(report.value))
+        headline = report.headline or self.caption.format(report.value)
+        self.headline.setText("" if np.isnan(report.value) else headline)
         self.details.setText(report.details)
         self.export_button.setEnabled(True)
         if (curve := report.curve) is None:
             return
         if self.plot is None:
-            from napari_spi.plugin.parts.plot import Plot  # pyqtgraph is slow to import
+            from napari_spi.plugin.parts.plot import COLOURS, Band, Plot  # slow to import
 
             self.plot = self.add(Plot(self), stretch=1)
             self.plot.legend.hide()
+            self.shading = Band(COLOURS[0])
+            self.plot.addItem(self.shading)
+        reach = np.nan if curve.error is None else SIGMAS_95 * curve.error
+        self.shading.show_around(curve.x, curve.y, reach)
         self.plot.show_curves({self.title: (curve.x, curve.y)})
         self.plot.setLabels(bottom=curve.x_title, left=self._y_title(self.title))
         self.plot.show()
@@ -301,7 +307,7 @@ class SignalFitWidget(MetricWidget):
         "How far the signals that this picture would give lie from the measured ones. "
         "Much more than the noise means that it has lost or invented something."
     )
-    curve_title = "error of the band (rms)"
+    curve_title, withheld = "error of the band (rms)", False
 
     def add_inputs(self) -> None:
         missing = "There is no measurement; open, import or simulate one first."
@@ -319,7 +325,7 @@ class SignalFitWidget(MetricWidget):
         def work() -> Report:
             fit = self.fit(picture, measurement)
             details = f"{fit.rms:.4g} rms in the signals' unit, over {len(fit.residual)} patterns."
-            details += " A flat picture would score 100 %."
+            details += f" A flat picture would score 100 %. {fit.against_noise(self.withheld)}"
             return Report(100 * fit.relative, details, band_curve(picture, lambda: fit.rms_by_band))
 
         return work
@@ -341,7 +347,7 @@ class WithheldWidget(SignalFitWidget):
         "Repeats this picture's reconstruction without some of the signals, and predicts them. "
         "Lower is better, down to the noise."
     )
-    missing = "There is no reconstruction; make one first."
+    missing, withheld = "There is no reconstruction; make one first.", True
 
     @staticmethod
     def accepts(layer: Any) -> bool:
@@ -349,113 +355,3 @@ class WithheldWidget(SignalFitWidget):
 
     def fit(self, picture: Reconstruction, measurement: Measurement) -> SignalFit:
         return try_withheld(picture, measurement, self.job.cancelled).withheld
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProfileSettings(Settings):
-    line_width: int = option(1, "Pixels to average across the line.", low=1, high=256, main=True)
-
-
-class DrawnWidget(MetricWidget):
-    """Measures again whenever a shape is finished or moved, or the band changes."""
-
-    drawing: ClassVar[str]
-    tool: ClassVar[str]
-    shapes_needed: ClassVar[int]
-    accepts_drawing = staticmethod(is_drawing)
-
-    def add_inputs(self) -> None:
-        missing = f"There is nothing drawn yet; press Draw, and mark the {self.drawing}."
-        self.other = picker = LayerPicker(self, self.accepts_drawing, missing=missing)
-        picker.setPlaceholderText("none yet")
-        self.draw_button = self.button("Draw", self.draw, f"Add a layer for the {self.drawing}.")
-        self.add(SideBySide(picker, self.draw_button), self.drawing.capitalize())
-        self._timer = self.timer(_SETTLE_MS, self._update)
-        self.listen(self.viewer.dims.events.point, self._timer.start)
-
-    def inputs_changed(self) -> None:
-        super().inputs_changed()
-        self._timer.start()
-
-    def draw(self) -> None:
-        layers.bring_to_front(self.viewer, self.source.required())  # draw on what is scored
-        style = {"face_color": "transparent", "edge_color": OUTLINE, "edge_width": 0.5}
-        self.viewer.add_shapes(ndim=2, name=self.drawing, **style).mode = self.tool
-
-    def band(self, picture: Picture) -> tuple[int | None, str]:
-        """Return the band on show, or a grey series' frame, and a clause that names it."""
-        if not layers.is_cube(self.source.layer):
-            return None, ""
-        band = layers.position(self.viewer, self.source.layer)[-1]
-        return band, f", at {stack_axis(picture).caption(band)}"
-
-    def _update(self) -> None:
-        drawn = self.other.layer
-        if self.job.running:
-            self._timer.start()
-        elif self.source.layer and drawn and len(drawn.data) >= self.shapes_needed:
-            self.run()
-
-
-class ContrastWidget(DrawnWidget):
-    title, caption = "Contrast-to-noise", "Contrast-to-noise {:.3g}"
-    introduction = (
-        "How far an object stands out of the noise. Press Draw, and mark an even part of the "
-        "object and one of the background."
-    )
-    drawing, tool, shapes_needed = "regions", "add_rectangle", 2
-
-    def prepare(self, picture: Picture) -> Callable[[], Report]:
-        masks = regions(self.other.required(), self.source.layer)
-        if len(masks) < 2:
-            raise SpiError(f"Draw two regions on the picture; it has {len(masks)}.")
-        (one, first), (other, second) = list(masks.items())[-2:]
-        band, where = self.band(picture)
-
-        def work() -> Report:
-            ratios = contrast_to_noise(picture, first, second)
-            sizes = f"{one} ({first.sum()} pixels) and {other} ({second.sum()})"
-            details = f"|μ₁ − μ₂| / √(σ₁² + σ₂²) of {sizes}"
-            colours = ", averaged over the colours" * (picture.kind == "colour")
-            value = float(ratios.mean() if band is None else ratios[band])
-            return Report(value, f"{details}{colours}{where}.", band_curve(picture, lambda: ratios))
-
-        return work
-
-
-class LineProfileWidget(DrawnWidget):
-    title, caption = "Modulation", "Modulation {:.3f}"
-    curve_title = "value"
-    introduction = (
-        "The values along a line. Draw it across a group of bars to get their modulation, "
-        "(high − low) / (high + low); 0 means that they are not resolved."
-    )
-    drawing, tool, shapes_needed = "line", "add_line", 1
-
-    @staticmethod
-    def accepts_drawing(layer: Any) -> bool:
-        return isinstance(layer, Shapes)
-
-    def add_inputs(self) -> None:
-        super().add_inputs()
-        self.form = self.add(SettingsForm(ProfileSettings))
-
-    def prepare(self, picture: Picture) -> Callable[[], Report]:
-        drawn, width = self.other.required(), self.form.settings().line_width
-        lines = [ends for ends in drawn.data if len(ends) == 2]
-        if not lines:
-            raise SpiError(f"The layer {drawn.name} holds no straight line; draw one.")
-        start, end = pixel_map(drawn, self.source.layer)(lines[-1][:, -2:])
-        band, where = self.band(picture)
-
-        def work() -> Report:
-            image = picture.planes.mean(axis=0) if band is None else picture.data[band]
-            distances, profile = line_profile(image, start, end, width)
-            details = f"Along the newest line, of {np.ptp(distances):.1f} pixels"
-            curve = Curve("distance (pixels)", distances, profile)
-            try:
-                return Report(modulation(profile), f"{details}{where}.", curve)
-            except SpiError as error:  # the profile is still worth seeing
-                return Report(np.nan, str(error), curve)
-
-        return work

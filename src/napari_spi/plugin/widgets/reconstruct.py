@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
@@ -14,6 +14,7 @@ from magicgui.widgets import ComboBox
 from qtpy.QtWidgets import QApplication
 
 from napari_spi.data import Cube, Measurement, Picture, Reconstruction
+from napari_spi.errors import SpiError
 from napari_spi.methods.base import Method
 from napari_spi.methods.registry import DEFAULT_METHOD, get_method, method_names
 from napari_spi.methods.run import Run
@@ -21,7 +22,7 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.findings import Curves, Findings, LossPlots, loss_curves
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
-from napari_spi.plugin.parts.panel import Panel, paragraph
+from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph
 
 _HINT = "A measurement's layer shows its signals. Press Reconstruct for the picture."
 _NO_SOURCE = "Open a sample (File → Open Sample), or use Import or Simulate."
@@ -53,7 +54,10 @@ class ReconstructWidget(Panel):
         self.losses = self.add(LossPlots(self), fixed=True)
         self.job = self.add(Job(self, "Reconstruct", self.run), fixed=True)
         tooltip = "Copy the Python that repeats the last result, or else these settings."
-        self.copy_button = self.add(self.button("Copy as Python", self.copy, tooltip), fixed=True)
+        self.copy_button = self.button("Copy as Python", self.copy, tooltip)
+        tooltip = "Add the result's uncertainty, one standard deviation per pixel, as a layer."
+        self.errors_button = self.button("Show error bars", self.show_errors, tooltip)
+        self.add(SideBySide(self.errors_button, self.copy_button), fixed=True)
         self._last_options: dict[tuple[Any, str], dict[str, Any]] = {}  # by source and method
         self._results: ResultLayers | None = None
         self._position: list[int] = []  # of the sliders, for the worker to read
@@ -104,6 +108,28 @@ class ReconstructWidget(Panel):
         call = python_call(source, get_method(self.method), last or self._options())
         QApplication.clipboard().setText(call)
         self.say(f"Copied the Python for {'the last result' if last else 'these settings'}.")
+
+    def show_errors(self) -> None:
+        """Add the uncertainty of the selected result, or else of the topmost one."""
+        stack = self.viewer.layers
+        candidates = (layer for layer in (stack.selection.active, *reversed(stack)) if layer)
+        if not (layer := next((c for c in candidates if layers.holds(c, Reconstruction)), None)):
+            raise SpiError("There is no result yet; press Reconstruct first.")
+
+        def show(bars: Picture) -> None:
+            bars = replace(bars, metadata=bars.metadata | {layers.BY_PRODUCT: layer.name})
+            data, settings, kind = layers.layer_data(bars, f"{layer.name} error bars")
+            settings |= {} if settings["rgb"] else {"colormap": "magma"}
+            shown = layers.update_output(self.viewer, _errors_of(layer), (data, settings, kind))
+            layers.overlay(shown, layer)
+            layers.bring_to_front(self.viewer, shown)
+            usual = np.nanmedian(data.flat[:: data.size // 2**18 | 1])
+            self.say(
+                f"A typical pixel is uncertain by ± {usual:.2g}, one standard deviation; "
+                '95 % of the errors lie within twice the bar. "Is it real?" tests a region.'
+            )
+
+        self.job.start(layers.content_of(layer).uncertainty_picture, show)
 
     def _options(self) -> dict[str, Any]:
         unused = self._unused_options()
@@ -211,6 +237,7 @@ class ResultLayers:
     def complete(self, result: Reconstruction) -> None:
         self._complete = True
         self._draw(result)
+        layers.remove_output(self._viewer, _errors_of(self.layer))
         for name in ("uncertainty", "snapshots"):
             if name in result.extras:
                 extra = _extra(result, name, f"{self._name} {name}")
@@ -241,11 +268,17 @@ class ResultLayers:
             layers.bring_to_front(self._viewer, self.layer)
 
 
+def _errors_of(layer: Any) -> tuple[Any, str]:
+    """Return the key of the layer with a result's error bars."""
+    return layer.unique_id, "error bars"
+
+
 def _extra(result: Reconstruction, name: str, title: str) -> layers.LayerData:
     """Return an extra as a hidden layer, which leaves the result on show."""
     data, colour = np.asarray(result.extras[name]), result.kind == "colour"
     if name == "uncertainty":
-        _, settings, _ = layers.layer_data(layers.like(result, data), title)
+        spread = replace(layers.like(result, data), metadata={layers.BY_PRODUCT: result.method})
+        _, settings, _ = layers.layer_data(spread, title)
         settings |= {} if colour else {"colormap": "magma"}
     else:
         limits = layers.contrast_limits(result.data)

@@ -14,6 +14,7 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QCheckBox, QGraphicsItem, QLabel, QSizePolicy, QWidget
 
+from napari_spi.analysis.significance import SIGMAS_95
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import atomic_path
@@ -21,7 +22,7 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import NO_CUBE
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide
-from napari_spi.plugin.parts.plot import COLOURS, Plot
+from napari_spi.plugin.parts.plot import COLOURS, Band, Plot
 from napari_spi.plugin.regions import is_drawing, pixel_at, regions, start_drawing
 from napari_spi.workflows import spectra
 from napari_spi.workflows.spectra import WAVELENGTH, Spectrum, pixel_spectrum, stack_axis
@@ -29,6 +30,7 @@ from napari_spi.workflows.spectra import WAVELENGTH, Spectrum, pixel_spectrum, s
 _SETTLE_MS = 40
 _CHANGES = {"data", "metadata", "paint", "visible", "scale", "translate", "rotate", "affine"}
 _HINT = "Point at a cube to see its spectrum."
+_SHADED = "± is one standard deviation; the shading holds 95 % of the errors."
 
 Region = tuple[Picture, np.ndarray, str]  # the arguments of region_spectrum
 MOST_MARKED = 12  # more would be a tangle, with a legend taller than the plot
@@ -48,7 +50,7 @@ class SpectraWidget(Panel):
         self.readout.setFixedSize(300, 20)  # or each new text would lay out the whole dock again
         self.chart = self.add(SpectrumChart(self), stretch=1)
         pin = self.button("Pin points", self.pin, "Then click pixels to keep their spectra.")
-        draw = self.button("Draw regions", self.draw, "Then drag to get a mean and its spread.")
+        draw = self.button("Draw regions", self.draw, "Then drag to get a mean spectrum.")
         self.add(SideBySide(pin, draw), fixed=True)
         tooltip = "Save the spectra, one row per band."
         csv = self.save_button("Export CSV…", "spectra.csv", self.export_csv, tooltip)
@@ -130,7 +132,7 @@ class SpectraWidget(Panel):
             self._timer.start()
             return
         cubes, self._frames = self._read_cubes(), self._frame_notes()
-        self.job.start(_measure(self._regions(cubes)), lambda marked: self._plot(cubes, marked))
+        self.job.start(_measure(self._regions(cubes), *cubes.values()), partial(self._plot, cubes))
 
     def _plot(self, cubes: dict[Any, Picture], marked: list[Spectrum]) -> None:
         self._plotted, self.marked = cubes, marked
@@ -144,7 +146,8 @@ class SpectraWidget(Panel):
         elif len(cubes) < len(self.cubes.ticked()):
             self.say("Left out: cubes that are still forming, or lie along another axis.")
         else:
-            self.say(next(filter(None, self._frames), ""))
+            shaded = _SHADED * any(cube.error_model for cube in cubes.values())
+            self.say(" ".join(filter(None, [next(filter(None, self._frames), ""), shaded])))
 
     def _fit_axes(self) -> None:
         """Fix the axes on the whole of new cubes, so that they stand still under the cursor."""
@@ -170,10 +173,10 @@ class SpectraWidget(Panel):
 
     def _show_live(self) -> None:
         self.live = []
-        for (layer, cube), curve in zip(self._plotted.items(), self.chart.live, strict=True):
+        for index, (layer, cube) in enumerate(self._plotted.items()):
             pixel = self._pixel(layer)
             spectrum = pixel and pixel_spectrum(cube, pixel, f"{layer.name}: pixel {pixel}")
-            curve.setData(*(_points(spectrum) if spectrum else ([], [])))
+            self.chart.show_spectrum(index, spectrum)
             self.live.append(spectrum)
         self._read_out()
 
@@ -187,8 +190,10 @@ class SpectraWidget(Panel):
             if not marker.moving:
                 marker.setValue(axis.positions[band])
             if pixel := self._pixel(layer):
-                value = cube.data[band, *pixel]
-                text = f"Row {pixel[0]}, column {pixel[1]}: {value:.4g} at {axis.caption(band)}"
+                value = f"{cube.data[band, *pixel]:.4g}"
+                if cube.uncertainty is not None:
+                    value += f" ± {cube.uncertainty[band, *pixel]:.2g}"
+                text = f"{pixel}: {value} at {axis.caption(band)}"
         self.readout.setText(text)
 
     def _pixel(self, layer: Any) -> tuple[int, int] | None:
@@ -213,7 +218,9 @@ def _changes_spectra(event: Any) -> bool:
     return event.type in _CHANGES or (event.type == "set_data" and type(event.sources[0]) is Labels)
 
 
-def _measure(marked: list[Region]) -> Generator[float, None, list[Spectrum]]:
+def _measure(marked: list[Region], *cubes: Picture) -> Generator[float, None, list[Spectrum]]:
+    for cube in cubes:
+        _ = cube.error_model  # worked out here, rather than under the cursor
     found = []
     for region in marked:
         found.append(spectra.region_spectrum(*region))
@@ -230,6 +237,7 @@ class SpectrumChart(Plot):
         super().__init__(panel, height=_PLOT_HEIGHT, legend_below=True)
         self.setLabel("bottom", WAVELENGTH)
         self.live: list[Any] = []
+        self.bands: list[tuple[Any, Band]] = []  # each curve, live ones first, and its shading
         self._drawn: list[Any] = []
         self.marker = pg.InfiniteLine(movable=True, pen="#888888", hoverPen=COLOURS[1])
         self.marker.setZValue(2)
@@ -243,15 +251,27 @@ class SpectrumChart(Plot):
         for item in self._drawn:
             self.removeItem(item)
         self._drawn.clear()
+        self.bands.clear()
         self.legend.clear()
         self.live = [self._curve(name, index) for index, name in enumerate(live_names)]
         for index, spectrum in enumerate(marked[:MOST_MARKED], len(self.live)):
-            curve = self._curve(spectrum.name, index)
-            curve.setData(*_points(spectrum))
-            curve.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
-            if spectrum.spread is not None:
-                self._shade(spectrum, curve.opts["pen"].color())
+            self._curve(spectrum.name, index)
+            self.show_spectrum(index, spectrum)
+            for item in self.bands[index]:
+                item.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
         self.setMinimumHeight(_PLOT_HEIGHT + _LEGEND_ROW * len(self.legend.items))
+
+    def show_spectrum(self, index: int, spectrum: Spectrum | None) -> None:
+        """Draw a curve with its 95 % band or, lacking error bars, with a region's spread."""
+        curve, band = self.bands[index]
+        if spectrum is None:
+            curve.setData([], [])
+            band.clear()
+            return
+        x, y = spectrum.axis.ascending(spectrum.values)
+        curve.setData(x, y)
+        reach = spectrum.spread if spectrum.error is None else SIGMAS_95 * spectrum.error
+        band.show_around(x, y, np.nan if reach is None else spectrum.axis.ascending(reach)[1])
 
     def save_png(self, path: Path) -> None:
         image = QPixmap(self.size() * _PNG_ZOOM)
@@ -274,28 +294,16 @@ class SpectrumChart(Plot):
         half = _LONGEST_NAME // 2
         short = name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
         self.legend.addItem(curve, escape(short))
-        self.addItem(curve)
-        self._drawn.append(curve)
+        self.bands.append((curve, Band(pen.color())))
+        for item in self.bands[-1]:
+            self.addItem(item)
+            self._drawn.append(item)
         return curve
-
-    def _shade(self, spectrum: Spectrum, colour: Any) -> None:
-        edges = [pg.PlotCurveItem(*_points(spectrum, side), connect="finite") for side in (-1, 1)]
-        colour.setAlpha(60)
-        shade = pg.FillBetweenItem(*edges, brush=colour)
-        shade.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
-        shade.setZValue(-1)
-        self.addItem(shade)
-        self._drawn.append(shade)
 
     def _on_click(self, event: Any) -> None:
         view = self.getViewBox()
         if not event.isAccepted() and view.sceneBoundingRect().contains(event.scenePos()):
             self.band_chosen.emit(view.mapSceneToView(event.scenePos()).x())
-
-
-def _points(spectrum: Spectrum, spreads: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    shift = spreads * spectrum.spread if spreads and spectrum.spread is not None else 0
-    return spectrum.axis.ascending(spectrum.values + shift)
 
 
 class CubeChecklist(Column):

@@ -27,6 +27,7 @@ class QuantitySettings(Settings):
         "A capture or picture of a white target, to divide by pixel for pixel.",
         unset="the capture's own white",
     )
+    uncertainty: bool = option(False, "Save each value's standard deviation instead of the value.")
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Recipe:
         if isinstance(self.white, Reconstruction):
             doubts = (f"White target: {doubt}" for doubt in self.white.doubts)
             result = replace(result, doubts=(*result.doubts, *doubts))
+        if self.output.uncertainty:
+            spread = result.uncertainty_picture()
+            about = result.metadata | spread.metadata
+            result = replace(result, data=spread.data, metadata=about, errors=None, extras={})
         return result
 
     def digest(self, source: Path) -> str:

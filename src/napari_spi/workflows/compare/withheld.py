@@ -85,7 +85,7 @@ def try_withheld(
         for fold in folds
     ]
     held = np.concatenate(folds)
-    return Trial(used, seen, SignalFit(np.vstack(residual), seen.detail[held]), held)
+    return Trial(used, seen, SignalFit(np.vstack(residual), seen.detail[held], seen.noise), held)
 
 
 @lru_cache(maxsize=1)  # every variant on a measurement asks for the same

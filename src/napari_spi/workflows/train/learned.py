@@ -1,72 +1,54 @@
-"""Trains the `learned` method on simulated measurements of every family, order, rate and noise."""
+"""Trains the `learned` method, and its error bars, on simulated measurements."""
 
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save
-from scipy.ndimage import gaussian_filter
 from torch import Tensor
-from torch.optim import Adam
-from torch.optim.lr_scheduler import LambdaLR
+from torch.utils.data import DataLoader
 
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.io.atomic import atomic_path
-from napari_spi.methods.base import Problem
-from napari_spi.methods.builtin import tv
-from napari_spi.methods.builtin.learned.evidence import Evidence, mirror
-from napari_spi.methods.builtin.learned.network import BUILT_IN, fresh_weights, load_weights, refine
-from napari_spi.methods.builtin.learned.solver import TV_STEPS
+from napari_spi.methods.builtin.learned.evidence import Evidence
+from napari_spi.methods.builtin.learned.weights import BUILT_IN, fresh_weights, load_weights
 from napari_spi.methods.networks.runtime import choose_device
-from napari_spi.methods.noise import estimate_noise
-from napari_spi.methods.units import normalise
-from napari_spi.methods.variation import scattered
 from napari_spi.options import typed_path
-from napari_spi.patterns.bayer import PHASES, Bayer
-from napari_spi.patterns.orders import DEFAULT_ORDER
-from napari_spi.patterns.patterns import Patterns
-from napari_spi.scenes.training import ScenePool, beads, log_uniform
+from napari_spi.scenes.training import ScenePool
+from napari_spi.workflows.train.examples import USUAL_SIDE, draw_batch
+from napari_spi.workflows.train.losses import losses
+from napari_spi.workflows.train.soap import Soap
 from napari_spi.workflows.train.trainers import Job, LearnedTraining, Progress, Training
 
 CHECKPOINT_EVERY = 250
-_GENERATED = 4000
-_WARM_UP_STEPS, _COOL_DOWN_SHARE = 50, 0.6
-_ERROR_FLOOR = 1e-4  # a squared error, relative to the image's range: 40 dB
-_BETAS = (0.92, 0.99)
-_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
-LARGEST_SIDE = 64
-_GROUPS, _PIXELS_PER_GROUP = 3, 4096  # a group shares its patterns
-_SCATTERED_STEPS = 100  # of total variation, which has nearly settled by then
-_COLOUR_SHARE = 0.2
-_BLURRED_SHARE = 0.12  # as by imperfect optics
-_KNOWN_NOISE_SHARE = 0.35  # as in a cube, or with the option; the rest has an estimate's errors
-_SIDES = {16: 0.02, 32: 0.73, 64: 0.25}
-_COLOUR_SIDES = {32: 0.45, 64: 0.55}
-_GREY_KINDS = {
-    DEFAULT_ORDER: 0.42,
-    "circular": 0.07,
-    "zigzag": 0.08,
-    "cake-cutting": 0.13,
-    "haar": 0.025,
-    "walsh": 0.025,
-    "natural": 0.035,
-    "random": 0.07,
-    "fourier": 0.055,
-    "dense": 0.09,
-}
-_COLOUR_KINDS = {
-    "colour": 0.68,
-    "circular": 0.06,
-    "cake-cutting": 0.14,
-    "random": 0.03,
-    "fourier": 0.03,
-    "dense": 0.06,
-}
-# Ranges of the rate. Any above 1 means full sampling, where the task is to remove noise.
-_GREY_RATES = {(0.01, 0.04): 0.07, (0.04, 0.27): 0.74, (0.27, 1.7): 0.19}
-_COLOUR_RATES = {(0.008, 0.15): 0.8, (0.15, 1.7): 0.2}
-_CELLS = {1: 0.25, 2: 0.35, 4: 0.3, 8: 0.1}
+_GENERATED = 6000
+_WARM_UP_STEPS, _COOL_DOWN_SHARE = 50, 0.85
+_POWER = (0.55, 0.8), (1.3, 2)  # of the errors in the loss, by the share of the steps taken
+_CPU_PIXELS, _GPU_PIXELS = 3 * 2**12, 3 * 2**15
+_GPU_REPORT_EVERY = 25  # reading a number back makes the processor wait for the GPU
+_MOST_WORKERS = 15
+_STATE = "soap."
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Each step's measurements have their own seed, so a resumed run equals an unbroken one."""
+
+    pool: ScenePool
+    seed: int
+    pixels: int
+
+    def __getitem__(self, step: int) -> tuple[Evidence, np.ndarray]:
+        return draw_batch(self.pool, np.random.default_rng([self.seed, step, 1]), self.pixels)
+
+    def over(self, steps: range, workers: int) -> Iterator[tuple[Evidence, np.ndarray]]:
+        """Simulate the batches ahead of their use, in so many other processes."""
+        loading: dict[str, Any] = {"num_workers": workers, "generator": torch.Generator()}
+        yield from DataLoader(self, None, sampler=steps, collate_fn=tuple, **loading)  # type: ignore[arg-type]
 
 
 def train(job: Job, settings: LearnedTraining) -> Training:
@@ -76,39 +58,39 @@ def train(job: Job, settings: LearnedTraining) -> Training:
         raise SpiError("The checkpoint and the output must be different files.")
     resumed = checkpoint if checkpoint and checkpoint.exists() else None
     weights = _first_weights(settings, resumed)
-    like = next(iter(weights.values()))
-    optimiser = Adam(weights.values(), settings.learning_rate, _BETAS)
-    done = _restore(optimiser, weights, resumed) if resumed else 0
-
-    def rate_factor(taken: int) -> float:
-        left = 1 - (done + taken) / settings.steps
-        return min((done + taken + 1) / _WARM_UP_STEPS, 1, left / _COOL_DOWN_SHARE)
+    like, optimiser = next(iter(weights.values())), Soap(weights)
+    done = _restore(optimiser, resumed) if resumed else 0
+    # Each network's gradients are limited apart, so that none holds back the other.
+    networks = [
+        [weight for name, weight in weights.items() if name.startswith("errors.") == wanted]
+        for wanted in (False, True)
+    ]
 
     def keep(step: int) -> None:
         if checkpoint and step % CHECKPOINT_EVERY == 0:
-            state = {
-                f"{part}.{name}": value
-                for name, weight in weights.items()
-                for part, value in optimiser.state[weight].items()
-            }
+            state = {_STATE + name: value for name, value in optimiser.state.items()}
             _write(checkpoint, weights | state | {"step": torch.tensor(step)}, overwrite=True)
 
-    schedule = LambdaLR(optimiser, rate_factor)
     keep(done)  # a path that cannot be written fails now
-    share, seed = settings.image_share, settings.seed
-    pool = ScenePool(LARGEST_SIDE, job.images(), image_share=share, generated=_GENERATED, seed=seed)
-    for step in range(done, settings.steps):
-        # Each step has its own random numbers, so a resumed run equals an unbroken one.
-        evidence, truth = draw_batch(pool, np.random.default_rng([seed, step, 1]), like)
-        loss = _loss(refine(weights, evidence), truth)
-        loss.backward()
-        if not torch.nn.utils.clip_grad_norm_(weights.values(), 1).isfinite():
-            raise SpiError("The training diverged; lower the learning rate.")
-        optimiser.step()
-        optimiser.zero_grad()
-        schedule.step()
+    share, seed, on_gpu = settings.image_share, settings.seed, like.device.type != "cpu"
+    pool = ScenePool(USUAL_SIDE, job.images(), image_share=share, generated=_GENERATED, seed=seed)
+    batches = Batches(pool, seed, settings.batch_pixels or (_GPU_PIXELS if on_gpu else _CPU_PIXELS))
+    spare = on_gpu * min((os.cpu_count() or 1) - 1, _MOST_WORKERS)
+    steps = range(done, settings.steps)
+    drawn = batches.over(steps, spare if settings.workers is None else settings.workers)
+    for step, (evidence, truth) in zip(steps, drawn, strict=True):
+        part = step / settings.steps
+        power = float(np.interp(part, *_POWER))
+        total, loss = losses(weights, evidence.like(like), like.new_tensor(truth), power)
+        total.backward()
+        for network in networks:
+            torch.nn.utils.clip_grad_norm_(network, 1)
+        factor = min((step + 1) / _WARM_UP_STEPS, 1, (1 - part) / _COOL_DOWN_SHARE)
+        optimiser.step(factor * settings.learning_rate)
         keep(step + 1)
-        yield Progress((step + 1) / settings.steps, loss.item())
+        if not on_gpu or (step + 1) % _GPU_REPORT_EVERY == 0:
+            _check_finite(loss)
+            yield Progress((step + 1) / settings.steps, loss.item())
     _write(job.output, {name: weight.half() for name, weight in weights.items()})
     return job.output
 
@@ -124,107 +106,23 @@ def _first_weights(settings: LearnedTraining, resumed: Path | None) -> dict[str,
     return {name: torch.from_numpy(a).to(device).requires_grad_() for name, a in arrays.items()}
 
 
-def _restore(optimiser: Adam, weights: dict[str, Tensor], checkpoint: Path) -> int:
-    """Load Adam's averages, which version 0.1 did not save, and return the steps taken."""
+def _restore(optimiser: Soap, checkpoint: Path) -> int:
+    """Load the optimiser's state, unless another one wrote it, and return the steps taken."""
     saved = load_file(checkpoint)
     if "step" not in saved:
         raise SpiError(f"{checkpoint} holds weights, not a checkpoint; give it as weights.")
-    state = {
-        index: {part: saved[f"{part}.{name}"] for part in _ADAM_STATE}
-        for index, name in enumerate(weights)
-        if f"step.{name}" in saved
-    }
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    for name, value in optimiser.state.items():
+        value.copy_(saved.get(_STATE + name, value))
     return int(saved["step"])
 
 
-def _loss(estimate: Tensor, truth: Tensor) -> Tensor:
-    """Return minus the mean PSNR in dB, softly capped, so that easy and hard images count alike."""
-    error, values = (estimate - truth).square().mean((1, 2, 3)), truth.flatten(1)
-    span = (values.amax(1) - values.amin(1)).clamp(min=1)
-    return 10 * torch.log10(error / span**2 + _ERROR_FLOOR).mean()
+def _check_finite(*tensors: Tensor) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise SpiError("The training diverged; lower the learning rate.")
 
 
 def _write(path: Path, tensors: dict[str, Tensor], overwrite: bool = False) -> None:
-    content = save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
+    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    _check_finite(*stored.values())
     with file_errors(f"write {path}"), atomic_path(path, overwrite=overwrite) as partial:
-        partial.write_bytes(content)
-
-
-def draw_batch(pool: ScenePool, rng: np.random.Generator, like: Tensor) -> tuple[Evidence, Tensor]:
-    """Return the evidence of some measurements, and their true images, on the device of `like`."""
-    colour = rng.random() < _COLOUR_SHARE
-    side = _pick(rng, _COLOUR_SIDES if colour else _SIDES)
-    parts, truths = [], []
-    for _ in range(_GROUPS):
-        patterns = draw_patterns(rng, side, colour)
-        scenes = draw_scenes(pool, rng, patterns, _PIXELS_PER_GROUP // side**2)
-        problem, truth = _measured(scenes, patterns, rng)
-        view = 4 * (rng.random() < 0.3) + int(rng.integers(4))
-        # Some images take more steps, as a cube's components do.
-        steps = _SCATTERED_STEPS if scattered(patterns) else TV_STEPS * rng.choice([1, 1, 1, 1, 3])
-        *_, rough = tv.solve(problem, tv.TvOptions(iterations=steps))
-        parts.append(Evidence.of(problem, rough.estimate, like).viewed(view))
-        truths.append(mirror(like.new_tensor(truth), view))
-    return Evidence.join(parts), torch.cat(truths)
-
-
-def draw_scenes(
-    pool: ScenePool, rng: np.random.Generator, patterns: Patterns, count: int
-) -> np.ndarray:
-    """Return scenes (count, channels, rows, cols) for these patterns."""
-    shape = patterns.shape
-    if patterns.bayer:
-        scenes = pool.draw(rng, count, shape, colour=True)
-    elif scattered(patterns) and rng.random() < 0.3:  # what such patterns are chosen for
-        scenes = np.stack([beads(rng, shape[0])[None, ..., 1] for _ in range(count)])
-    else:
-        scenes = (pool.draw_signed if rng.random() < 0.08 else pool.draw)(rng, count, shape)
-    for index in np.flatnonzero(rng.random(count) < _BLURRED_SHARE):
-        scenes[index] = gaussian_filter(scenes[index], log_uniform(rng, 0.5, 3), axes=(1, 2))
-    return scenes
-
-
-def draw_patterns(rng: np.random.Generator, side: int, colour: bool) -> Patterns:
-    """Return patterns of any family, order and rate, the usual ones most often."""
-    kind = _pick(rng, _COLOUR_KINDS if colour else _GREY_KINDS)
-    if kind == "dense" and side > 32:  # slow to factorise
-        kind = "random"
-    rate = log_uniform(rng, *_pick(rng, _COLOUR_RATES if colour else _GREY_RATES))
-    rate, seed = float(np.clip(rate, (32 if colour else 12) / side**2, 1)), int(rng.integers(2**31))
-    bayer = None
-    if colour:
-        phase = PHASES[rng.integers(4) if rng.random() < 0.5 else 0]
-        bayer = Bayer(1 if kind == "colour" else _pick(rng, _CELLS), phase)
-    if kind == "fourier":
-        return Patterns.fourier(side, rate, bayer=bayer)
-    if kind == "dense":
-        return Patterns.random(side, min(rate, 0.6), seed=seed, bayer=bayer)
-    return Patterns.hadamard(side, rate, kind, seed=seed, bayer=bayer)
-
-
-def _measured(
-    scenes: np.ndarray, patterns: Patterns, rng: np.random.Generator
-) -> tuple[Problem, np.ndarray]:
-    """Return the problem that `reconstruct` would pose for the scenes, and its true images."""
-    count, operator, scenes = len(scenes), patterns.operator, scenes.astype(np.float64)
-    level = scenes.mean(axis=(1, 2, 3), keepdims=True)
-    strength = np.sqrt(np.mean(operator.forward(scenes - level) ** 2, axis=1)) + 1e-3
-    noisy = rng.random(count) < 0.3 + 0.7 * patterns.rate
-    sigma = noisy * strength * 10 ** (-rng.uniform(-3, 33, count) / 20)
-    blank = noisy & (rng.random(count) < 0.03)  # pure noise, from which nothing may be made up
-    scenes[blank] = level[blank]
-    signals = operator.forward(scenes)
-    signals = signals + sigma[:, None] * rng.standard_normal(signals.shape)
-    units, signals, start = normalise(patterns, signals)
-    noise = sigma / (units.scale * np.sqrt(operator.gain))
-    if rng.random() >= _KNOWN_NOISE_SHARE:
-        noise = estimate_noise(patterns, signals, start)
-    truth = (scenes - units.offset.reshape(-1, 1, 1, 1)) / units.scale.reshape(-1, 1, 1, 1)
-    problem = Problem(patterns, signals, start, np.ones(count), np.zeros(count), lambda _: noise)
-    return problem, truth.clip(-50, 50)
-
-
-def _pick(rng: np.random.Generator, shares: dict[Any, float]) -> Any:
-    weights = np.array(list(shares.values()))
-    return list(shares)[rng.choice(len(shares), p=weights / weights.sum())]
+        partial.write_bytes(save(stored))

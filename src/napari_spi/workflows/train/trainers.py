@@ -145,7 +145,7 @@ _APD = Trainer(
 @dataclass(frozen=True, kw_only=True)
 class LearnedTraining(DeviceSettings):
     steps: int = option(
-        2000, "Number of steps; each takes about 0.17 s on one core.", low=1, high=10**8, main=True
+        2000, "Number of steps; each takes about 0.25 s on one core.", low=1, high=10**8, main=True
     )
     image_share: float = option(
         0.5,
@@ -159,7 +159,16 @@ class LearnedTraining(DeviceSettings):
     checkpoint: str | None = option(
         None, "A file that keeps the state of the run. If it exists, the run resumes.", unset="none"
     )
-    learning_rate: float = option(0.001, "The largest learning rate.", low=1e-6, high=0.1)
+    learning_rate: float = option(0.0005, "The largest learning rate.", low=1e-6, high=0.1)
+    batch_pixels: int | None = option(
+        None, "Pixels in a step; automatic is 12,288, or 98,304 on a GPU.", low=1024, high=2**24
+    )
+    workers: int | None = option(
+        None,
+        "Processes that simulate measurements; automatic is all spare cores on a GPU.",
+        low=0,
+        high=256,
+    )
 
 
 def _train_learned(job: Job, settings: LearnedTraining) -> Training:

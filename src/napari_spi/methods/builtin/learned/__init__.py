@@ -1,6 +1,7 @@
 """Our own small trained prior: total variation, refined by rounds of a network and a projection."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from napari_spi.methods.base import Method, Options
 from napari_spi.methods.builtin import tv
@@ -16,6 +17,9 @@ class LearnedOptions(Options):
         low=1,
         high=8,
         main=True,
+    )
+    rounds: Literal[2, 4, 6] | None = option(
+        None, "Stop after this many rounds of the network, for speed.", unset="all"
     )
     weights: str | None = option(
         None, "A file written by `napari-spi train learned`.", unset="built in"

@@ -1,0 +1,211 @@
+"""The widgets that measure what the user draws on a picture."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from napari.layers import Shapes
+
+from napari_spi.analysis.significance import contrast_test, line_test, surroundings
+from napari_spi.data import Picture, Reconstruction, noise_sentence
+from napari_spi.errors import SpiError
+from napari_spi.metrics.regions import contrast_to_noise, line_profile, modulation
+from napari_spi.options import Settings, option
+from napari_spi.plugin import layers
+from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.panel import SideBySide
+from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_map, regions
+from napari_spi.plugin.widgets.metrics import Curve, MetricWidget, Report, band_curve
+from napari_spi.workflows.spectra import band_positions, stack_axis
+
+_SETTLE_MS = 60
+_COLOURS = ("red", "green", "blue")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileSettings(Settings):
+    line_width: int = option(1, "Pixels to average across the line.", low=1, high=256, main=True)
+
+
+class DrawnWidget(MetricWidget):
+    """Measures again whenever a shape is finished or moved, or the band changes."""
+
+    drawing: ClassVar[str]
+    tool: ClassVar[str]
+    shapes_needed: ClassVar[int]
+    accepts_drawing = staticmethod(is_drawing)
+
+    def add_inputs(self) -> None:
+        missing = f"There is nothing drawn yet; press Draw, and mark the {self.drawing}."
+        self.other = picker = LayerPicker(self, self.accepts_drawing, missing=missing)
+        picker.setPlaceholderText("none yet")
+        self.draw_button = self.button("Draw", self.draw, f"Add a layer for the {self.drawing}.")
+        self.add(SideBySide(picker, self.draw_button), self.drawing.capitalize())
+        self._timer = self.timer(_SETTLE_MS, self._update)
+        self.listen(self.viewer.dims.events.point, self._timer.start)
+
+    def inputs_changed(self) -> None:
+        super().inputs_changed()
+        self._timer.start()
+
+    def draw(self) -> None:
+        layers.bring_to_front(self.viewer, self.source.required())  # draw on what is scored
+        style = {"face_color": "transparent", "edge_color": OUTLINE, "edge_width": 0.5}
+        self.viewer.add_shapes(ndim=2, name=self.drawing, **style).mode = self.tool
+
+    def band(self, picture: Picture) -> tuple[int | None, str]:
+        """Return the band on show, or a grey series' frame, and a clause that names it."""
+        if not layers.is_cube(self.source.layer):
+            return None, ""
+        band = layers.position(self.viewer, self.source.layer)[-1]
+        return band, f", at {stack_axis(picture).caption(band)}"
+
+    def _update(self) -> None:
+        drawn = self.other.layer
+        if self.job.running:
+            self._timer.start()
+        elif self.source.layer and drawn and len(drawn.data) >= self.shapes_needed:
+            self.run()
+
+
+class ContrastWidget(DrawnWidget):
+    title, caption = "Contrast-to-noise", "Contrast-to-noise {:.3g}"
+    introduction = (
+        "How far an object stands out of the noise. Press Draw, and mark an even part of the "
+        "object and one of the background."
+    )
+    drawing, tool, shapes_needed = "regions", "add_rectangle", 2
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        masks = regions(self.other.required(), self.source.layer)
+        if len(masks) < 2:
+            raise SpiError(f"Draw two regions on the picture; it has {len(masks)}.")
+        (one, first), (other, second) = list(masks.items())[-2:]
+        band, where = self.band(picture)
+
+        def work() -> Report:
+            ratios = contrast_to_noise(picture, first, second)
+            sizes = f"{one} ({first.sum()} pixels) and {other} ({second.sum()})"
+            details = f"|μ₁ − μ₂| / √(σ₁² + σ₂²) of {sizes}"
+            colours = ", averaged over the colours" * (picture.kind == "colour")
+            value = float(ratios.mean() if band is None else ratios[band])
+            details += f"{colours}{where}. {_against_errors(picture, first, second, band)}"
+            return Report(value, details, band_curve(picture, lambda: ratios))
+
+        return work
+
+
+def _against_errors(
+    picture: Picture, first: np.ndarray, second: np.ndarray, band: int | None
+) -> str:
+    """Say what the ratio is worth, beside the noise and the picture's error bars."""
+    text = "Smoothing and fewer patterns can raise this ratio, so it does not show what is real."
+    if isinstance(picture, Reconstruction) and picture.noise is not None:
+        text += f" {noise_sentence(picture.noise, picture.noise_source)}"
+    if picture.error_model is None or first[second].all():
+        return text
+    test = contrast_test(picture, first, second)
+    if picture.kind == "colour":
+        return f"{text} {test[1].sentence('In green, the regions differ')}"
+    return f"{text} {(test if band is None else test[band]).sentence('The regions differ')}"
+
+
+class LineProfileWidget(DrawnWidget):
+    title, caption = "Modulation", "Modulation {:.3f}"
+    curve_title = "value"
+    introduction = (
+        "The values along a line. Draw it across a group of bars to get their modulation, "
+        "(high − low) / (high + low); 0 means that they are not resolved."
+    )
+    drawing, tool, shapes_needed = "line", "add_line", 1
+
+    @staticmethod
+    def accepts_drawing(layer: Any) -> bool:
+        return isinstance(layer, Shapes)
+
+    def add_inputs(self) -> None:
+        super().add_inputs()
+        self.form = self.add(SettingsForm(ProfileSettings))
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        drawn, width = self.other.required(), self.form.settings().line_width
+        lines = [ends for ends in drawn.data if len(ends) == 2]
+        if not lines:
+            raise SpiError(f"The layer {drawn.name} holds no straight line; draw one.")
+        start, end = pixel_map(drawn, self.source.layer)(lines[-1][:, -2:])
+        band, where = self.band(picture)
+
+        def work() -> Report:
+            image = picture.planes.mean(axis=0) if band is None else picture.data[band]
+            distances, profile = line_profile(image, start, end, width)
+            details = f"Along the newest line, of {np.ptp(distances):.1f} pixels"
+            curve = Curve("distance (pixels)", distances, profile)
+            try:
+                return Report(modulation(profile), f"{details}{where}.", curve)
+            except SpiError as error:  # the profile is still worth seeing
+                return Report(np.nan, str(error), curve)
+
+        return work
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineSettings(Settings):
+    spectral_line: float | None = option(
+        None,
+        "To test a line at the band on show instead of its brightness: the line's width, in nm.",
+        low=0,
+        main=True,
+        unset="no line",
+    )
+
+
+class SignificanceWidget(DrawnWidget):
+    title, caption = "Difference", ""
+    introduction = (
+        "Whether a feature stands out from the noise and from what the patterns did not measure. "
+        "Press Draw and mark it; then mark its surroundings, unless a ring around it will do."
+    )
+    drawing, tool, shapes_needed = "feature", "add_rectangle", 1
+    curve_title = "difference, and its 95 % band"
+
+    def add_inputs(self) -> None:
+        super().add_inputs()
+        self.form = self.add(SettingsForm(LineSettings))
+
+    def suggest(self) -> None:
+        layer = self.source.layer
+        cube = layer is not None and layers.is_cube(layer)
+        self.form.show_row("spectral_line", cube and layer.ndim - layers.is_series(layer) == 3)
+
+    def prepare(self, picture: Picture) -> Callable[[], Report]:
+        masks = list(regions(self.other.required(), self.source.layer).values())[-2:]
+        if not masks:
+            raise SpiError("Nothing drawn lies on the picture; mark the feature.")
+        if len(masks) == 2 and masks[0][masks[1]].all():  # the surroundings came first
+            masks.reverse()
+        region, around = masks if len(masks) == 2 else (masks[0], surroundings(masks[0]))
+        (band, where), width = self.band(picture), self.form.settings().spectral_line
+
+        def work() -> Report:
+            test, curve = contrast_test(picture, region, around), None
+            what = f"The region ({region.sum()} pixels) differs from its surroundings{where},"
+            if band is not None:
+                axis = stack_axis(picture)
+                curve = Curve(
+                    axis.title, *axis.ascending(test.difference), axis.ascending(test.error)[1]
+                )
+                test = test[band]
+                if width is not None and picture.kind == "cube":
+                    test = line_test(picture, region, around, band_positions(picture)[band], width)
+                    what = f"The region's line{where}, differs from that of its surroundings"
+            elif picture.kind == "colour":
+                colour = int(np.argmax(np.abs(test.difference) / test.error))
+                test, what = test[colour], f"{what[:-1]} most clearly in {_COLOURS[colour]},"
+            doubts = picture.doubts if isinstance(picture, Reconstruction) else ()
+            details = test.sentence(what if where or picture.kind == "colour" else what[:-1])
+            details = " ".join([details, *(f"Doubt: {doubt}" for doubt in doubts)])
+            headline = f"{test.difference:+.3g} ± {test.error:.2g}: {test.verdict}"
+            return Report(float(test.difference), details, curve, headline=headline)
+
+        return work
