@@ -23,14 +23,15 @@ def test_intervals_hold_the_truth_and_grow_as_patterns_are_taken_away(method):
     scene = photograph("astronaut", 64)
     measurement = spi.simulate(scene, spi.Patterns.hadamard(64), snr_db=15)
     true = np.array([scene[region].mean() - scene[ring].mean() for region, ring in PLACES])
-    missed, errors = [], []
+    scores, errors = [], []
     for percent in (100, 50, 25, 10, 5):
         result = spi.reconstruct(measurement, method, percent=percent)
         tests = [spi.contrast_test(result, *place) for place in PLACES]
         difference, error = np.transpose([(test.difference, test.error) for test in tests])
-        missed.append(np.abs(difference - true) > 1.96 * error)
+        scores.append((difference - true) / error)
         errors.append(error.mean())
-    assert 0.005 < np.mean(missed) < 0.08
+    assert np.mean(np.abs(scores) > 1.96) < 0.08
+    assert np.std(scores) > 0.5  # nor are they needlessly wide
     assert (np.diff(errors) > -0.02 * errors[0]).all()
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import napari_spi as spi
 from napari_spi.scenes.catalogue import make_scene
-from napari_spi.scenes.photographs import fit_scene, photograph
+from napari_spi.scenes.photographs import SIX_PICTURES, fit_scene, photograph
 
 METHODS = ("learned", "tv", "pinv")
 
@@ -59,8 +59,9 @@ def test_bars_cover_every_kind_of_result(method, kind):
     ids=repr,
 )
 def test_bars_cover_every_family(patterns):
-    scene = make_scene("photograph", patterns.shape).data
-    assert 0.88 < covered(spi.reconstruct(spi.simulate(scene, patterns, snr_db=25)), scene) < 0.995
+    scenes = [fit_scene(photograph(name, 128), patterns.shape) for name in SIX_PICTURES[:4]]
+    results = (spi.reconstruct(spi.simulate(scene, patterns, snr_db=25)) for scene in scenes)
+    assert 0.9 < np.mean([*map(covered, results, scenes)]) < 0.99
 
 
 def test_bars_cover_a_real_cube_whose_remainder_is_kept(real_data):
