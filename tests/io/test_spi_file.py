@@ -84,6 +84,14 @@ RELEASED = Path(__file__).parent / "released"
 RAMP = np.arange(32.0).reshape(4, 8) ** 2 / 1000  # the scene of the files below
 
 
+@pytest.mark.parametrize("suffix", ["spi", "tif"])
+def test_saved_error_bars_open_whole(suffix):
+    result = spi.read(RELEASED / f"error-bars-v2.{suffix}")
+    assert result.uncertainty[:, 1, 2] == pytest.approx([0.03988, 0.03934], abs=1e-5)
+    error = spi.contrast_test(result, RAMP > 0.5, RAMP < 0.2).error
+    assert error == pytest.approx([0.02386, 0.02357], abs=1e-5)
+
+
 def test_files_of_version_2_open_whole():
     measurement, result = (
         spi.read(RELEASED / f"{name}-v2.spi") for name in ("series", "series-reconstruction")

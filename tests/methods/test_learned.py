@@ -59,6 +59,12 @@ def test_a_sparse_scene_that_total_variation_finds_exactly_is_left_so():
     assert psnr(result, scene, data_range=1) > 50
 
 
+def test_a_glint_from_few_patterns_keeps_up_with_total_variation():
+    scene = photograph("camera", 64)
+    scene[53, 41] = 300
+    assert gain_over_tv(scene, spi.Patterns.hadamard(64, 0.1, "cake-cutting"), snr_db=70) > -1
+
+
 def test_noise_does_not_shift_the_mean_level():
     noisy = spi.simulate(photograph("camera", 32), spi.Patterns.hadamard(32, 0.3), snr_db=5)
     mean = spi.reconstruct(noisy, "learned").data.mean()

@@ -47,6 +47,16 @@ def shares(weights: Weights, evidence: Evidence, refined: Any) -> Any:
     return odds.T / odds.sum(1)
 
 
+def best_of(weights: Weights, evidence: Evidence, refined: Any) -> Any:
+    """Return the blend by the judge's shares, without the least-norm image where the rough leads.
+
+    That one may then be exact, and a few per cent of the other's ringing would spoil it.
+    """
+    of_start, of_rough, of_refined = shares(weights, evidence, refined)
+    parts = library_of(refined).stack([of_start * (of_rough < 0.5), of_rough, of_refined])
+    return blend(evidence, refined, parts / parts.sum(0))
+
+
 def blend(evidence: Evidence, refined: Any, parts: Any) -> Any:
     """Return the mixture of the candidates, which fits the signals if each of them does."""
     of_start, of_rough, _ = map(per_image, parts)

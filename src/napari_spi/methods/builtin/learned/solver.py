@@ -53,7 +53,7 @@ def _refined(
         *_, refined = islice(refine(weights, evidence.viewed(view)), options.rounds)
         total = total + mirror(refined, view, back=True)
         mean = total / (view + 1)
-        best = _as_array(judge.blend(evidence, mean, judge.shares(weights, evidence, mean)))
+        best = _as_array(judge.best_of(weights, evidence, mean))
         # No prior should have a say in the measured mean level.
         offset = problem.patterns.mean_level(problem.signals - problem.operator.forward(best))
         yield best + per_image(offset).astype(np.float32)
