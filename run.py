@@ -5,6 +5,7 @@ python run.py napari    open napari with the plugin
 python run.py add ...   add "networks" (PyTorch), or a device's extra such as "dmd" or "scope"
 python run.py download  fill the folder "wheels", for a PC with no network; name any extras too
 python run.py pip ...   run pip there
+python run.py docs      build the manual as a site, in the folder "site"
 python run.py test      run the linters and the tests; further arguments go to pytest
 
 On Windows, write `py` if `python` is not found.
@@ -171,8 +172,12 @@ def main(command="--help", *arguments):
     if command == "test":
         if linux:
             install_linux_packages(VIRTUAL_DISPLAY if headless else {})
-        install("window", "networks", "test")
+        install("window", "networks", "test", "docs")
         test(arguments, headless)
+    elif command == "docs":
+        install("docs")
+        call(*module("mkdocs"), "build", cwd=ROOT)
+        print("Open", (ROOT / "site" / "index.html").as_uri())
     elif command == "add":
         install(*arguments)
     else:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-MANUAL = Path(__file__).parents[1] / "docs" / "speed.md"
+EVIDENCE = Path(__file__).parents[1] / "docs" / "evidence"
 
 
 def median_seconds(call, patience=0.4, clock=time.perf_counter):
@@ -51,13 +51,12 @@ def table_head(*titles):
 
 
 def write_table(name, lines):
-    """Replace what stands between the manual's two markers for the table `name`."""
-    text, found = re.subn(
-        f"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)",
-        lambda _: "\n".join(["", *lines, "", ""]),
-        MANUAL.read_text(encoding="utf-8"),
-        flags=re.S,
-    )
-    if not found:
-        raise SystemExit(f"{MANUAL} has no markers for the table {name!r}.")
-    MANUAL.write_text(text, encoding="utf-8")
+    """Replace what stands between the two markers for the table `name`, on any evidence page."""
+    between = re.compile(f"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", re.S)
+    table = "\n".join(["", *lines, "", ""])
+    for page in EVIDENCE.glob("*.md"):
+        text, found = between.subn(lambda _: table, page.read_text(encoding="utf-8"))
+        if found:
+            page.write_text(text, encoding="utf-8", newline="\n")
+            return
+    raise SystemExit(f"No page in {EVIDENCE} has markers for the table {name!r}.")

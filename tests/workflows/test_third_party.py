@@ -1,4 +1,4 @@
-"""The package of docs/add-a-method.md, laid out on the path as pip would install it."""
+"""The package of docs/extend.md, laid out on the path as pip would install it."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from napari_spi.workflows.batch.recipe import Recipe
 from napari_spi.workflows.compare.engine import compare
 from napari_spi.workflows.compare.study import Grid, Study, Variant, list_cases
 
-PAGE = Path(__file__).parents[2] / "docs" / "add-a-method.md"
+PAGE = Path(__file__).parents[2] / "docs" / "extend.md"
 
 
 @pytest.fixture
