@@ -1,13 +1,17 @@
-"""Every widget from a cold start: time to open, time to the first picture, longest freeze.
+"""Each feature in napari's window, from a cold start, at the usual size and at ten times that.
 
-Needs a display. `python -m benchmarks.widgets` writes the manual's table. With commands of
-napari.yaml after it, such as `reconstruct gan`, or with `all`, it only prints their rows.
+Needs a display. `python -m benchmarks.widgets` writes the manual's table. With keys of `FEATURES`
+after it, such as `import acquire`, it only prints their rows.
 
-Each widget gets a new process, in which napari is up but has not yet imported the plugin. It is
-opened as the menu does, given a sample if it needs one, and started with its main button 0.3 s
-later. A freeze is the longest gap between the beats of a 5 ms timer: from that pause until the
-first picture or answer is drawn, and from then to the end, or to Cancel after some seconds of
-work. The rows of `napari` add images with no plugin, which is the least that a picture costs.
+Each row gets a new process, in which napari is up but has not yet imported the plugin. The widget
+is opened as the menu does, given its input, and started 0.3 s later by a click or a dropped file.
+The clock runs from that action until a new picture or the answer is drawn, and on to the end of the
+work. A freeze is the longest gap between the beats of a 5 ms timer, from the start of the pause.
+The same widget then gets ten times the values. Work that goes on for long is cancelled, and has no
+end. napari's own first image is the least that a picture costs in an empty viewer.
+
+Python keeps its bytecode, as after pip; a first process, which is not timed, writes any that is
+missing.
 """
 
 import os
@@ -15,38 +19,23 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import napari
 import numpy as np
 from napari._app_model import get_app_model
-from npe2 import PluginManifest
-from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtCore import QEventLoop, QMimeData, QPointF, Qt, QTimer, QUrl
+from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QApplication, QPushButton
 
 from benchmarks.gauges import table_head, table_row, write_table
 
-CUBE_WIDGETS = {"spectra", "reflectance", "composite", "montage", "similarity", "bands"}
-CUBE_WIDGETS |= {"spectral_angle"}
-IN_THE_MANUAL = {
-    "napari": "napari alone",
-    "reconstruct": "Reconstruct (`learned`, 128²)",
-    "gan": "`gan`, which loads PyTorch",
-    "spectra": "Spectrum inspector",
-    "composite": "Colour composite",
-    "psnr": "PSNR",
-    "simulate": "Simulate, in an empty viewer",
-    "import": "Import, from opening the photodiode sample in an empty viewer",
-    "acquire": "Acquire, simulated rig, in an empty viewer",
-    "compare": "Compare, the whole default study",
-    "train": "Train `pidl`, to its first loss",
-}
-COLUMNS = (
-    "Open",
-    "Click to first picture or answer",
-    "Longest freeze until then",
-    "And afterwards",
-)
-SECONDS_OF_WORK = 2  # before Cancel, counted from the moment that any imports are over
+COLUMNS = ("First picture", "End", "Freeze")
+PAUSE, SECONDS_OF_WORK = 0.3, 1  # before the action; and before Cancel, from the first picture
+SIDES = {1: 64, 10: 202}  # of a cube, a video or a run; a still picture has twice that
 clock = time.perf_counter
 
 
@@ -65,136 +54,266 @@ def drawn():
     return clock()
 
 
-def prepare(viewer, widget, command, folder):
-    """Give the widget what a user would, and return the action that starts it."""
-    if command == "simulate":
-        return widget.job.button.click
-    if command == "import":
-        return lambda: viewer.open_sample("napari-spi", "photodiode")
-    if command == "acquire":
-        widget.file.setText(f"{folder}/run.spi")
-        return button(widget, "Start").click
-
-    import napari_spi as spi
-    from napari_spi.plugin import layers, samples
-
-    sample = samples.infrared if command in CUBE_WIDGETS else samples.photograph
-    signals, _ = (viewer.add_image(data, **settings) for data, settings, _ in sample())
-    wait(seconds=0.1)
-    widget.parent().raise_()  # the sample has led to Reconstruct
-    if command == "train":
-        widget.choice.value, widget.output.value = "pidl", f"{folder}/weights"
-    elif not hasattr(widget, "fixed_method"):
-        layers.show(viewer, spi.reconstruct(layers.content_of(signals), "tv"), f"{signals.name} tv")
-    if command == "spectra":
-        return lambda: setattr(viewer.cursor, "position", (0, 20, 20))
-    if command == "bands":
-        return button(widget, "Split").click
-    if command in ("reflectance", "contrast", "line_profile"):
-        button(widget, "Draw").click()
-        corners = [[[4, 4], [12, 12]], [[30, 30], [40, 40]]]
-        draw = "add_lines" if command == "line_profile" else "add_rectangles"
-        getattr(viewer.layers[-1], draw)(corners if command == "contrast" else corners[:1])
-    return widget.job.button.click
-
-
 def button(widget, start):
     return next(one for one in widget.findChildren(QPushButton) if one.text().startswith(start))
 
 
-def report(title, *seconds):
-    print(table_row(title, *(f"{value:.2f}" if value else "" for value in seconds)), flush=True)
+def jobs():
+    """Return those that run, without being the first to import the plugin."""
+    return list(getattr(sys.modules.get("napari_spi.plugin.parts.job"), "_unfinished", {}).values())
 
 
-def measure_napari(viewer):
-    for which in ("first", "second"):
-        wait(seconds=0.3)
-        started = clock()
-        viewer.add_image(np.eye(128))
-        seconds = drawn() - started
-        report(f"napari alone, adding its {which} image", 0, seconds, seconds, 0)
+def write_inputs(folder, side):
+    """Write a capture, two measurements and a cube, of scenes that nothing was tuned to."""
+    import napari_spi as spi
+    from benchmarks import unseen
+    from tests.captures import exposed
+
+    def measured(scene, rate, **known):
+        patterns = spi.Patterns.hadamard(scene.shape[-1], rate)
+        return spi.simulate(scene, patterns, snr_db=30, **known)
+
+    folder.mkdir()
+    size = 2 ** round(np.log2(side))
+    patterns = spi.Patterns.hadamard(size, (side / size) ** 2 / 2, order="cake-cutting")
+    readings = exposed(unseen.picture("portrait", size), patterns, snr_db=30)
+    np.savetxt(folder / "capture.txt", readings, "%.6g")
+    spi.save(folder / "grey.spi", measured(unseen.picture("portrait", 2 * side), 0.25))
+    wide = unseen.picture("terrain", side + 16)
+    pan = np.stack([wide[:side, n : n + side] for n in range(16)])
+    spi.save(folder / "video.spi", measured(pan, 0.1, times=np.arange(16) / 10))
+    signals = measured(unseen.cube(side, 512), 0.2, wavelengths=np.linspace(900, 1600, 512))
+    spi.save(folder / "cube.spi", cube := spi.reconstruct(signals, "tv"))
+    spectra = {f"{n}": (cube.wavelengths, cube.data[:, n, n]) for n in (8, 24, 40)}
+    spi.add_to_library(folder / "library.json", spectra)
 
 
-def measure(viewer, command, folder):
-    started = clock()
-    get_app_model().commands.execute_command(f"napari-spi.{command}").result()
-    opening = drawn() - started
+class Bench(NamedTuple):
+    """What a feature's `prepare` works with."""
 
-    from napari_spi.plugin.parts.job import Job
+    viewer: napari.Viewer
+    widget: object
+    folder: Path
+    side: int
 
-    widget = next(iter(viewer.window.dock_widgets.values()))
-    start, jobs = prepare(viewer, widget, command, folder), widget.findChildren(Job)
+    def load(self, name):
+        import napari_spi as spi
+        from napari_spi.plugin import layers
 
-    def idle():
-        return not any(job.running for job in jobs)
+        return layers.show(self.viewer, spi.read(self.folder / f"{name}.spi"), name)
 
-    pictures, heart = [], QTimer(interval=5)
-    viewer.layers.events.inserted.connect(pictures.append)
-    beats = [clock()]
+    def drop(self, name):
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(str(self.folder / name))])
+        how = Qt.DropAction.CopyAction, files, Qt.MouseButton.LeftButton, Qt.KeyboardModifier(0)
+        self.viewer.window._qt_viewer.dropEvent(QDropEvent(QPointF(), *how))
+
+
+def press(name, bench, **values):
+    bench.load(name)
+    if values:
+        bench.widget.form.set_values(values)
+    return bench.widget.job.button.click
+
+
+def drop_capture(bench):
+    return partial(bench.drop, "capture.txt")
+
+
+def acquire(bench):
+    bench.widget.file.setText(str(bench.folder / "run.spi"))
+    bench.widget.plan.set_values({"size": bench.side})
+    return bench.widget.start_button.click
+
+
+def live(bench):
+    from tests.hardware.rigs import quick_settings
+
+    bench.widget.show_settings(quick_settings())
+    bench.widget.view.form.set_values({"size": bench.side // 2})
+    return bench.widget.view.button.click
+
+
+def simulate(bench):
+    bench.widget.form.set_values({"size": 2 * bench.side})
+    return bench.widget.job.button.click
+
+
+def error_bars(bench):
+    press("grey", bench)()
+    wait(lambda: not jobs())
+    return bench.widget.errors_button.click
+
+
+def identify(bench):
+    bench.widget.file.value = str(bench.folder / "library.json")
+    return press("cube", bench)
+
+
+def classify(bench):
+    bench.load("cube")
+    bench.widget.tool.setCurrentIndex(1)
+    bench.widget.paint()
+    for label in (1, 2, 3):
+        bench.widget.painted.layer.paint((label * bench.side // 4,) * 2, label)
+    return partial(bench.widget.train, str(bench.folder / "classifier.json"))
+
+
+def significance(bench):
+    bench.load("cube")
+    bench.widget.draw()
+    return partial(bench.viewer.layers[-1].add_rectangles, [np.array([[8, 8], [16, 16]])])
+
+
+def export(text, bench):
+    bench.load("cube")
+    bench.widget.ask_save_path = lambda name, _: str(bench.folder / name)
+    return button(bench.widget, text).click
+
+
+def save_project(bench):
+    from napari_spi.plugin import projects
+
+    shown = [bench.load(name).as_layer_data_tuple() for name in ("grey", "cube")]
+    return partial(projects.save_project, bench.folder / "project.spip", shown, bench.viewer)
+
+
+def open_project(bench):
+    save_project(bench)()
+    bench.viewer.layers.clear()
+    return partial(bench.drop, "project.spip")
+
+
+def compare(bench):
+    bench.widget.choices.form.set_values({"size": bench.side})
+    return bench.widget.job.button.click
+
+
+class Feature(NamedTuple):
+    title: str
+    command: str | None  # of napari.yaml, for the widget that is open beforehand
+    prepare: Callable[[Bench], Callable[[], object]]  # returns the user's action
+    ends: bool = True
+    grows: bool = True  # or else it refuses ten times the size
+    adds_picture: bool = True  # or else its first answer is its last
+
+
+def add_image(bench):
+    return partial(bench.viewer.add_image, np.eye(2 * bench.side))
+
+
+FEATURES = {
+    "napari": Feature("napari alone, adding an image", None, add_image),
+    "import": Feature("Import, a dropped capture of 4,096 readings", "import", drop_capture),
+    "drop": Feature("The same, with no widget open", None, drop_capture),
+    "acquire": Feature("Acquire, simulated rig, 64²", "acquire", acquire, ends=False),
+    "live": Feature("Live view, quick simulated rig, 32²", "acquire", live, ends=False),
+    "simulate": Feature("Simulate, 128²", "simulate", simulate),
+    "reconstruct": Feature("Reconstruct, 128²", "reconstruct", partial(press, "grey")),
+    "errors": Feature("Its error bars", "reconstruct", error_bars),
+    "video": Feature("Reconstruct, 16 frames of 64²", "reconstruct", partial(press, "video")),
+    "gan": Feature("`gan`, 128²", "gan", partial(press, "grey"), ends=False, grows=False),
+    "prepare": Feature("Smooth a cube of 512 × 64²", "prepare", partial(press, "cube", smooth=30)),
+    "map": Feature("Map a line", "map", partial(press, "cube", low=1150, high=1270)),
+    "discover": Feature("Unmix", "discover", partial(press, "cube")),
+    "identify": Feature("Identify, from three spectra", "identify", identify),
+    "classify": Feature("Train a classifier, and apply it", "identify", classify),
+    "significance": Feature("Is it real?", "significance", significance, adds_picture=False),
+    "figure": Feature("Save a figure", "export", partial(export, "Save fig"), adds_picture=False),
+    "report": Feature("Save a report", "export", partial(export, "Save rep"), adds_picture=False),
+    "save": Feature("Save a project", "workbench", save_project, adds_picture=False),
+    "open": Feature("Open it", "workbench", open_project),
+    "compare": Feature("Compare, the default study at 64²", "compare", compare),
+}
+
+
+def act(feature, bench):
+    """Return the seconds to the first picture and to the end, and the longest freeze."""
+    action, stack = feature.prepare(bench), bench.viewer.layers
+    beats, heart, acted = [drawn()], QTimer(interval=5), []
     heart.timeout.connect(lambda: beats.append(clock()))
     heart.start()
-    wait(idle, seconds=0.3)
-    pictures.clear()
-    clicked = clock()
-    start()
-    if command == "import":  # the first layer is only the readings
-        pictures.clear()
-    wait(lambda: pictures or idle() or (command == "train" and widget.losses.plots))
-    beats.append(drawn())
-    first = len(beats) - 1
-    wait(lambda: idle() or any(job.bar.value() > 0 for job in jobs))
-    end = clock() + SECONDS_OF_WORK
-    wait(lambda: idle() or clock() > end)
-    for job in jobs:
+
+    def idle():
+        panels = bench.viewer.window.dock_widgets.values()
+        timers = (getattr(getattr(one, "tool", one), "_timer", None) for one in panels)
+        pending = feature.ends and any(timer and timer.isActive() for timer in timers)
+        return not (jobs() or pending)
+
+    def pictured():
+        if bench.widget and bench.widget.status.styleSheet():
+            sys.exit(f"{feature.title}: {bench.widget.status.text()}")
+        return any(one.visible and one not in earlier for one in stack)
+
+    wait(idle, seconds=PAUSE)
+    earlier, started = list(stack), clock()
+    QTimer.singleShot(0, lambda: acted.append(action()))  # from the event loop, as a user's is
+    wait(lambda: acted and (pictured() or (idle() and not feature.adds_picture)))
+    first = drawn()
+    wait(idle) if feature.ends else wait(seconds=SECONDS_OF_WORK)
+    end = drawn()
+    freeze = np.diff([*beats, end]).max()
+    for job in jobs():
         job.cancel()
-    wait(idle, seconds=0.2)
-    gaps = np.diff(beats)
-    if widget.status.styleSheet():
-        raise SystemExit(f"{command} failed: {widget.status.text()}")
-    title = IN_THE_MANUAL.get(command, command)
-    report(title, opening, beats[first] - clicked, gaps[:first].max(), gaps[first:].max())
+    wait(idle)
+    pictured()
+    return (first - started) * feature.adds_picture, (end - started) * feature.ends, freeze
 
 
-def measure_here(command, folder):
+def measure(feature, folder):
     viewer = napari.Viewer()
     viewer.window.resize(1366, 740)
-    wait(seconds=0.3)
-    measure_napari(viewer) if command == "napari" else measure(viewer, command, folder)
-    os._exit(0)  # tearing napari down takes seconds, and is not what is measured
+    wait(seconds=PAUSE)
+    widget, seconds, started = None, [0], clock()
+    if feature.command:
+        get_app_model().commands.execute_command(f"napari-spi.{feature.command}").result()
+        seconds, widget = [drawn() - started], next(iter(viewer.window.dock_widgets.values()))
+    for times, side in SIDES.items():
+        bench = Bench(viewer, widget, folder / str(times), side)
+        seconds += act(feature, bench) if feature.grows or times == 1 else [0] * len(COLUMNS)
+        viewer.layers.clear()
+    print(table_row(feature.title, *(f"{value:.2f}" if value else "" for value in seconds)))
 
 
-def rows_of(command):
-    with tempfile.TemporaryDirectory() as folder:
-        # Acquire remembers its rig, which must not replace the user's.
-        settings = {"XDG_CONFIG_HOME": folder, "WIN_PD_OVERRIDE_LOCAL_APPDATA": folder}
-        arguments = [
-            sys.executable,
-            "-X",
-            "utf8",
-            "-m",
-            "benchmarks.widgets",
-            "--in",
-            folder,
-            command,
-        ]
-        rows = subprocess.check_output(arguments, env=os.environ | settings, timeout=300)
-    return rows.decode().splitlines()
+def row_of(key, folder):
+    # Acquire remembers its rig, which must replace neither the user's nor the next row's.
+    home = tempfile.mkdtemp(dir=folder)
+    settings = {"XDG_CONFIG_HOME": home, "WIN_PD_OVERRIDE_LOCAL_APPDATA": home}
+    settings["PYTHONDONTWRITEBYTECODE"] = ""
+    arguments = [sys.executable, "-X", "utf8", "-m", __spec__.name, "--in", folder, key]
+    return subprocess.check_output(arguments, env=os.environ | settings, timeout=120).decode()
 
 
-def main(commands):
-    if commands == ["all"]:
-        widgets = PluginManifest.from_distribution("napari-spi").contributions.widgets
-        commands = ["napari", *(one.command.split(".")[1] for one in widgets)]
-    lines = [table_head("Seconds", *COLUMNS)]
+def import_everything():
+    from importlib import import_module
+    from pkgutil import walk_packages
+
+    napari.Viewer().add_image(np.eye(2))
+    package = import_module("napari_spi.plugin")
+    own = [module.name for module in walk_packages(package.__path__, "napari_spi.plugin.")]
+    ahead = ("pandas", "skimage.io", "skimage.transform._warps", "scipy.signal", "sklearn.cluster")
+    for name in (*own, *ahead, "matplotlib.backends.backend_pdf", "h5py", "torch"):
+        import_module(name)
+
+
+def main(keys):
+    lines = [table_head("Seconds", "Open", *COLUMNS, *(f"×10: {one.lower()}" for one in COLUMNS))]
     print(*lines, flush=True)
-    for command in commands or IN_THE_MANUAL:
-        lines += (rows := rows_of(command))
-        print(*rows, sep="\n", flush=True)
-    if not commands:
+    with tempfile.TemporaryDirectory() as folder:
+        for times, side in SIDES.items():
+            write_inputs(Path(folder, str(times)), side)
+        row_of("bytecode", folder)
+        for key in keys or FEATURES:
+            lines.append(row_of(key, folder).strip())
+            print(lines[-1], flush=True)
+    if not keys:
         write_table("widgets", lines)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--in"]:
-        measure_here(command=sys.argv[3], folder=sys.argv[2])
+        _, _, folder, key = sys.argv
+        import_everything() if key == "bytecode" else measure(FEATURES[key], Path(folder))
+        sys.stdout.flush()
+        os._exit(0)  # tearing napari down takes seconds, and is not what is measured
     main(sys.argv[1:])

@@ -79,6 +79,20 @@ def test_the_canvas_shows_a_preview_that_follows_the_settings(widget, viewer, dr
     assert [layer.name for layer in viewer.layers] == ["capture", "mine"]
 
 
+def test_a_first_guess_shows_with_a_warning_until_all_layouts_are_tried(widget, viewer, drop):
+    seen = []
+    widget.show()
+    viewer.layers.events.inserted.connect(
+        lambda event: seen.append((event.value.data, widget.verdict.text()))
+    )
+    drop(spi.Readings(READINGS))
+    guess, warning = seen[-1]
+    assert np.corrcoef(guess.ravel(), SCENE.ravel())[0, 1] > 0.999
+    assert "first guess" in warning
+    assert "first guess" not in widget.verdict.text()
+    assert [layer.name for layer in viewer.layers] == ["capture", "capture preview"]
+
+
 def test_one_click_leads_to_the_final_picture(
     widget, viewer, drop, open_widget, monkeypatch, qtbot, finish
 ):

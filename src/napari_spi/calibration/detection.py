@@ -106,6 +106,15 @@ def guess_layouts(
     return guesses
 
 
+def first_guess(values: np.ndarray) -> Layout | None:
+    """Return the likeliest Hadamard order on the smallest square, if one fits, quickly."""
+    (encoding, *_), _ = likely_encodings(values)
+    side = _side_for(len(values) // exposures_per_pattern(encoding))
+    with suppress(SpiError):
+        return next(iter(guess_layouts(values, side, family="hadamard").fitting), None)
+    return None
+
+
 def _search(
     values: np.ndarray,
     runs: int,

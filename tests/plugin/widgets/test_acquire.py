@@ -16,7 +16,7 @@ from napari_spi.plugin.widgets.reconstruct import ReconstructWidget
 from napari_spi.workflows.acquire import run_file
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.plan import Plan
-from napari_spi.workflows.acquire.preview import Preview
+from napari_spi.workflows.acquire.preview import UNCHECKED, Preview
 from tests.hardware.rigs import blobs, cube, error, grey, hurry_rig_test, quick_settings, view_of
 
 
@@ -49,7 +49,10 @@ def start_slow_run(widget, viewer, qtbot):
     def start():
         widget.timing.set_values({"settle_ms": 20})
         widget.start_button.click()
-        qtbot.waitUntil(lambda: "run picture" in viewer.layers, timeout=60_000)
+        qtbot.waitUntil(lambda: "run picture" in viewer.layers and not doubts(), timeout=60_000)
+
+    def doubts():
+        return viewer.layers["run picture"].metadata[layers.KEY].doubts
 
     return start
 
@@ -65,6 +68,28 @@ def test_start_alone_gives_a_picture_a_measurement_and_a_file(widget, viewer, pr
     picture = layers.content_of(viewer.layers["run picture"])
     assert np.allclose(picture.data, spi.reconstruct(spi.read(tmp_path / "run.spi"), "pinv").data)
     assert "run-2.spi" in press(widget.start_button)
+
+
+def test_a_glimpse_comes_before_the_rigs_check_and_goes_if_that_fails(
+    widget, viewer, press, monkeypatch
+):
+    glimpses, shown = [], threading.Event()
+
+    def note(event):
+        glimpses.append(event.value.metadata[layers.KEY])
+        shown.set()
+
+    def refuse(*_, **__):
+        shown.wait(60)
+        raise spi.SpiError("The readings lag.")
+
+    viewer.layers.events.inserted.connect(note)
+    monkeypatch.setattr(f"{Acquisition.__module__}.CheckedMeasurer", refuse)
+    assert press(widget.start_button) == "The readings lag."
+    (glimpse,) = glimpses
+    blocks = grey().data.reshape(4, 2, 4, 2).mean(axis=(1, 3))
+    assert np.corrcoef(glimpse.data[::2, ::2].ravel(), blocks.ravel())[0, 1] > 0.99
+    assert (glimpse.doubts, names(viewer)) == ((UNCHECKED,), ["scene"])
 
 
 def test_the_gamma_curve_is_measured_used_kept_and_forgotten(widget, viewer, press, tmp_path):
@@ -137,7 +162,7 @@ def test_a_preview_that_fails_does_not_end_the_run(widget, press, monkeypatch):
     tried = []
 
     def fail(preview):
-        tried.append(len(preview))
+        tried.append(widget._run.done)
         raise MemoryError
 
     monkeypatch.setattr(Preview, "picture", fail)

@@ -9,18 +9,18 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import invalidate_caches
 from importlib.metadata import requires
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, TypeVar
 
-from napari.utils.transforms import Affine
-from qtpy.QtCore import QEventLoop, QObject, Qt, QTimer, Signal
+from qtpy.QtCore import QEventLoop, QMetaObject, QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QApplication, QMainWindow, QProgressBar, QProgressDialog
 
 from napari_spi import installing
 from napari_spi.errors import NotInstalled, SpiError, needing_networks
+from napari_spi.plugin.parts.loading import load
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide
 
 _POLL_MS = 15
@@ -36,7 +36,6 @@ Work = Generator[Any, None, Any] | Callable[[], Any]
 
 # Nothing else holds on to a job whose dock has closed, and it still has a result to show.
 _unfinished: dict[threading.Event, "Job"] = {}
-_units_lock = threading.Lock()
 
 
 class Cancelled(BaseException):
@@ -222,29 +221,16 @@ def wait_for(work: Callable[[], T], text: str) -> T:
     dialog.setWindowModality(Qt.WindowModality.ApplicationModal)
     dialog.setMinimumDuration(_DIALOG_AFTER_MS)
     dialog.setValue(0)
-    loop, timer = QEventLoop(), QTimer(interval=_POLL_MS)
+    loop = QEventLoop()
+    end = partial(QMetaObject.invokeMethod, loop, "quit", Qt.ConnectionType.QueuedConnection)
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(_import, ())
-        pool.submit(load_units)
+        pool.submit(load)
         outcome = pool.submit(work)
-        timer.timeout.connect(lambda: loop.quit() if outcome.done() else None)
-        timer.start()
+        outcome.add_done_callback(lambda _: end())
         loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
-    timer.stop()
     dialog.reset()
     dialog.deleteLater()
     return outcome.result()
-
-
-def load_units() -> None:
-    """Load pint's units, as the first layer would. No other thread may add a layer meanwhile."""
-    with _units_lock:
-        Affine()
-
-
-def _import(names: tuple[str, ...]) -> None:
-    for name in ("scipy.ndimage", *names):  # napari needs that for any layer's thumbnail
-        resolve_name(name)
 
 
 class _Worker(threading.Thread):
@@ -265,7 +251,7 @@ class _Worker(threading.Thread):
     def run(self) -> None:
         try:
             with needing_networks():
-                _import(self._imports)
+                load(self._imports)
                 work = self._work
                 self.outcome.set_result(
                     self._follow(work) if isinstance(work, Generator) else work()

@@ -15,12 +15,14 @@ from qtpy.QtWidgets import QDockWidget, QFileDialog, QLabel, QPushButton, QScrol
 
 from napari_spi.errors import SpiError
 from napari_spi.plugin.layers import show_wavelengths
+from napari_spi.plugin.parts.loading import load_ahead
 
 logger = logging.getLogger("napari_spi")
 W = TypeVar("W")
 
 _ERROR_STYLE = "border-left: 3px solid #e5534b; border-radius: 0; padding-left: 5px;"
 _WIDTH = 330
+_DRAWN_MS = 20  # by when a new dock is on the screen
 _LABEL_WIDTH, _LABEL_LETTERS = 118, 14
 
 
@@ -95,7 +97,7 @@ class Panel(QWidget):
     wanted = Signal()  # somebody asks for it to come forward
     introduction: ClassVar[str] = ""
     keeps_settings: ClassVar[bool] = True  # in a project
-    slow_imports: ClassVar[tuple[str, ...]] = ()  # "module[:name]"; a job's thread loads them first
+    slow_imports: ClassVar[tuple[str, ...]] = ()  # "module[:name]", loaded once it is in a window
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
@@ -282,6 +284,7 @@ class Panel(QWidget):
     def _join_window(self) -> None:
         window = self.window()
         window.installEventFilter(self)
+        self.timer(_DRAWN_MS, lambda: load_ahead(self.slow_imports)).start()
         if isinstance(dock := self.parent(), QDockWidget):
             dock.installEventFilter(self)
             dock.visibilityChanged.connect(self._note_visibility)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabBar
 
 from napari_spi.data import Measurement, Picture, Reconstruction
@@ -21,7 +20,8 @@ from napari_spi.options import typed_path
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import SettingsForm
 from napari_spi.plugin.parts.findings import Findings
-from napari_spi.plugin.parts.job import Cancelled, Progress, load_units
+from napari_spi.plugin.parts.job import Cancelled, Progress
+from napari_spi.plugin.parts.loading import load
 from napari_spi.plugin.parts.panel import Column, SideBySide, paragraph
 from napari_spi.plugin.regions import drawn_box, start_drawing
 from napari_spi.plugin.stage import take_stage
@@ -32,14 +32,14 @@ from napari_spi.workflows.acquire.box import Box
 from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
 from napari_spi.workflows.acquire.forecast import Forecast
 from napari_spi.workflows.acquire.plan import LIMITS, duration_text
-from napari_spi.workflows.acquire.preview import quick_picture
+from napari_spi.workflows.acquire.preview import UNCHECKED, quick_picture
 from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile, free_name
 
 # A summary, the measurement and its quick picture, and what ended the run if it failed.
 RunResult = tuple[str, Measurement | None, Reconstruction | None, BaseException | None]
 
 _RUN_TAB = 2
-_POLL_S = 0.05
+_POLL_S = (0.01, 0.05)  # until the first picture, and afterwards
 # Between pictures. Each repaint takes time from the devices, and later patterns change less.
 _REST_S = (1.0, 2.0)
 _LIVE_MS = 100
@@ -52,9 +52,8 @@ class AcquireWidget(RigPanel):
     It opens with the rig, plan and file of the last run, so that Continue works after a crash.
     """
 
-    slow_imports = ("pyqtgraph", "skimage.io", "skimage.transform:resize")
+    slow_imports = ("skimage.io", "skimage.transform:resize")
     keeps_settings = False  # they are the rig's, and it remembers them by itself
-    _checking = Signal()
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -84,7 +83,6 @@ class AcquireWidget(RigPanel):
             signal.connect(self.guard(self._show_busy))
         self.file.textChanged.connect(self._offer_resume)
         self.job.ended.connect(self._end_run)
-        self._checking.connect(load_units)  # while the window is idle, and not amid the patterns
         self._timer = self.timer(_LIVE_MS, self._show_live, repeat=True)
         self._timer.start()
         self._show_busy()
@@ -178,7 +176,9 @@ class AcquireWidget(RigPanel):
     def _start(self, box: Box | None = None) -> None:
         plan, path = self.plan.settings(), free_name(self._run_file().path)
         self._path, self._layers, self._forecast = path, {}, None
-        self._begin(partial(Acquisition, plan=plan, path=path, box=box, **self.references))
+        self._begin(
+            partial(Acquisition, plan=plan, path=path, box=box, glimpse=True, **self.references)
+        )
 
     def _draw_box(self) -> None:
         start_drawing(self.viewer, "box")
@@ -220,7 +220,6 @@ class AcquireWidget(RigPanel):
                 run_file.remember_run(path, plan)
             self._forecast = Forecast(acquisition, self._forecast.points if self._forecast else ())
             self._run = acquisition
-            self._checking.emit()
             return acquisition, self._forecast
 
         self.file.setText(str(path))
@@ -233,7 +232,8 @@ class AcquireWidget(RigPanel):
         layer = self._layers.get("picture")
         if layer is None or layer in self.viewer.layers:  # the user has not deleted it
             self._show_picture(picture)
-        self._show_live()  # in the same repaint
+        if layer is not None:  # the first does not wait for the plot to be made
+            self._show_live()  # in the same repaint
 
     def _show_picture(self, picture: Picture) -> None:
         name, earlier = f"{self._path.stem} picture", self._layers.get("picture")
@@ -245,8 +245,11 @@ class AcquireWidget(RigPanel):
         summary, measurement, picture, failure = result
         if picture:
             self._show_picture(picture)
-        elif layer := self._layers.get("picture"):  # the last preview is all that there will be
-            layer.metadata[layers.KEY].metadata.pop(layers.PREVIEW, None)
+        elif (layer := self._layers.get("picture")) and layer in self.viewer.layers:
+            last = layer.metadata[layers.KEY]  # which is all that there will be
+            last.metadata.pop(layers.PREVIEW, None)
+            if UNCHECKED in last.doubts:
+                self.viewer.layers.remove(layer)
         if measurement is not None:
             shown = layers.layer_data(measurement, self._path.stem)
             shown[1]["visible"] = picture is None
@@ -324,19 +327,21 @@ def _follow(
 
 
 def _watch(run: Acquisition, outcome: Future[Any]) -> Generator[Progress]:
-    began, due, drawn = time.monotonic(), 0.0, 0
+    began, due, drawn = time.monotonic(), 0.0, -1
     pending: list[Picture] = []  # offered until the window is ready for it
     while not outcome.done():
         elapsed, paused = time.monotonic() - began, run.paused.is_set()
         if pending or elapsed >= due or paused:
             # The picture is made first, so that it shares one repaint with the progress.
-            if not pending and run.preview and len(run.preview) > drawn:
-                drawn = len(run.preview)
+            if not pending and (preview := run.preview) and run.done > drawn:
+                drawn = run.done
                 with suppress(SpiError, MemoryError):  # which must not end the run
-                    pending = [replace(run.preview.picture(), metadata={layers.PREVIEW: True})]
+                    pending = [replace(preview.picture(), metadata={layers.PREVIEW: True})]
             yield Progress(run.done / run.total, _state(run), pending.pop if pending else None)
-            due = elapsed + np.clip(elapsed / 4, *_REST_S) if drawn and not paused else 0
-        wait([outcome], _POLL_S)
+            due = elapsed + np.clip(elapsed / 4, *_REST_S) if drawn >= 0 and not paused else 0
+        if run.done:  # for the plots, which the first picture does not wait for
+            load(("pyqtgraph",))
+        wait([outcome], _POLL_S[drawn >= 0])
 
 
 def _state(run: Acquisition) -> str:
@@ -345,7 +350,7 @@ def _state(run: Acquisition) -> str:
     elif run.paused.is_set():
         state = "Paused."
     elif (left := run.seconds_left) is None:
-        state = "Checking the rig…"
+        state = UNCHECKED if run.preview and not run.done else "Checking the rig…"
     else:
         state = f"{duration_text(left)} to go."
     return f"{run.done} of {run.total} {run.unit}s. {state}"

@@ -19,7 +19,7 @@ from napari_spi.hardware.simulated import MOST_DEFOCUS
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import SettingsForm
 from napari_spi.plugin.parts.findings import WARNING_STYLE
-from napari_spi.plugin.parts.job import Job, load_units
+from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Column, SideBySide, labelled, paragraph, set_text
 from napari_spi.workflows.acquire.live import LiveFrame, LiveSettings, LiveView
 
@@ -84,9 +84,7 @@ class LiveControls(Column):
 
     def _follow(self, ready: Callable[[], Rig], view: Callable[[Rig], LiveView]) -> None:
         """Stay one picture ahead of the window, so that the rate is the one on the screen."""
-        rig = ready()
-        load_units()
-        with closing(view(rig).frames()) as frames:
+        with closing(view(ready()).frames()) as frames:
             for frame in frames:
                 with suppress(Full):  # the window is busy, or gone
                     self._waiting.put(frame, timeout=0.5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,13 +23,14 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
 from napari_spi.plugin.parts.findings import WARNING_STYLE, Findings
-from napari_spi.plugin.parts.job import Job
+from napari_spi.plugin.parts.job import Job, Progress
+from napari_spi.plugin.parts.loading import load
 from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
 from napari_spi.plugin.regions import is_drawing, white_mask
 from napari_spi.plugin.stage import take_stage
 from napari_spi.plugin.widgets.importing_file import READING, Choices, FileFold, reading_part
 from napari_spi.workflows.importing import ImportSettings, import_capture, measure
-from napari_spi.workflows.importing.layouts import Suggestion, suggest
+from napari_spi.workflows.importing.layouts import Suggestion, glimpse, suggest
 from napari_spi.workflows.importing.measure import CAPTURE_SETTINGS, CHANNELS, Capture, to_capture
 from napari_spi.workflows.thumbnails import thumbnail, thumbnails
 
@@ -37,6 +38,7 @@ NextStep = Literal["import", "reconstruct"] | None  # what to do after the next 
 
 _PAUSE_MS = 40  # after an edit, so that a burst of them is worked out once
 _NO_CAPTURE = "Drop a capture file on napari, or press Open."
+_FIRST_GUESS = "This is a first guess, which may be wrong; other layouts are still being tried."
 IMPORTED = "imported"  # set in the metadata of a layer that needs no further import
 THUMBNAILS = 3  # of the likeliest layouts
 _DEFAULTS = asdict(ImportSettings())
@@ -71,21 +73,24 @@ class ImportState:
         self._cut_with: list[Any] = []
         self._guessed_with: list[Any] = []
 
-    def update(self, settings: ImportSettings, fixed: frozenset[str]) -> Generator[None]:
+    def update(self, settings: ImportSettings, fixed: frozenset[str]) -> Generator[Progress]:
         self.measurement = self.picture = self.preview = self.problem = None
         self.settings = settings
         try:
             if not isinstance(self.content, Measurement):
                 capture = self._cut(settings)
-                yield
+                if not (fixed or self._guessed_with) and (first := glimpse(capture.readings)):
+                    yield Progress(preview=lambda: (first, thumbnails(first)), wait=True)
+                yield Progress()
                 self._guess(capture, settings, fixed)
-                yield
+                yield Progress()
             self.measurement = import_capture(self.capture or self.content, self.settings)
-            yield
+            yield Progress()
             self.picture = thumbnail(self.measurement)
             self.preview = thumbnails(self.measurement)
         except SpiError as error:
             self.problem = error
+        load(("pyqtgraph",))  # for the capture's plot, which no picture has had to wait for
 
     def _cut(self, settings: ImportSettings) -> Capture:
         wanted = [getattr(settings, name) for name in CAPTURE_SETTINGS]
@@ -117,7 +122,8 @@ class ImportState:
 class ImportWidget(Panel):
     """Guesses how a capture was made, lets the user correct that, and adds a measurement layer."""
 
-    slow_imports, keeps_settings = ("pyqtgraph", "scipy.fft"), False  # they are each capture's own
+    slow_imports = ("pandas",)
+    keeps_settings = False  # they are each capture's own
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -242,14 +248,14 @@ class ImportWidget(Panel):
         self.findings.report(None)
         self._plot_row.setVisible(False)
         self.say("")
-        self._edited(set())
+        self._edited(set(), pause_ms=0)
 
-    def _edited(self, names: set[str]) -> None:
+    def _edited(self, names: set[str], pause_ms: int = _PAUSE_MS) -> None:
         if self._state:
             emptied = {name for name in names if self.form.fields[name].value in (None, "")}
             self._state.fixed = (self._state.fixed | names) - emptied
             self._stale = True
-            self._timer.start()
+            self._timer.start(pause_ms)
 
     def _choose(self, index: int) -> None:
         if self._state and index < len(self._layouts):
@@ -259,7 +265,7 @@ class ImportWidget(Panel):
 
     def _update(self) -> None:
         if self.job.running:
-            self._timer.start()
+            self._timer.start(_PAUSE_MS)
             return
         next_step, self._next_step = self._next_step, None
         if (state := self._state) is None:
@@ -273,7 +279,14 @@ class ImportWidget(Panel):
             state.content = self.source.content()
         settings, self._stale = self.form.settings(), False
         steps = state.update(settings, frozenset(state.fixed))
-        self.job.start(steps, lambda _: self._updated(state, next_step))
+        self.job.start(
+            steps, lambda _: self._updated(state, next_step), partial(self._show_glimpse, state)
+        )
+
+    def _show_glimpse(self, state: ImportState, glimpsed: tuple[Measurement, Picture]) -> None:
+        if state is self._state and not self.visibleRegion().isEmpty():
+            set_text(self.verdict, _FIRST_GUESS, WARNING_STYLE)
+            self._show_preview(*glimpsed)
 
     def _updated(self, state: ImportState, next_step: NextStep) -> None:
         if state is not self._state:
@@ -283,14 +296,15 @@ class ImportWidget(Panel):
         if self._stale:
             self._next_step = self._next_step or next_step
             return
+        glimpsed = self.verdict.text() == _FIRST_GUESS
         self.plot.show_capture(state.content, state.capture)
         self._plot_row.setVisible(True)
         self._show_pictures(state)
         self.findings.report(state.measurement)
         if next_step == "reconstruct" and state.measurement:
             layers.remove_output(self.viewer, layers.IMPORT_PREVIEW)
-        elif not self.visibleRegion().isEmpty():  # or the user's mind is on another tab
-            self._show_preview(state)
+        elif glimpsed or not self.visibleRegion().isEmpty():  # or the user's mind is elsewhere
+            self._show_preview(state.measurement if state.capture else None, state.preview)
         if state.problem:
             if isinstance(state.problem, NoClock):  # what the trace needs lies under the fold
                 self.form.fold.toggle.setChecked(True)
@@ -313,15 +327,15 @@ class ImportWidget(Panel):
         sure = "The likeliest layout is first. If it looks right, press Reconstruct." * bool(same)
         set_text(self.verdict, " ".join(state.doubts) or sure, WARNING_STYLE * bool(state.doubts))
 
-    def _show_preview(self, state: ImportState) -> None:
+    def _show_preview(self, measurement: Measurement | None, picture: Picture | None) -> None:
         """Show a thumbnail at the picture's full size, in place of the raw capture."""
-        if not (state.capture and state.measurement and state.preview):
+        if not (measurement and picture):
             layers.remove_output(self.viewer, layers.IMPORT_PREVIEW)
             return
-        source, size = self.source.layer, layers.footprint(state.measurement)
+        source, size = self.source.layer, layers.footprint(measurement)
         source.visible = False
-        data, settings, _ = shown = layers.layer_data(state.preview, f"{source.name} preview")
-        settings |= layers.stretch(data.shape, size) | layers.on_overview(state.measurement)
+        data, settings, _ = shown = layers.layer_data(picture, f"{source.name} preview")
+        settings |= layers.stretch(data.shape, size) | layers.on_overview(measurement)
         take_stage(self.viewer, layers.update_output(self.viewer, layers.IMPORT_PREVIEW, shown))
         # napari's own reset of the view takes in hidden layers too.
         source.scale, source.translate = layers.stretch(source.data.shape, size[-2:]).values()

@@ -12,7 +12,7 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker
 from napari_spi.plugin.parts.findings import Findings
-from napari_spi.plugin.parts.job import Cancelled, Job, Progress, load_units, wait_for
+from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.plugin.parts.pattern_form import PatternForm
 from napari_spi.plugin.stage import take_stage
@@ -91,8 +91,6 @@ class SimulateWidget(Panel):
                 yield Progress(1, preview=lambda: truth, wait=True)
             return truth, measurement
 
-        if not self.viewer.layers:
-            wait_for(load_units, "Starting…")
         self._truth = None
         self.findings.report(None)
         self.job.start(work(), lambda made: self._show(name, spent, *made), self._show_truth)

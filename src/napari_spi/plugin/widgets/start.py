@@ -19,7 +19,7 @@ _PROJECTS = f"napari-spi project (*{SUFFIX})"
 
 class StartPage(Panel):
     introduction = "Drop a capture, a measurement, a cube or a project on the window, or:"
-    keeps_settings = False
+    slow_imports, keeps_settings = ("pandas", "napari_spi.plugin.widgets.importing"), False
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)

@@ -30,7 +30,7 @@ from napari_spi.io.formats.journal import Header
 from napari_spi.workflows.acquire.box import Box
 from napari_spi.workflows.acquire.plan import Plan, seconds_per_exposure
 from napari_spi.workflows.acquire.planner import Planner
-from napari_spi.workflows.acquire.preview import Preview
+from napari_spi.workflows.acquire.preview import Preview, take_glimpse
 from napari_spi.workflows.acquire.recording import Recording, new_record, require_memory
 from napari_spi.workflows.acquire.run_file import KEY, EarlierRun, RunFile
 from napari_spi.workflows.acquire.series import SeriesPlanner, stretches
@@ -52,6 +52,7 @@ class Acquisition:
     path, overwrite : the run's .spi file, and whether to replace an earlier run there
     dark, white : from `hardware.calibration`; with no dark at this exposure, black frames stand in
     box : a part of an earlier picture to measure, in place of the rig's placement and the shape
+    glimpse : whether a quick rig first takes a coarse `preview`, unchecked and not recorded
 
     Attributes
     ----------
@@ -80,6 +81,7 @@ class Acquisition:
         dark: Reference | None = None,
         white: Reference | None = None,
         box: Box | None = None,
+        glimpse: bool = False,
     ) -> None:
         plan, self._box = box.plan(plan) if box else plan, box
         self.rig, self.plan, self.file = rig, plan, RunFile(path)
@@ -92,6 +94,7 @@ class Acquisition:
         self.measurement: Measurement | None = None
         self._overwrite, self._dark, self._white = overwrite, dark, white
         self._earlier: EarlierRun | None = None
+        self._glimpse = glimpse
         self._measured, self._measuring_s = 0, 0.0
 
     @classmethod
@@ -211,10 +214,10 @@ class Acquisition:
             self._recording.add(step, readings, time.perf_counter() - started)
             shown = step if isinstance(self.planner, SeriesPlanner) else self.planner.shown
             assert shown is not None
+            self._show(shown, readings)  # first, since a watcher goes by `done`
             self.done = first + 1 if self.plan.frames else self.plan.extent(shown)
             self.repeated = measurer.repeated
             self.file.keep_traces(traces, first)
-            self._show(shown, readings)
             self._measured += self.done - first
             self._measuring_s += time.perf_counter() - started
             on_batch()
@@ -245,7 +248,7 @@ class Acquisition:
     def _show(self, shown: Shown | Schedule, readings: np.ndarray) -> None:
         header = self._recording.header
         assert header is not None
-        preview = Preview(header) if self.preview is None else self.preview
+        preview = Preview(header) if self.preview is None or self.preview.doubts else self.preview
         preview.add(shown, readings)
         self.preview = preview
 
@@ -265,13 +268,15 @@ class Acquisition:
         if box := self._box:
             rig.adjust(box.placement(rig))
         white = white_level(self._white, rig, patterns, part=bool(box)) if self._white else None
-        measurer = CheckedMeasurer(rig, self._like, moving=bool(self.plan.frames))
-        dark = dark_level(self._dark, rig) if self._dark else measurer.dark
+        geometry = box.geometry if box else Geometry(area=tuple(rig.area(patterns.shape).bounds))
         wavelengths = detector.wavelengths
         wavelengths = None if wavelengths is None else np.asarray(wavelengths, float)
+        if self._glimpse:
+            self.preview = take_glimpse(rig, patterns, wavelengths, geometry)
+        measurer = CheckedMeasurer(rig, self._like, moving=bool(self.plan.frames))
+        dark = dark_level(self._dark, rig) if self._dark else measurer.dark
         sensor = rig.bands, wavelengths, _full_scale(rig)
         metadata = {KEY: new_record(self.plan) | _rig_record(rig)}
-        geometry = box.geometry if box else Geometry(area=tuple(rig.area(patterns.shape).bounds))
         header = Header(patterns, self.plan.repeats, *sensor, dark, white, metadata, geometry)
         self._recording.header = header
         return measurer

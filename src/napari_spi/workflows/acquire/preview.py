@@ -1,13 +1,21 @@
 """The picture of a run so far."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from napari_spi.calibration.scheduled import decode_frame
-from napari_spi.data import Layout, Measurement, Reconstruction, Schedule, Shown
+from napari_spi.data import Geometry, Layout, Measurement, Reconstruction, Schedule, Shown
+from napari_spi.hardware.base import Glitch
+from napari_spi.hardware.frames import frames_of
+from napari_spi.hardware.rig import Rig
+from napari_spi.hardware.timings import sequencer_for
 from napari_spi.io.formats.journal import Header
+from napari_spi.patterns.patterns import Patterns
 
+UNCHECKED = "Checking the rig; until it has passed, this first glimpse may be wrong."
+_GLIMPSE_SIDE, _MOST_GLIMPSE_S = 4, 0.5  # in blocks; and what it may add to a run
 _MOST_VALUES = 2**22  # of a cube; a larger one is previewed with its bands binned
 
 
@@ -21,7 +29,8 @@ def quick_picture(measurement: Measurement) -> Reconstruction:
 class Preview:
     """One thread may `add` readings, cheaply, while another asks for the `picture`."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, doubts: tuple[str, ...] = ()) -> None:
+        self.doubts = doubts
         bands, wavelengths, pixels = header.bands, header.wavelengths, header.patterns.pixels
         self._starts = np.arange(0, bands, math.ceil(bands * pixels / _MOST_VALUES))
         self._sizes, self._repeats = np.diff(self._starts, append=bands), header.repeats
@@ -29,11 +38,7 @@ class Preview:
         self._dark = 0 if header.dark is None else self._binned(np.asarray(header.dark))
         self._wavelengths = None if wavelengths is None else self._binned(wavelengths)
         self._is_cube = bands > 1 or wavelengths is not None
-        self._geometry, self._series, self._frames = header.geometry, bool(header.frame), 0
-
-    def __len__(self) -> int:
-        """The number of patterns so far, or of frames."""
-        return self._frames or (len(shown.patterns) if (shown := self._so_far[0]) else 0)
+        self._geometry, self._series = header.geometry, bool(header.frame)
 
     def add(self, shown: Shown | Schedule, readings: np.ndarray) -> None:
         """Take the layout of the run so far, and the readings (exposures, bands) that are new.
@@ -44,7 +49,6 @@ class Preview:
         light = binned.reshape(-1, self._repeats, binned.shape[1]).mean(axis=1) - self._dark
         earlier = () if self._series else self._so_far[1]
         self._so_far = shown, (*earlier, light.astype(np.float32))
-        self._frames += self._series
 
     def picture(self) -> Reconstruction:
         shown, light = self._so_far
@@ -58,11 +62,32 @@ class Preview:
         if isinstance(shown, Layout) and shown.pair_slices:
             patterns = patterns.less_complements()
         signals = signals if self._is_cube else signals[:, 0]
-        return quick_picture(
-            Measurement(patterns, signals, self._wavelengths, geometry=self._geometry, judged=True)
-        )
+        known: dict[str, Any] = {"geometry": self._geometry, "doubts": self.doubts, "judged": True}
+        return quick_picture(Measurement(patterns, signals, self._wavelengths, **known))
 
     def _binned(self, values: np.ndarray) -> np.ndarray:
         if len(self._starts) == values.shape[-1]:
             return values
         return np.add.reduceat(values, self._starts, axis=-1) / self._sizes
+
+
+def take_glimpse(
+    rig: Rig, like: Patterns, wavelengths: np.ndarray | None, geometry: Geometry
+) -> Preview | None:
+    """Measure a black frame and the coarsest patterns alone, if the rig does that in a moment."""
+    coarsest = np.argwhere(np.ones(np.minimum(like.shape, _GLIMPSE_SIDE)))
+    seconds = (1 + len(coarsest)) * rig.timing.seconds(rig.modulator, rig.detector)
+    if rig.timing.timing != "step" or seconds > _MOST_GLIMPSE_S:
+        return None
+    layout = Layout(Patterns.hadamard(like.shape, indices=coarsest), "single")
+    frames = frames_of(layout)
+    try:
+        readings = sequencer_for(rig).measure(np.insert(frames, 0, 0, axis=0))
+    except Glitch:  # the check tries again, and names the cause
+        return None
+    header = Header(
+        layout.patterns, 1, rig.bands, wavelengths, None, readings[0], None, {}, geometry
+    )
+    glimpse = Preview(header, (UNCHECKED,))
+    glimpse.add(layout, readings[1:])
+    return glimpse

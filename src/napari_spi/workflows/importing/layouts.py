@@ -8,13 +8,14 @@ import numpy as np
 
 from napari_spi.calibration.alignment import lead_in, shows_its_start
 from napari_spi.calibration.calibrate import calibrate, changes
-from napari_spi.calibration.detection import guess_layouts
+from napari_spi.calibration.detection import first_guess, guess_layouts
 from napari_spi.calibration.plausibility import coherence
 from napari_spi.calibration.rivals import first_groups, named_patterns
 from napari_spi.calibration.robust import without_overload
 from napari_spi.data import (
     Encoding,
     Layout,
+    Measurement,
     Readings,
     exposures_per_pattern,
     over_bands,
@@ -27,6 +28,8 @@ from napari_spi.workflows.importing.coefficients import from_coefficients
 from napari_spi.workflows.importing.frames import Frames, cut_frames, frame_length
 from napari_spi.workflows.importing.settings import ImportSettings
 from napari_spi.workflows.thumbnails import thumbnail
+
+_SLOW_SEARCH = 2048  # readings; the search among fewer takes no longer than to draw a picture
 
 
 def frames_for(
@@ -171,6 +174,16 @@ def suggest(
         Suggestion(_values(layout) | video, thumbnail(calibrate(brightness, layout, verdict=False)))
         for layout in [*distinct.values()][:most]
     ], guesses.doubts
+
+
+def glimpse(readings: Readings) -> Measurement | None:
+    """Return the brightness in a layout that fits, before `suggest` has tried all the others."""
+    if len(readings) < _SLOW_SEARCH or _is_square(readings):
+        return None
+    brightness, _ = _one_frame(readings, ImportSettings())
+    if (layout := first_guess(brightness.data)) is None:
+        return None
+    return calibrate(brightness, layout, drift=False, faults=False, verdict=False)
 
 
 def _one_frame(readings: Readings, settings: ImportSettings) -> tuple[Readings, dict[str, Any]]:
