@@ -146,10 +146,9 @@ def test_regions_follow_each_layers_own_scale_and_shift(viewer, cube):
     np.testing.assert_array_equal(regions(labels, cube)["label 1"], box)
 
 
-def test_a_cube_splits_into_bands_that_stack_again(viewer, cube, open_widget, qtbot):
+def test_a_cube_splits_into_bands_that_stack_again(viewer, cube, open_widget, finish):
     widget = open_widget(BandsWidget)
-    widget.split_button.click()
-    qtbot.waitUntil(widget.split_button.isEnabled)
+    finish(widget.job, click=True)
     np.testing.assert_array_equal(viewer.layers["cube 990.0 nm"].data, DATA[2])
     viewer.layers.selection = viewer.layers[1:]
     widget.stack_button.click()

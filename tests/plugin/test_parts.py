@@ -158,6 +158,32 @@ def test_a_long_history_is_plotted_as_means():
     np.testing.assert_array_equal(means, steps - 0.5)
 
 
+def test_the_window_has_a_turn_at_each_step_of_adding(panel, finish):
+    job, log = panel.add(Job(panel)), []
+
+    def adding(count):
+        for step in range(count):
+            log.append(step)
+            panel.soon(lambda: log.append("turn"))
+            yield
+
+    job.start(lambda: 2, lambda count: log.append(f"done {count}"), adding=adding)
+    finish(job)
+    assert log == [0, "turn", 1, "turn", "done 2"]
+
+
+def test_a_failure_while_adding_ends_the_job_with_its_sentence(panel, finish):
+    job, results = panel.add(Job(panel)), []
+
+    def adding(_):
+        yield
+        raise SpiError("No room.")
+
+    job.start(lambda: 1, results.append, adding=adding)
+    finish(job)
+    assert (panel.status.text(), results) == ("No room.", [])
+
+
 def test_a_job_imports_what_its_widget_needs_on_its_own_thread(
     panel, finish, monkeypatch, tmp_path
 ):

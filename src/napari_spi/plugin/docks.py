@@ -1,40 +1,27 @@
 """Opens widgets: by name, or the one for the next step after a file or sample has opened."""
 
-from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any
 
 import napari
-import numpy as np
 from npe2 import PluginManifest
 from qtpy.QtCore import QTimer
 
 from napari_spi.data import Readings, Trace
-from napari_spi.io.base import Content
 from napari_spi.plugin import layers
 from napari_spi.plugin.stage import fit_view, take_stage
-from napari_spi.workflows.spectra import Spectrum
 
-WORKBENCH = "Workbench"
+WORKBENCH, IMPORT = "Workbench", "Import a capture"
 _LAYOUT_MS = 100
 
 
-def open_layers(contents: Mapping[str, Content]) -> list[layers.LayerData]:
-    """Return the layers of named objects for napari to add, after which the workbench opens."""
+def welcomed(shown: list[layers.LayerData]) -> list[layers.LayerData]:
+    """Return layers for napari to add, after which the tool that suits the first one opens."""
     if (viewer := napari.current_viewer()) is not None:
         layers.show_wavelengths(viewer)
-        had_slider = layers.has_slider(viewer)
-        QTimer.singleShot(0, lambda: _welcome(list(contents.values()), had_slider))
-    return [layers.layer_data(content, name) for name, content in contents.items()]
-
-
-def overlay_spectrum(spectrum: Spectrum) -> layers.LayerData:
-    """Return a layer that draws nothing, and that the inspector, which then opens, plots."""
-    if (viewer := napari.current_viewer()) is not None:
-        QTimer.singleShot(0, lambda: open_widget(viewer, "Spectrum inspector"))
-    settings = {"name": spectrum.name, "metadata": {layers.SPECTRUM: spectrum}}
-    return np.empty((0, 2)), settings, "points"
+        QTimer.singleShot(0, partial(_welcome, shown[0][1]["metadata"], layers.has_slider(viewer)))
+    return shown
 
 
 @cache
@@ -74,18 +61,21 @@ def open_widget(viewer: Any, name: str) -> Any:
     return widget
 
 
-def _welcome(contents: list[Content], had_slider: bool) -> None:
+def _welcome(metadata: dict[str, Any], had_slider: bool) -> None:
     if (viewer := napari.current_viewer()) is None:
+        return
+    if (content := metadata.get(layers.KEY)) is None:  # a spectrum, or a file that is unread
+        open_widget(viewer, "Spectrum inspector" if layers.SPECTRUM in metadata else IMPORT)
         return
     if not had_slider:
         layers.centre_slider(viewer)
-    arrived = (one for one in viewer.layers if one.metadata.get(layers.KEY) is contents[0])
+    arrived = (one for one in viewer.layers if one.metadata.get(layers.KEY) is content)
     if (layer := next(arrived, None)) is None:
         return
-    viewer.layers.selection.active, raw = layer, isinstance(contents[0], Trace | Readings)
+    viewer.layers.selection.active, raw = layer, isinstance(content, Trace | Readings)
     if not raw and hasattr(layer, "rgb"):
         take_stage(viewer, layer)
-    if raw or layers.is_measurement(layer) or getattr(contents[0], "doubts", None):
-        open_widget(viewer, "Import a capture" if raw else "Reconstruct")
+    if raw or layers.is_measurement(layer) or getattr(content, "doubts", None):
+        open_widget(viewer, IMPORT if raw else "Reconstruct")
     else:
         open_widget(viewer, WORKBENCH).welcome(layer)

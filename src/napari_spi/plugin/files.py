@@ -10,7 +10,7 @@ import npe2
 import numpy as np
 from napari.plugins.utils import get_preferred_reader
 from napari.utils.notifications import show_error, show_info
-from qtpy.QtCore import QThread, QTimer
+from qtpy.QtCore import QThread
 
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
@@ -21,7 +21,7 @@ from napari_spi.io.saving import save
 from napari_spi.io.settings import ReadSettings, unclear_cause
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.plugin import layers, projects
-from napari_spi.plugin.docks import open_layers, open_widget, overlay_spectrum
+from napari_spi.plugin.docks import welcomed
 from napari_spi.plugin.parts.job import wait_for
 from napari_spi.workflows.spectra import Spectrum, read_dropped
 
@@ -112,20 +112,20 @@ def _read_layers(path: Paths) -> list[Any]:
             if len(paths) > 1:
                 raise SpiError("Open a project by itself.")
             return projects.open_project(paths[0], napari.current_viewer())
-        contents = wait_for(lambda: [*map(read_dropped, paths)], f"Reading {paths[0].name}…")
+        shown = wait_for(lambda: [*map(_layer_of, paths)], f"Reading {paths[0].name}…")
     except SpiError as error:
         if not _in_window():
             raise
-        if len(paths) == 1 and unclear_cause(error) and (viewer := napari.current_viewer()):
-            QTimer.singleShot(0, lambda: open_widget(viewer, "Import a capture"))
-            return [layers.unread(paths[0])]
-        show_error(str(error))  # napari would replace it with advice to try another plugin
-        return _NO_LAYERS
-    shown = []
-    for one, content in zip(paths, contents, strict=True):
-        if isinstance(content, Spectrum):
-            shown.append(overlay_spectrum(content))
-            continue
-        shown += open_layers({one.stem: content})
-        shown[-1][1]["metadata"][layers.ORIGIN] = one.absolute(), ReadSettings()
-    return shown
+        if not (len(paths) == 1 and unclear_cause(error) and napari.current_viewer()):
+            show_error(str(error))  # napari would replace it with advice to try another plugin
+            return _NO_LAYERS
+        shown = [layers.unread(paths[0])]
+    return [layer for one in shown for layer in welcomed([one])]
+
+
+def _layer_of(path: Path) -> layers.LayerData:
+    """That of a spectrum draws nothing; the inspector plots it."""
+    if isinstance(content := read_dropped(path), Spectrum):
+        settings = {"name": content.name, "metadata": {layers.SPECTRUM: content}}
+        return np.empty((0, 2)), settings, "points"
+    return layers.from_file(content, path, ReadSettings())

@@ -8,18 +8,18 @@ from napari_spi.system import prefer_system_icu
 _RENDERER = 0x1F01
 
 
+def screen_text(screen: Any) -> str:
+    size = screen.size() * screen.devicePixelRatio()
+    return f"{screen.name()}, {size.width()}×{size.height()}, {screen.refreshRate():.0f} Hz"
+
+
 def probe() -> dict[str, Any]:
     prefer_system_icu()
     import qtpy
     from qtpy.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext
 
     application = QGuiApplication([])
-    screens = []
-    for screen in application.screens():
-        size = screen.size() * screen.devicePixelRatio()
-        screens.append(
-            f"{screen.name()}, {size.width()}×{size.height()}, {screen.refreshRate():.0f} Hz"
-        )
+    screens = [*map(screen_text, application.screens())]
     found = {"qt": f"{qtpy.API_NAME} with Qt {qtpy.QT_VERSION}", "screens": screens}
     surface, context = QOffscreenSurface(), QOpenGLContext()
     surface.create()

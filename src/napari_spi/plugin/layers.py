@@ -22,6 +22,7 @@ from napari_spi.analysis.steps import legend_of
 from napari_spi.data import Cube, Measurement, Picture, Readings, Trace
 from napari_spi.errors import SpiError
 from napari_spi.io.base import Content
+from napari_spi.io.settings import ReadSettings
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.plugin.colours import label_colours
 from napari_spi.workflows.spectra import TIME, WAVELENGTH, Axis, band_axis, frame_axis
@@ -72,8 +73,7 @@ def layer_data(content: Content, name: str) -> LayerData:
         bands = ("band",) * (data.ndim - settings["rgb"] - len(frames) > 2)
         settings["axis_labels"] = (*frames, *bands, "y", "x")
         settings |= on_overview(content)
-    limits = contrast_limits(data)
-    settings["contrast_limits"] = (0, max(limits[1], 0) or 1) if settings["rgb"] else limits
+    settings["contrast_limits"] = black_and_white(data, settings["rgb"])
     return data, settings, "image"
 
 
@@ -85,6 +85,13 @@ def _put_our_writers_first() -> None:
     """
     writers = getattr(PluginManager.instance()._contrib, "_writers", [])
     writers.sort(key=lambda entry: not entry[-1].command.startswith("napari-spi."))
+
+
+def from_file(content: Content, path: Path, reading: ReadSettings) -> LayerData:
+    """As `layer_data`, named after a file and with its `ORIGIN`."""
+    shown = layer_data(content, path.stem)
+    shown[1]["metadata"][ORIGIN] = path.absolute(), reading
+    return shown
 
 
 def unread(path: Path) -> LayerData:
@@ -124,13 +131,16 @@ def place(viewer: Any, shown: LayerData, layer: Image | None) -> Image:
     return layer
 
 
-def update_output(viewer: Any, key: object, shown: LayerData) -> Image:
-    """Show the output for `key`, in place of the earlier one, and return its layer."""
+def update_output(viewer: Any, key: object, shown: LayerData, source: Image | None = None) -> Image:
+    """Return the layer for `key`, shown in place of the earlier one and over any `source`."""
+    data, settings, _ = shown
+    if source is not None:
+        settings |= over(source, data.ndim - settings.get("rgb", 0))
     earlier = next(iter(tagged(viewer, key)), None)
     layer = place(viewer, shown, earlier)
     if layer is not earlier:
         remove_output(viewer, key)
-    layer.name = shown[1]["name"]
+    layer.name = settings["name"]
     tag(layer, key)
     return layer
 
@@ -166,10 +176,10 @@ def stretch(shape: tuple[int, ...], size: tuple[int, ...]) -> dict[str, np.ndarr
     return {"scale": scale, "translate": (scale - 1) / 2}
 
 
-def overlay(layer: Image, source: Image) -> None:
-    """Give `layer` the place and size of `source`."""
-    layer.scale, layer.translate = source.scale[-layer.ndim :], source.translate[-layer.ndim :]
-    layer.affine = source.affine.affine_matrix[-3:, -3:]
+def over(source: Image, ndim: int) -> dict[str, Any]:
+    """Return the settings that give a layer of so many axes the place and size of `source`."""
+    place = {"scale": source.scale[-ndim:], "translate": source.translate[-ndim:]}
+    return place | {"affine": source.affine.affine_matrix[-3:, -3:]}
 
 
 def on_overview(content: Any) -> dict[str, np.ndarray]:
@@ -339,6 +349,12 @@ def contrast_limits(data: np.ndarray, clip: float = 0) -> tuple[float, float]:
     if low == high:
         low, high = min(low, 0), max(high, 0) if low else 1
     return float(low), float(high)
+
+
+def black_and_white(data: np.ndarray, rgb: bool) -> tuple[float, float]:
+    """Return a new layer's `contrast_limits`. Colours start from 0, or their hues would shift."""
+    low, high = contrast_limits(data)
+    return (0, max(high, 0) or 1) if rgb else (low, high)
 
 
 def _as_image(series: np.ndarray) -> np.ndarray:

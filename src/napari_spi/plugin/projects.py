@@ -55,8 +55,12 @@ def save_project(path: Path, shown: list[LayerData], viewer: Any = None) -> str:
 
 def open_project(path: Path, viewer: Any = None) -> list[LayerData]:
     """Return the layers for napari to add, after which the view and the tools follow."""
-    project = wait_for(lambda: read_project(path), f"Opening {path.name}…")
-    shown = [_restored(**layer) for layer in project["layers"]]
+
+    def read() -> tuple[dict[str, Any], list[LayerData]]:
+        project = read_project(path)
+        return project, [_restored(**layer) for layer in project["layers"]]
+
+    project, shown = wait_for(read, f"Opening {path.name}…")
     remember_project(path)
     if viewer is not None:
         earlier = list(viewer.layers)

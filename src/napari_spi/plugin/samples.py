@@ -7,10 +7,9 @@ from typing import Any
 import napari
 from qtpy.QtWidgets import QApplication
 
-from napari_spi.data import Measurement, Picture
 from napari_spi.io.dispatch import read
 from napari_spi.plugin import layers
-from napari_spi.plugin.docks import open_layers, open_widget
+from napari_spi.plugin.docks import open_widget, welcomed
 from napari_spi.plugin.layers import LayerData
 from napari_spi.plugin.parts.job import wait_for
 from napari_spi.scenes.catalogue import make_scene
@@ -19,21 +18,21 @@ from napari_spi.workflows.simulate import SimulateSettings, simulate_scene
 
 
 def _measured(name: str, make: Callable[[], Any], rate: float) -> list[LayerData]:
-    def measure() -> tuple[Picture, Measurement]:
+    def measure() -> list[LayerData]:
         scene = make()
         bayer: Any = 1 if scene.kind == "colour" else None
         settings = SimulateSettings(size=scene.image_shape[0], rate=rate, snr_db=30, bayer=bayer)
-        return simulate_scene(scene, settings)
+        truth, measurement = simulate_scene(scene, settings)
+        hidden = layers.layer_data(truth, f"{name} truth")
+        hidden[1]["visible"] = False  # or it would give the picture away
+        return [layers.layer_data(measurement, name), hidden]
 
-    truth, measurement = wait_for(measure, "Measuring the sample…")
-    signals, scene = open_layers({name: measurement, f"{name} truth": truth})
-    scene[1]["visible"] = False  # or it would give the picture away
-    return [signals, scene]
+    return welcomed(wait_for(measure, "Measuring the sample…"))
 
 
 def _capture(name: str) -> list[LayerData]:
     capture = wait_for(lambda: read(sample_path(CAPTURES[name].file)), "Reading the sample…")
-    return open_layers({f"simulated {name}": capture})
+    return welcomed([layers.layer_data(capture, f"simulated {name}")])
 
 
 photograph = partial(_measured, "photograph", lambda: make_scene("photograph", 128), 0.25)

@@ -1,5 +1,6 @@
 """The base of the widgets that run steps of analysis on a cube."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from html import escape
@@ -7,18 +8,18 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QComboBox, QLabel
+from qtpy.QtWidgets import QApplication, QLabel
 
-from napari_spi.analysis.steps import Result, Step, legend_of, parts, steps_of
+from napari_spi.analysis.steps import Step, legend_of, parts, steps_of
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.plugin import layers
 from napari_spi.plugin.colours import label_colours
-from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm, narrow
-from napari_spi.plugin.parts.findings import WARNING_STYLE
+from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm, choice_box
+from napari_spi.plugin.parts.findings import Doubts
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.labels import Variants
-from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
+from napari_spi.plugin.parts.panel import Column, Panel, SideBySide
 from napari_spi.plugin.parts.plot import Plot
 from napari_spi.workflows.analyse.saving import save_result
 from napari_spi.workflows.analyse.script import as_python
@@ -36,8 +37,8 @@ class AnalysisPanel(Panel):
     """A cube, a choice among `steps`, that step's form, and a button that shows its result.
 
     A subclass puts its own rows in `controls`, and may override `make_form`, `options`, `inputs`,
-    `layer_name`, `chosen` and `arrange`. A result replaces only the layers that were made with the
-    same options. `result` is the last one, and `outputs` are its layers by part.
+    `layer_name`, `chosen`, `style_layer` and `arrange`. A result replaces only the layers that were
+    made with the same options. `result` is the last one, and `outputs` are its layers by part.
     """
 
     steps: ClassVar[tuple[Step[Any], ...]]
@@ -47,9 +48,7 @@ class AnalysisPanel(Panel):
         super().__init__(napari_viewer)
         picker = LayerPicker(self, layers.has_spectra, missing=_NO_CUBE, tooltip="The cube to use.")
         self.source = self.add(picker, "Cube")
-        self.tool = QComboBox(toolTip="What to do with the cube.")
-        self.tool.addItems([step.title for step in self.steps])
-        narrow(self.tool)
+        self.tool = choice_box("What to do with the cube.", [step.title for step in self.steps])
         if len(self.steps) > 1:
             self.add(self.tool, "Tool")
         self._forms = self.add(Forms(lambda _: self.make_form(self.step)))
@@ -57,9 +56,8 @@ class AnalysisPanel(Panel):
         self.controls = self.add(Column())
         self.legend = self.add(QLabel(wordWrap=True, textFormat=Qt.TextFormat.RichText))
         self.plot = self.add_plot(Plot(self, legend_beside=True))
-        self.doubts = self.add(paragraph(""), fixed=True)
-        self.doubts.setStyleSheet(WARNING_STYLE)
-        for part in (self.legend, self.plot, self.doubts):
+        self.doubts = self.add(Doubts(), fixed=True)
+        for part in (self.legend, self.plot):
             part.hide()
         self.job = self.add(Job(self, self.action, self.run), fixed=True)
         self._variants = Variants()
@@ -94,8 +92,11 @@ class AnalysisPanel(Panel):
     def chosen(self) -> None:
         """React to the choice of another `step`, whose `form` is on show by now."""
 
+    def style_layer(self, part: str, layer: Any) -> None:
+        """Set the colours and the contrast of one of the `outputs`."""
+
     def arrange(self, source: Any) -> None:
-        """Adjust the `outputs`, which lie over their source; only the first is visible."""
+        """Finish, now that the `outputs` lie over their source; only the first is visible."""
 
     def cube(self) -> Picture:
         """Return the chosen cube; of a time series, the frame on show."""
@@ -105,9 +106,8 @@ class AnalysisPanel(Panel):
         source, cube = self.source.required(), self.cube()
         work = partial(self.step.run, cube, options := self.options(), **self.inputs())
         note = layers.frame_note(self.viewer, source)
-        self.job.start(
-            work, partial(self._show, source, self._start_of(source, cube), note, options)
-        )
+        adding = partial(self._add_layers, source, self._start_of(source, cube), options)
+        self.job.start(work, partial(self._report, source, note), adding=adding)
 
     def copy(self) -> None:
         load, skip = self._start
@@ -139,42 +139,46 @@ class AnalysisPanel(Panel):
             return source.metadata[_START]
         return layers.python_for(self.viewer, source), len(steps_of(cube))
 
-    def _show(
-        self, source: Any, start: tuple[str, int], note: str, options: dict[str, Any], made: Any
-    ) -> None:
-        found, earlier, self.outputs = parts(made), self.outputs, {}
-        pictures, self.result, self._start = found.pictures, made, start
-        cube = source.metadata.setdefault(_CUBE, str(source.unique_id))
-        for part, picture in reversed(pictures.items()):
+    def _add_layers(
+        self, source: Any, start: tuple[str, int], options: dict[str, Any], made: Any
+    ) -> Iterator[None]:
+        """Show the first part at once, and add each other one, hidden, beneath the last."""
+        stack, cube = self.viewer.layers, source.metadata.setdefault(_CUBE, str(source.unique_id))
+        # An earlier map, even another widget's, would cover this one or tint its colours.
+        maps = (one for one in stack if one.metadata.get(_MAP_OF) == cube)
+        for layer in (*self.outputs.values(), *maps):
+            layer.visible = False
+        self.result, self._start, self.outputs, above = made, start, {}, None
+        for part, picture in parts(made).pictures.items():
             name = self._variants.name(source, self.layer_name(part, picture), options)
             shown = layers.layer_data(picture, f"{source.name} {name}")
-            shown[1]["metadata"][_START] = start
+            shown[1]["metadata"][_START], shown[1]["visible"] = start, above is None
             if picture.kind != "cube":
                 shown[1]["metadata"][_MAP_OF] = cube
-            layer = layers.update_output(self.viewer, (source.unique_id, name), shown)
-            layers.overlay(layer, source)
-            layers.bring_to_front(self.viewer, layer)
-            self.outputs = {part: layer} | self.outputs
-        # An earlier map, even another widget's, would cover this one or tint its colours.
-        maps = (one for one in self.viewer.layers if one.metadata.get(_MAP_OF) == cube)
-        for layer in (*earlier.values(), *maps, *self.outputs.values()):
-            layer.visible = layer is next(iter(self.outputs.values()), None)
-        self.viewer.layers.selection.active = next(iter(self.outputs.values()), None)
-        if source in self.viewer.layers:  # or the next press would work on the result
-            self.source.layer = source
-        self._report(found, [*map(legend_of, pictures.values())])
-        self.say(f"{found.summary} {note}".strip())
-        self.arrange(source)
+            layer = layers.update_output(self.viewer, (source.unique_id, name), shown, source)
+            if above in list(stack):
+                layer.visible = False
+                stack.move(stack.index(layer), stack.index(above))
+            else:
+                layers.bring_to_front(self.viewer, layer)
+            self.outputs[part] = above = layer
+            self.style_layer(part, layer)
+            yield
 
-    def _report(self, found: Result, legends: list[list[str]]) -> None:
-        names = next(filter(None, legends), [])
+    def _report(self, source: Any, note: str, made: Any) -> None:
+        stack, found = self.viewer.layers, parts(made)
+        stack.selection.active = next((one for one in self.outputs.values() if one in stack), None)
+        if source in stack:  # or the next press would work on the result
+            self.source.layer = source
+        names = next(filter(None, map(legend_of, found.pictures.values())), [])
         entries = map(_ENTRY.format, label_colours(names), map(escape, names))
         self.legend.setText(" &nbsp;".join(entries))
         self.legend.setVisible(bool(names) and names != [*found.curves])  # or the plot has it
-        self.doubts.setText("\n".join(["⚠ Warning", *found.doubts]))
-        self.doubts.setVisible(bool(found.doubts))
+        self.doubts.report(found.doubts)
         self.plot.setVisible(bool(curves := found.curves))
         if curves:
             axis = band_axis(found.wavelengths, len(next(iter(curves.values()))))
             self.plot.show_curves({name: axis.ascending(curve) for name, curve in curves.items()})
             self.plot.setLabels(bottom=axis.title, left=escape(found.quantity))
+        self.say(f"{found.summary} {note}".strip())
+        self.arrange(source)

@@ -1,18 +1,19 @@
 """The inputs of a widget: a form for any `Settings` class, and a list of the viewer's layers."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Generic, TypeVar, cast
 
 from magicgui.widgets import CheckBox, ComboBox, LineEdit, SpinBox
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
-from qtpy.QtWidgets import QComboBox, QFileDialog, QToolButton
+from qtpy.QtWidgets import QComboBox, QToolButton
 
 from napari_spi.data import Selection
 from napari_spi.errors import SpiError
 from napari_spi.options import Option, Settings, describe, parse_value
 from napari_spi.plugin.layers import content_of
-from napari_spi.plugin.parts.labels import FILES, FOLDERS, SHARES, choice_label, label
+from napari_spi.plugin.parts.fillers import Browse
+from napari_spi.plugin.parts.labels import PATHS, SHARES, choice_label, label
 from napari_spi.plugin.parts.panel import Column, Panel, labelled, panel_of
 
 S = TypeVar("S", bound=Settings)
@@ -44,7 +45,8 @@ class SettingsForm(Column, Generic[S]):
 
     `presets` holds values by name, filled in when the option called "preset" changes. Options
     `without` a row keep their defaults. `main` and `labels` overrule which rows are on show, and
-    what they are called. `fields` has each row's magicgui widget.
+    what they are called. Those among the `paths` get one of the `buttons`, to browse for a "file"
+    or a "folder". `fields` has each row's magicgui widget.
     """
 
     changed = Signal()
@@ -58,6 +60,7 @@ class SettingsForm(Column, Generic[S]):
         fold: str = "More options",
         main: Collection[str] = (),
         labels: Mapping[str, str] | None = None,
+        paths: Mapping[str, str] = PATHS,
     ) -> None:
         super().__init__()
         self._settings, self._presets = settings, presets or {}
@@ -67,10 +70,11 @@ class SettingsForm(Column, Generic[S]):
         self.fold = Fold(fold)
         titles = {name: label(name) for name in self.fields} | dict(labels or {})
         self._rows = {name: labelled(titles[name], field) for name, field in self.fields.items()}
-        for name in self.fields.keys() & (FILES | FOLDERS):
-            browse = QToolButton(text="…", toolTip="Browse.")
-            browse.clicked.connect(lambda _=False, name=name: self._browse(name))
-            self._rows[name].layout().addWidget(browse)
+        self.buttons: dict[str, QToolButton] = {
+            name: Browse(self.fields[name].native, paths[name] == "folder")
+            for name in self.fields.keys() & paths.keys()
+            if isinstance(self.fields[name], LineEdit)
+        }
         main = main or [name for name, option in self._options.items() if option.main]
         for name, row in self._rows.items():
             (self if name in main else self.fold.content).add(row)
@@ -118,15 +122,6 @@ class SettingsForm(Column, Generic[S]):
         _clear_error(self)
         self.changed.emit()
 
-    def _browse(self, name: str) -> None:
-        if name in FOLDERS:
-            path = QFileDialog.getExistingDirectory(self, "Choose a folder")
-        else:
-            path = QFileDialog.getOpenFileName(self, "Choose a file")[0]
-        if path:
-            self.set_values({name: path})
-            self._edited()
-
     def _apply_preset(self) -> None:
         chosen = self._presets.get(self.fields["preset"].value, {})
         touched = {name for preset in self._presets.values() for name in preset}
@@ -158,6 +153,14 @@ class Forms(Column):
 def narrow(box: QComboBox) -> None:
     """Keep a long entry from widening the dock."""
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+
+
+def choice_box(tooltip: str, entries: Iterable[str] = ()) -> QComboBox:
+    """Return a `narrow` list."""
+    box = QComboBox(toolTip=tooltip, maxVisibleItems=20)
+    box.addItems(list(entries))
+    narrow(box)
+    return box
 
 
 def refill(box: QComboBox, entries: list[str]) -> None:

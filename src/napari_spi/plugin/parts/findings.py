@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_spi.data import Measurement, Reconstruction, noise_sentence, unbroadcast
 from napari_spi.plugin.parts.controls import Fold
-from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
+from napari_spi.plugin.parts.panel import Column, Panel, Paragraph, SideBySide
 
 WARNING_STYLE = "border: 2px solid #f08c1a; background: rgba(240, 140, 26, 45); padding: 3px;"
 _MOST_NOTES = 4  # the rest are folded
@@ -18,24 +18,36 @@ Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 _MOST_POINTS = 200
 
 
+class Doubts(Paragraph):
+    """A warning, which takes no room while there is none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setStyleSheet(WARNING_STYLE)
+        self.hide()
+
+    def report(self, doubts: Sequence[str], name: str = "") -> None:
+        heading = f"⚠ Warning about {name}" if name else "⚠ Warning"
+        self.setText("\n".join([heading, *doubts] if doubts else []))
+        self.setVisible(bool(doubts))
+
+
 class Findings(Column):
     """The `doubts` and the `noise`, for a panel's footer. Place `corrections` where it scrolls."""
 
     def __init__(self) -> None:
-        self.doubts, self.noise, self.notes, self.more_notes = map(paragraph, [""] * 4)
+        self.doubts = Doubts()
+        self.noise, self.notes, self.more_notes = Paragraph(), Paragraph(), Paragraph()
         super().__init__(self.doubts, self.noise)
-        self.doubts.setStyleSheet(WARNING_STYLE)
         self._fold = Fold("More corrections")
         self._fold.content.add(self.more_notes)
         self.corrections = Column(self.notes, self._fold)
         self.report(None)
 
     def report(self, content: Measurement | Reconstruction | None, name: str = "") -> None:
-        doubts = () if content is None else content.doubts
+        self.doubts.report(() if content is None else content.doubts, name)
         notes = [] if content is None else [f"• {note}" for note in content.corrections]
-        heading = f"⚠ Warning about {name}" if name else "⚠ Warning"
         for label, lines in (
-            (self.doubts, [heading, *doubts] if doubts else []),
             (self.noise, [] if content is None else [_noise(content)]),
             (self.notes, notes[:_MOST_NOTES]),
             (self.more_notes, notes[_MOST_NOTES:]),

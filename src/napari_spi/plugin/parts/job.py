@@ -5,7 +5,7 @@ import sysconfig
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -74,6 +74,7 @@ class Job(Column):
         self.cancelled = threading.Event()
         self._panel = panel
         self._worker: _Worker | None = None
+        self._turns: Iterator[bool] = iter(())
         self.button = panel.button(text, action or (lambda: None))
         self.bar = QProgressBar()
         self.cancel_button = panel.button("Cancel", self.cancel)
@@ -99,11 +100,16 @@ class Job(Column):
         work: Work,
         done: Callable[[Any], object] | None = None,
         preview: Callable[[Any], object] | None = None,
+        *,
+        adding: Callable[[Any], Iterable[object]] = lambda _: (),
     ) -> None:
         """Run a generator or a function in a thread, unless this job is running already.
 
         A generator yields fractions or `Progress`. `done` gets its return value, on the GUI
         thread. After Cancel, `done` is called only if the work still returns a value.
+
+        napari is slow to add a layer. For several, give the generator `adding`: it gets the value
+        before `done` does, also on the GUI thread, and the window has a turn at each `yield`.
         """
         if self.running:
             return
@@ -114,6 +120,7 @@ class Job(Column):
         self._done, self._preview = done, preview
         self._start_time = self._next_repaint = time.perf_counter()
         self._worker = _Worker(work, self.cancelled, self._panel.slow_imports)
+        self._turns = self._worker.turns(adding)
         self._show_running(True)
         self._timer.start()
         self._worker.start()
@@ -133,7 +140,8 @@ class Job(Column):
         if (worker := self._worker) is None:
             return
         if not worker.is_alive():
-            self._finish(worker.outcome)
+            if not (self._panel.viewer_open and next(self._turns, False)):
+                self._finish(worker.outcome)
         elif self._panel.viewer_open:
             if worker.previews or time.perf_counter() >= self._next_repaint:
                 self._show_progress(worker)
@@ -166,7 +174,7 @@ class Job(Column):
         self._timer.stop()
         QObject.disconnect(self._watch)
         del _unfinished[self.cancelled]
-        self._worker = None
+        self._worker, self._turns = None, iter(())
         self._show_running(False)
         self._panel.say("Cancelled." if outcome.cancelled() else "")
         done, self._done, self._preview = self._done, None, None
@@ -260,6 +268,15 @@ class _Worker(threading.Thread):
             self.outcome.cancel()
         except Exception as error:
             self.outcome.set_exception(error)
+
+    def turns(self, adding: Callable[[Any], Iterable[object]]) -> Iterator[bool]:
+        """Go through `adding` once the work has returned. A failure there is the work's."""
+        if not (self.outcome.cancelled() or self.outcome.exception()):
+            try:
+                yield from (True for _ in adding(self.outcome.result()))
+            except Exception as error:
+                self.outcome = Future()
+                self.outcome.set_exception(error)
 
     @contextmanager
     def pacing(self) -> Iterator[None]:

@@ -9,8 +9,8 @@ from napari_spi.methods.registry import get_method
 from napari_spi.options import without_folder
 
 SHARES = {"rate", "image_share", "weakest"}  # from 0 to 1 in Python, and in % in a form
-FILES = {"patterns", "dark", "white", "white_dark", "indices", "weights", "checkpoint"}
-FOLDERS = {"scenes", "model"}
+PATHS = dict.fromkeys(("patterns", "dark", "white", "white_dark", "indices"), "file")
+PATHS |= {"weights": "file", "checkpoint": "file", "scenes": "folder", "model": "folder"}
 
 _CAPITALS = {"snr": "SNR", "db": "(dB)", "tv": "TV", "nm": "(nm)", "ms": "(ms)", "us": "(µs)"}
 _CAPITALS |= {"mm": "(mm)", "s": "(s)"}

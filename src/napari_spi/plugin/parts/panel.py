@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
@@ -109,7 +109,7 @@ class Panel(QWidget):
         self._body.rows.setContentsMargins(0, 0, 4, 0)
         scroll = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
         scroll.setWidget(self._body)
-        self.status = paragraph("")
+        self.status = Paragraph()
         column = QtWidgets.QVBoxLayout(self)
         column.setContentsMargins(6, 4, 4, 4)
         column.addWidget(scroll, 1)
@@ -124,7 +124,7 @@ class Panel(QWidget):
         self.closed.connect(self._withdraw_plots)
         self.setMinimumWidth(_WIDTH)
         if self.introduction:
-            self.add(paragraph(self.introduction))
+            self.add(Paragraph(self.introduction))
         show_wavelengths(self.viewer)
 
     def add(self, widget: W, label: str = "", *, stretch: int = 0, fixed: bool = False) -> W:
@@ -133,6 +133,20 @@ class Panel(QWidget):
             self._footer.rows.insertWidget(0, widget)  # above the buttons, which it would move
             return widget
         return (self._footer if fixed else self._body).add(widget, label, stretch=stretch)
+
+    def add_pages(self, pages: Mapping[str, QWidget], stretch: int = 0) -> QtWidgets.QTabBar:
+        """Append tabs and their pages by title. In a QTabWidget, all would be as tall as any."""
+
+        def show(index: int) -> None:
+            for number, page in enumerate(pages.values()):
+                page.setVisible(number == index)
+
+        tabs = self.add(QtWidgets.QTabBar())
+        tabs.currentChanged.connect(show)
+        for title, page in pages.items():
+            self.add(page, stretch=stretch)
+            tabs.addTab(title)
+        return tabs
 
     def add_plot(self, widget: W) -> W:
         """Append a plot, or a row that belongs to one, and return it."""
@@ -208,7 +222,7 @@ class Panel(QWidget):
 
     def say(self, text: str, style: str = "") -> None:
         """Show a sentence below the controls; `status.text()` reads it back."""
-        set_text(self.status, text, style)
+        self.status.show_text(text, style)
 
     def fail(self, error: Exception) -> None:
         """Show `error` as a sentence. One that no user can have caused is also logged."""
@@ -340,18 +354,18 @@ def _shorten_title(dock: QDockWidget) -> None:
         label.setText(title)
 
 
-def paragraph(text: str) -> QLabel:
-    """Return a wrapping label that can be copied from and never takes its text for HTML."""
-    label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
-    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    label.setMinimumWidth(1)
-    return label
+class Paragraph(QLabel):
+    """A wrapping label that can be copied from and never takes its text for HTML."""
 
+    def __init__(self, text: str = "") -> None:
+        super().__init__(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setMinimumWidth(1)
 
-def set_text(label: QLabel, text: str, style: str = "") -> None:
-    label.setText(text)
-    if style != label.styleSheet():  # which is slow to set
-        label.setStyleSheet(style)
+    def show_text(self, text: str, style: str = "") -> None:
+        self.setText(text)
+        if style != self.styleSheet():  # which is slow to set
+            self.setStyleSheet(style)
 
 
 def labelled(text: str, widget: Any) -> QWidget:

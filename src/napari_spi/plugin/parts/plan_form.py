@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from qtpy.QtWidgets import QComboBox, QLabel
+from qtpy.QtWidgets import QLabel
 
 from napari_spi.errors import SpiError
-from napari_spi.plugin.parts.controls import narrow
+from napari_spi.plugin.parts.controls import choice_box
 from napari_spi.plugin.parts.panel import SideBySide, labelled
 from napari_spi.plugin.parts.pattern_form import PatternForm
 from napari_spi.workflows.acquire.plan import Plan
@@ -33,10 +33,9 @@ class PlanForm(PatternForm[Plan]):
     """Of the exposures, the seconds and the rate, only the one that `unit` names is in force."""
 
     def __init__(self) -> None:
-        self.unit = QComboBox(toolTip=_HELP)
+        self.unit = choice_box(_HELP)
         for name, text in _UNITS.items():
             self.unit.addItem(text, name)
-        narrow(self.unit)
         super().__init__(Plan, main=_MAIN, labels=_LABELS, fold="Patterns and repeats")
         self.fields["seconds"].value = str(_FIRST_SECONDS)
         self.fields["seconds"].native.setPlaceholderText("")

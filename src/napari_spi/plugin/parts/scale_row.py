@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QComboBox, QLineEdit
 from napari_spi.data.lengths import length_text, parse_length, size_text
 from napari_spi.errors import SpiError
 from napari_spi.plugin import layers, scale
-from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph
+from napari_spi.plugin.parts.panel import Column, Panel, Paragraph, SideBySide
 from napari_spi.plugin.regions import pixel_map, start_drawing
 
 WIDTH, PIXEL, LINE = "Picture width", "Pixel size", "Drawn line"
@@ -36,7 +36,7 @@ class ScaleRow(Column):
         self.kind = QComboBox(toolTip="Which length on the sample you know.")
         self.kind.addItems([WIDTH, PIXEL, LINE])
         self.field = QLineEdit(toolTip="In m, cm, mm, µm or nm. Empty it to forget the size.")
-        self.note = paragraph("")
+        self.note = Paragraph()
         super().__init__(SideBySide(self.kind, self.field, stretch=(0, 1)), self.note)
         self._shown = self._said = ""
         self.kind.activated.connect(panel.guard(self._choose))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabBar
+from qtpy.QtWidgets import QFileDialog, QLineEdit
 
 from napari_spi.data import Measurement, Picture, Reconstruction
 from napari_spi.errors import SpiError
@@ -22,7 +22,7 @@ from napari_spi.plugin.parts.controls import SettingsForm
 from napari_spi.plugin.parts.findings import Findings
 from napari_spi.plugin.parts.job import Cancelled, Progress
 from napari_spi.plugin.parts.loading import load
-from napari_spi.plugin.parts.panel import Column, SideBySide, paragraph
+from napari_spi.plugin.parts.panel import Column, Paragraph, SideBySide
 from napari_spi.plugin.regions import drawn_box, start_drawing
 from napari_spi.plugin.stage import take_stage
 from napari_spi.plugin.widgets.acquire_rig import RigPanel
@@ -38,7 +38,8 @@ from napari_spi.workflows.acquire.run_file import EarlierRun, RunFile, free_name
 # A summary, the measurement and its quick picture, and what ended the run if it failed.
 RunResult = tuple[str, Measurement | None, Reconstruction | None, BaseException | None]
 
-_RUN_TAB = 2
+_TABS = ("Rig", "Align", "Run", "Export")
+_RUN_TAB = _TABS.index("Run")
 _POLL_S = (0.01, 0.05)  # until the first picture, and afterwards
 # Between pictures. Each repaint takes time from the devices, and later patterns change less.
 _REST_S = (1.0, 2.0)
@@ -64,11 +65,8 @@ class AcquireWidget(RigPanel):
         self._run: Acquisition | None = None  # while it lasts
         self._forecast: Forecast | None = None  # of the run at that path
         self._pages = (self.rig_page, self.align_page, self._run_page(path), self._export_page())
-        self.tabs = self.add(QTabBar())
-        self.tabs.currentChanged.connect(self._show_tab)
-        for title, page in zip(("Rig", "Align", "Run", "Export"), self._pages, strict=True):
-            self.add(page)
-            self.tabs.addTab(title)
+        self.tabs = self.add_pages(dict(zip(_TABS, self._pages, strict=True)))
+        self.tabs.currentChanged.connect(self._show_curve)
         self.findings = self.add(Findings(), fixed=True)
         self.add(self.findings.corrections)
         self.start_button = self.button("Start", self._start, "Record a new run.")
@@ -106,18 +104,13 @@ class AcquireWidget(RigPanel):
         return page
 
     def _export_page(self) -> Column:
-        about = paragraph(
+        about = Paragraph(
             "Writes the Run tab's patterns as images, placed as on the Align tab. "
             "They come in a fixed order, since no readings are there to adapt to."
         )
         self.export_form = SettingsForm(ExportSettings)
         self.export_button = self.button("Export to an empty folder…", self._export)
         return Column(about, self.export_form, self.export_button, top=True)
-
-    def _show_tab(self, index: int) -> None:
-        for number, page in enumerate(self._pages):
-            page.setVisible(number == index)
-        self._show_curve()
 
     def _show_curve(self) -> None:
         """On the Run tab, it takes the place of the live signal."""

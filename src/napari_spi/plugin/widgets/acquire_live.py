@@ -20,7 +20,7 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import SettingsForm
 from napari_spi.plugin.parts.findings import WARNING_STYLE
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Column, SideBySide, labelled, paragraph, set_text
+from napari_spi.plugin.parts.panel import Column, Paragraph, SideBySide, labelled
 from napari_spi.workflows.acquire.live import LiveFrame, LiveSettings, LiveView
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class LiveControls(Column):
         tooltip = "Keep the live picture as a layer, and save its measurement beside the runs."
         self.record_button = panel.button("Record", self._record, tooltip)
         self.add(SideBySide(self.button, self.record_button))
-        self.figures = self.add(paragraph(""))
+        self.figures = self.add(Paragraph())
         self.focus = QSlider(Qt.Orientation.Horizontal, toolTip="The simulated rig's lens.")
         self.focus.setRange(-MOST_DEFOCUS * _STEPS_PER_PERCENT, MOST_DEFOCUS * _STEPS_PER_PERCENT)
         self.focus.valueChanged.connect(panel.guard(self._turn_lens))
@@ -78,7 +78,7 @@ class LiveControls(Column):
         view = partial(LiveView, settings=settings, field=self._field)
         work = partial(self._follow, panel.connector(), view)
         self.frame, self._waiting = None, Queue(1)
-        set_text(self.figures, "Waiting for the first picture…")
+        self.figures.show_text("Waiting for the first picture…")
         self._timer.start()
         panel.job.start(work)
 
@@ -106,7 +106,7 @@ class LiveControls(Column):
         else:
             _repaint(self._layer, frame.picture.data)
         doubts = frame.picture.doubts
-        set_text(self.figures, " ".join([str(frame), *doubts]), WARNING_STYLE * bool(doubts))
+        self.figures.show_text(" ".join([str(frame), *doubts]), WARNING_STYLE * bool(doubts))
 
     def _show(self, picture: Picture, name: str, layer: Any = None) -> Any:
         """Show a copy of the picture, as large as the run's will be."""
@@ -157,8 +157,7 @@ class LiveControls(Column):
 def _repaint(layer: Any, data: np.ndarray) -> None:
     """Fill in the next picture; to assign `layer.data` would take longer than to reconstruct it."""
     layer.data[...] = data
-    low, high = layers.contrast_limits(data)
-    limits = (0, max(high, 0) or 1) if layer.rgb else (low, high)
-    if not np.allclose(limits, layer.contrast_limits, 0, _CONTRAST_SLACK * (high - low)):
+    limits = layers.black_and_white(data, layer.rgb)
+    if not np.allclose(limits, layer.contrast_limits, 0, _CONTRAST_SLACK * np.ptp(limits)):
         layer.contrast_limits = limits
     layer.refresh(thumbnail=False, highlight=False, extent=False)

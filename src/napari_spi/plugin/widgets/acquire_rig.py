@@ -23,7 +23,7 @@ from napari_spi.hardware.settings import RigSettings, Timing
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
-from napari_spi.plugin.parts.panel import Column, Panel, SideBySide, paragraph, set_text
+from napari_spi.plugin.parts.panel import Column, Panel, Paragraph, SideBySide
 from napari_spi.plugin.parts.plan_form import PlanForm
 from napari_spi.plugin.stage import take_stage
 from napari_spi.plugin.widgets.acquire_devices import DeviceChooser
@@ -61,7 +61,7 @@ class RigPanel(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.job, self.plan, self.duration = Job(self), PlanForm(), paragraph("")
+        self.job, self.plan, self.duration = Job(self), PlanForm(), Paragraph()
         self.connection = Connection(self.job.cancelled)
         self.references: dict[str, Any] = {}  # "dark" and "white", for the next run
         self.gamma_curve: list[float] = []
@@ -113,7 +113,7 @@ class RigPanel(Panel):
         )
         self.test_button = self.button("Test the rig", self._test_rig, tooltip)
         page.add(SideBySide(self.load_rig_button, self.save_rig_button, self.test_button))
-        self.test_findings = page.add(paragraph(""))
+        self.test_findings = page.add(Paragraph())
         return page
 
     def _align_page(self) -> Column:
@@ -136,12 +136,12 @@ class RigPanel(Panel):
         self.forget_button = self.button("Forget", self._forget_references, "Drop both references.")
         page.add(SideBySide(self.exposure_button, self.settling_button))
         page.add(SideBySide(self.dark_button, self.white_button, self.forget_button))
-        self.reference_list = page.add(paragraph(""))
+        self.reference_list = page.add(Paragraph())
         tooltip = "Read a projector's grey levels, so that it can show Fourier and cosine patterns."
         self.gamma_button = self.button("Measure gamma", self._measure_gamma, tooltip)
         self.forget_gamma_button = self.button("Forget gamma", self._forget_gamma)
         page.add(SideBySide(self.gamma_button, self.forget_gamma_button))
-        self.gamma_note = page.add(paragraph(""))
+        self.gamma_note = page.add(Paragraph())
         page.add(self.view.form)
         return page
 
@@ -363,7 +363,7 @@ class LiveSignal(Column):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
-        self._panel, self.level = panel, paragraph("")
+        self._panel, self.level = panel, Paragraph()
         self._history: deque[float] = deque(maxlen=_HISTORY)
         self._reading: np.ndarray | None = None
         self._warn_until = 0.0
@@ -382,7 +382,7 @@ class LiveSignal(Column):
         self._history.clear()
         self._reading = None
         self.hide()
-        set_text(self.level, "Not connected.")
+        self.level.show_text("Not connected.")
 
     def show_latest(self, rig: Rig) -> None:
         reading, detector = rig.latest, rig.detector
@@ -400,9 +400,9 @@ class LiveSignal(Column):
             self.plot.setLabel("bottom", title)
         if saturated := np.count_nonzero(reading >= detector.full_scale):
             where = f" in {saturated} of {len(reading)} bands" if len(reading) > 1 else ""
-            set_text(self.level, f"Saturated{where}: lower the exposure.", _WARNING_STYLE)
+            self.level.show_text(f"Saturated{where}: lower the exposure.", _WARNING_STYLE)
             self._warn_until = time.monotonic() + _WARNING_S
         elif time.monotonic() > self._warn_until:
             limit = f" of {detector.full_scale:.5g}" if np.isfinite(detector.full_scale) else ""
             word = "Peak" if len(reading) > 1 else "Signal"
-            set_text(self.level, f"{word}: {reading.max():.5g}{limit}")
+            self.level.show_text(f"{word}: {reading.max():.5g}{limit}")

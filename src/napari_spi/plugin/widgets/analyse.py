@@ -107,9 +107,11 @@ class PrepareWidget(_WithPreview):
     def layer_name(self, part: str, picture: Picture) -> str:
         return ", ".join(PrepareSettings(**steps_of(picture)[-1]["options"]).changes)
 
+    def style_layer(self, part: str, layer: Any) -> None:
+        layer.contrast_limits = layers.contrast_limits(layer.data, clip=0.1)
+
     def arrange(self, source: Any) -> None:
         source.visible = False  # or it would show through masked values
-        self.outputs[""].contrast_limits = layers.contrast_limits(self.result.data, clip=0.1)
 
     def _edited(self) -> None:
         self.form.show_row("degree", self.form.fields["baseline"].value == "polynomial")
@@ -146,9 +148,8 @@ class MapWidget(_WithPreview):
     def layer_name(self, part: str, picture: Picture) -> str:
         return picture.quantity
 
-    def arrange(self, source: Any) -> None:
-        for part, layer in self.outputs.items():
-            # A dark pixel divides by nearly nothing, and would take up the whole scale.
-            layer.contrast_limits = layers.contrast_limits(layer.data, clip=0.2)
-            layer.colormap = "turbo" if part == "position" else "viridis"
-            layer.colorbar.visible = True
+    def style_layer(self, part: str, layer: Any) -> None:
+        # A dark pixel divides by nearly nothing, and would take up the whole scale.
+        layer.contrast_limits = layers.contrast_limits(layer.data, clip=0.2)
+        layer.colormap = "turbo" if part == "position" else "viridis"
+        layer.colorbar.visible = True

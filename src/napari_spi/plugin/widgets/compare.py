@@ -10,17 +10,16 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from qtpy import QtWidgets
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QFont
-from qtpy.QtWidgets import QApplication, QCheckBox, QComboBox, QTableView
+from qtpy.QtWidgets import QApplication, QCheckBox, QTableView
 
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.tables import write_csv
 from napari_spi.methods.registry import get_method
 from napari_spi.plugin import layers
-from napari_spi.plugin.parts.controls import narrow, refill
+from napari_spi.plugin.parts.controls import choice_box, refill
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.labels import label
 from napari_spi.plugin.parts.panel import Column, Panel, SideBySide
@@ -57,18 +56,13 @@ class CompareWidget(Panel):
         self._pictures: dict[str, Picture] = {}
         self.chooser, self.table = StudyChooser(self), RowTable()
         self.choices, self.curves = self.chooser.own, self.add_plot(ScoreCurves(self))
-        self.part = QComboBox(toolTip="The part of the study to show.", visible=False)
+        self.part = choice_box("The part of the study to show.")
+        self.part.hide()
         self.part.activated.connect(self.guard(self._show_part))
-        narrow(self.part)
         self.means = QCheckBox("Means over the scenes", checked=True, visible=False)
         self.means.toggled.connect(self.guard(self._show_table))
-        # Not a QTabWidget, in which the table would be as tall as the form, and scroll with it.
-        self.tabs = self.add(QtWidgets.QTabBar())
-        self.tabs.currentChanged.connect(self._show_tab)
-        self._pages = self.chooser, Column(self.part, self.table, self.means)
-        for title, page in zip(("Set-up", "Table"), self._pages, strict=True):
-            self.add(page, stretch=1)
-            self.tabs.addTab(title)
+        results = Column(self.part, self.table, self.means)
+        self.tabs = self.add_pages({"Set-up": self.chooser, "Table": results}, stretch=1)
         self.export_job = self.add(Job(self), fixed=True)
         self.copy_button = self.button("Copy as Python", self.copy, "Repeats the selected row.")
         figure = partial(self.save_button, types="Figures (*.pdf *.svg *.png)")
@@ -114,10 +108,6 @@ class CompareWidget(Panel):
     @property
     def _on_show(self) -> list[Row]:
         return [row for row in self.rows if row.case.grid == self.part.currentData()]
-
-    def _show_tab(self, index: int) -> None:
-        for number, page in enumerate(self._pages):
-            page.setVisible(number == index)
 
     def _table(self, rows: list[Row]) -> Table:
         return (tables.means_table if self._averaged else tables.results_table)(rows)
@@ -298,11 +288,10 @@ class ScoreCurves(SideBySide):
         self._charts: dict[str, list[Row]] = {}
         self._outlook: Outlook | None = None
         self.plot: Any = None
-        self.score = QComboBox(toolTip="What to plot.")
-        self.chart = QComboBox(toolTip="The values of the other sweeps.", visible=False)
+        self.score = choice_box("What to plot.")
+        self.chart = choice_box("The values of the other sweeps.")
         for box in (self.score, self.chart):
             box.currentIndexChanged.connect(panel.guard(self._draw))
-            narrow(box)
             lists.add(box)
 
     def show_rows(self, rows: Sequence[Row], outlook: Outlook | None = None) -> None:

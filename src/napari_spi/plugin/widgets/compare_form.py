@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QLineEdit
 
 from napari_spi.errors import SpiError
 from napari_spi.methods.registry import method_names
@@ -16,12 +16,12 @@ from napari_spi.plugin.parts.controls import (
     OF_ONE_CAPTURE,
     LayerPicker,
     as_share,
+    choice_box,
     in_percent,
-    narrow,
     refill,
 )
 from napari_spi.plugin.parts.labels import SHARES, label, method_label
-from napari_spi.plugin.parts.panel import Column, Panel, paragraph
+from napari_spi.plugin.parts.panel import Column, Panel, Paragraph
 from napari_spi.plugin.widgets import metrics_layers as related
 from napari_spi.plugin.widgets.simulate import SimulationForm
 from napari_spi.scenes.photographs import SIX_PICTURES
@@ -60,14 +60,13 @@ class StudyChooser(Column):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(top=True)
-        self.preset = self.add(QComboBox(toolTip="Your own, or one from a paper."), "Study")
+        self.preset = self.add(choice_box("Your own, or one from a paper."), "Study")
         self.preset.addItem(_OWN, "")
         for name, title in presets.TITLES.items():
             self.preset.addItem(title, name)
-        self.part = self.add(QComboBox(toolTip="Each part gives one table and figure."), "Part")
-        self.about, self.own = self.add(paragraph("")), self.add(StudyForm(panel))
+        self.part = self.add(choice_box("Each part gives one table and figure."), "Part")
+        self.about, self.own = self.add(Paragraph()), self.add(StudyForm(panel))
         for box, action in ((self.preset, self._list_parts), (self.part, self._describe)):
-            narrow(box)
             box.currentIndexChanged.connect(panel.guard(action))
         self._list_parts()
 
@@ -121,12 +120,10 @@ class StudyForm(Column):
             panel, _is_source, follow=False, none="built-in scene", tooltip=tooltip
         )
         self.source = self.add(picker, "Compare on")
-        self.about = self.add(paragraph(""))
-        self.scene = self.add(QComboBox(toolTip="A scene with a known ground truth."), "Scene")
-        self.scene.addItems([_SIX, *built_in_names()])
-        self.scene.setCurrentIndex(1)
-        narrow(self.scene)
-        self.add(paragraph("Methods"))
+        self.about = self.add(Paragraph())
+        self.scene = choice_box("A scene with a known ground truth.", [_SIX, *built_in_names()])
+        self.add(self.scene, "Scene").setCurrentIndex(1)
+        self.add(Paragraph("Methods"))
         self.methods = {name: self.add(QCheckBox(method_label(name))) for name in method_names()}
         self.variants = self.add(QLineEdit(placeholderText="tv:weight=0.1"), "Variants")
         self.variants.setToolTip("More methods, with options: tv:weight=0.1; gd:nonnegative=yes")
@@ -245,9 +242,8 @@ class Sweep(Column):
         super().__init__()
         self._options: Mapping[str, Option] = {}
         tooltip = "A setting of the simulation, or an option of a method."
-        self.name = self.add(QComboBox(toolTip=tooltip), title)
+        self.name = self.add(choice_box(tooltip), title)
         self.values = self.add(QLineEdit(), "Values")
-        narrow(self.name)
         self.name.currentTextChanged.connect(self._suggest_values)
         self.name.currentTextChanged.connect(self.changed)
 

@@ -1,9 +1,9 @@
 """Widgets that make other pictures from a cube."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import NO_CUBE, NO_PICTURE, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.labels import Variants
-from napari_spi.plugin.parts.panel import Panel, paragraph
+from napari_spi.plugin.parts.panel import Panel, Paragraph
 from napari_spi.plugin.regions import OUTLINE, is_drawing, pixel_at, start_drawing, white_mask
 from napari_spi.workflows import cubes
 from napari_spi.workflows.composites import CompositeSettings, composite
@@ -60,9 +60,8 @@ class PictureTool(Panel):
 
     def show_result(self, source: Any, word: str, note: str, result: Picture) -> None:
         shown = layers.layer_data(result, f"{source.name} {word}")
-        self.result = layers.update_output(self.viewer, (source.unique_id, word), shown)
+        self.result = layers.update_output(self.viewer, (source.unique_id, word), shown, source)
         layers.bring_to_front(self.viewer, self.result)
-        layers.overlay(self.result, source)
         self.say(f"{result.metadata.get('description', '')} {note}".strip())
         self.arrange(source, result)
 
@@ -213,14 +212,11 @@ class BandsWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.stack_button = self.add(self.button("Stack the selected layers", self.stack))
-        self.add(paragraph("\nOr make a layer of each band of a cube."))
+        self.add(Paragraph("\nOr make a layer of each band of a cube."))
         picker = LayerPicker(self, layers.is_cube, missing=NO_CUBE, tooltip="The cube to split.")
         self.source = self.add(picker, "Cube")
         self.form = self.add(SettingsForm(BandChoice))
-        self.split_button = self.add(self.button("Split into bands", self.split))
-        # napari is slow to add a layer, so the window gets a turn after each.
-        self._waiting: deque[tuple[Picture, str]] = deque()
-        self._timer = self.timer(10, self._add_next, repeat=True)
+        self.job = self.add(Job(self, "Split into bands", self.split))
 
     def stack(self) -> None:
         selected = [layer for layer in self.viewer.layers if layer in self.viewer.layers.selection]
@@ -232,17 +228,18 @@ class BandsWidget(Panel):
 
     def split(self) -> None:
         source = self.source.required()
-        cube, name = layers.on_show(self.viewer, source), source.name
-        bands = cubes.split_bands(cube, self.form.settings())
-        self._waiting.extend((band, f"{name} {band.metadata['caption']}") for band in bands)
-        self.split_button.setEnabled(False)
-        self._timer.start()
-        taken = f"{len(bands)} of {len(cube.data)} {'bands' if cube.times is None else 'frames'}"
-        self.say(f"Took {taken}. {layers.frame_note(self.viewer, source)}".strip())
+        cube, note = layers.on_show(self.viewer, source), layers.frame_note(self.viewer, source)
+        of_all = f"of {len(cube.data)} {'bands' if cube.times is None else 'frames'}"
 
-    def _add_next(self) -> None:
-        if self._waiting:
-            layers.show(self.viewer, *self._waiting.popleft())
-        else:
-            self._timer.stop()
-            self.split_button.setEnabled(True)
+        added: list[Any] = []
+
+        def add(bands: list[Picture]) -> Iterator[None]:
+            for band in takewhile(lambda _: not self.job.cancelled.is_set(), bands):
+                name = f"{source.name} {band.metadata['caption']}"
+                added.append(layers.show(self.viewer, band, name))
+                yield
+
+        work = partial(cubes.split_bands, cube, self.form.settings())
+        self.job.start(
+            work, lambda _: self.say(f"Took {len(added)} {of_all}. {note}".strip()), adding=add
+        )

@@ -19,8 +19,8 @@ class DiscoverWidget(AnalysisPanel):
     action = "Find"
     slow_imports = ("sklearn.cluster",)
 
-    def arrange(self, source: Any) -> None:
+    def style_layer(self, part: str, layer: Any) -> None:
         """Give each abundance its spectrum's colour."""
-        for index, name in enumerate(self.result.names * isinstance(self.result, Unmixing)):
-            layer, hue = self.outputs[name], colour(index)
+        if isinstance(self.result, Unmixing) and part in self.result.names:
+            hue = colour(self.result.names.index(part))
             layer.colormap, layer.blending = Colormap(["black", hue], name=hue), "additive"

@@ -8,13 +8,13 @@ from typing import Any
 
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QPainter, QPixmap
-from qtpy.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QSizePolicy, QWidget
+from qtpy.QtWidgets import QLineEdit, QPlainTextEdit, QSizePolicy, QWidget
 
 from napari_spi.errors import SpiError
 from napari_spi.io.saving import protect_inputs, save
 from napari_spi.io.tables import write_csv
 from napari_spi.plugin import exporting, layers
-from napari_spi.plugin.parts.controls import NO_PICTURE, Fold, LayerPicker, narrow
+from napari_spi.plugin.parts.controls import NO_PICTURE, Fold, LayerPicker, choice_box
 from napari_spi.plugin.parts.graphs import FIGURE_TYPES
 from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel, SideBySide
@@ -25,7 +25,8 @@ from napari_spi.workflows.figures.maps import MaterialMap
 from napari_spi.workflows.figures.pictures import Montage, Pin
 from napari_spi.workflows.figures.report import save_report
 
-ALL, ALONE, MONTAGE, LOSSES = "With its pins and map", "Alone", "Bands or frames", "Loss curves"
+_CONTENTS = "With its pins and map", "Alone", "Bands or frames", "Loss curves"
+ALL, ALONE, MONTAGE, LOSSES = _CONTENTS
 _WIDTHS = {
     "Automatic": None,
     f"One column, {ONE_COLUMN:g} mm": ONE_COLUMN,
@@ -74,10 +75,8 @@ class ExportWidget(Panel):
         picker = LayerPicker(self, exporting.is_exportable, missing=NO_PICTURE, tooltip=tip)
         self.source = self.add(picker, "Picture")
         self.size_row = self.add(ScaleRow(self, lambda: self.source.layer))
-        self.content = self.add(QComboBox(toolTip="What the figure shows."), "Show")
-        self.content.addItems([ALL, ALONE, MONTAGE, LOSSES])
-        self.paper = self.add(QComboBox(toolTip="The figure's width on paper."), "Figure width")
-        self.paper.addItems([*_WIDTHS])
+        self.content = self.add(choice_box("What the figure shows.", _CONTENTS), "Show")
+        self.paper = self.add(choice_box("The figure's width on paper.", _WIDTHS), "Figure width")
         self.preview = self.add(_Preview(), stretch=1)
         words = self.add(Fold("Title and notes of the report")).content
         self.title = words.add(QLineEdit(placeholderText="Title"))
@@ -96,7 +95,6 @@ class ExportWidget(Panel):
         hidden.hide()
         self._timer = self.timer(_PREVIEW_AFTER_MS, self._draw_preview)
         for box in (self.content, self.paper):
-            narrow(box)
             box.currentIndexChanged.connect(self.guard(self._timer.start))
         self.source.changed.connect(self.guard(self.size_row.refresh))
         self.source.changed.connect(self.guard(self._timer.start))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels, Points, Shapes
 from napari.utils import CyclicLabelColormap
-from qtpy.QtWidgets import QFileDialog, QLineEdit
+from qtpy.QtWidgets import QLineEdit
 
 from napari_spi.analysis.classifier import MAX_CLASSES, train_classifier
 from napari_spi.analysis.comparison import listed
@@ -22,8 +22,9 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.colours import colour, label_colours
 from napari_spi.plugin.parts.analysis import AnalysisPanel
 from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
+from napari_spi.plugin.parts.fillers import browse
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Column, SideBySide, paragraph
+from napari_spi.plugin.parts.panel import Column, Paragraph, SideBySide
 from napari_spi.plugin.regions import (
     is_drawing,
     is_started,
@@ -49,13 +50,12 @@ class IdentifyWidget(AnalysisPanel):
 
     steps = (IDENTIFY, CLASSIFY)
     action = "Identify"
-    slow_imports = ("scipy.ndimage",)
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.name = QLineEdit(placeholderText="Name, such as PE")
         self.name.returnPressed.connect(self.guard(self.keep))
-        self.contents = paragraph("")
+        self.contents = Paragraph()
         self._library_rows = Column(
             SideBySide(
                 self.button("Open…", self.browse, "A library: .json, CSV, JCAMP or ENVI."),
@@ -108,9 +108,7 @@ class IdentifyWidget(AnalysisPanel):
         self._classifier_rows.setVisible(self.step is CLASSIFY)
 
     def browse(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Open", self.file.value)[0]:
-            self.file.value = path
-            self._read()
+        browse(self.file.native)
 
     def draw(self, name: str, kind: type) -> None:
         start_drawing(self.viewer, name, kind)
@@ -148,11 +146,13 @@ class IdentifyWidget(AnalysisPanel):
         source, layer = self.source.required(), self.painted.layer
         if layer is None or not _is_own(layer):
             blank = np.zeros(source.data.shape[-2:], np.int32)
-            self.painted.layer = layer = self.viewer.add_labels(blank, name=_PAINTED, opacity=1)
+            layer = self.viewer.add_labels(
+                blank, name=_PAINTED, opacity=1, **layers.over(source, 2)
+            )
+            self.painted.layer = layer
             layer.colormap = CyclicLabelColormap(
                 colors=["transparent", *map(colour, range(MAX_CLASSES))]
             )
-            layers.overlay(layer, source)
             layer.brush_size = max(1, max(blank.shape) // _BRUSHES_ACROSS)
         self.viewer.layers.selection.active = layer
         layer.visible, layer.mode, layer.selected_label = True, "paint", int(layer.data.max()) + 1

@@ -25,10 +25,10 @@ from napari_spi.plugin.parts.controls import LayerPicker, SettingsForm
 from napari_spi.plugin.parts.findings import WARNING_STYLE, Findings
 from napari_spi.plugin.parts.job import Job, Progress
 from napari_spi.plugin.parts.loading import load
-from napari_spi.plugin.parts.panel import Panel, SideBySide, labelled, paragraph, set_text
+from napari_spi.plugin.parts.panel import Panel, Paragraph, SideBySide, labelled
 from napari_spi.plugin.regions import is_drawing, white_mask
 from napari_spi.plugin.stage import take_stage
-from napari_spi.plugin.widgets.importing_file import READING, Choices, FileFold, reading_part
+from napari_spi.plugin.widgets.importing_file import READING, FileChoices, FileFold, reading_part
 from napari_spi.workflows.importing import ImportSettings, import_capture, measure
 from napari_spi.workflows.importing.layouts import Suggestion, glimpse, suggest
 from napari_spi.workflows.importing.measure import CAPTURE_SETTINGS, CHANNELS, Capture, to_capture
@@ -138,7 +138,7 @@ class ImportWidget(Panel):
         self.add(SideBySide(self.source, open_button, stretch=(3, 1)))
         self._plot_row = self.add_plot(SideBySide())
         self.gallery = self.add(Gallery())
-        self.verdict = self.add(paragraph(""))
+        self.verdict = self.add(Paragraph())
         self.findings = self.add(Findings(), fixed=True)
         self.region = LayerPicker(self, is_drawing, missing="Draw a shape on a white area first.")
         tooltip = "Make the region drawn in this layer white."
@@ -176,21 +176,20 @@ class ImportWidget(Panel):
     def open(self, path: str | Path) -> None:
         """Read a file or folder into a layer, and start on it."""
 
+        file, reading = Path(path), ReadSettings()
+
         def opened(content: Content | SpiError) -> None:
+            if not isinstance(content, SpiError | Trace | Readings | Measurement):
+                raise SpiError(
+                    f"{file.stem} holds no readings; a pattern file goes under More options."
+                )
             if isinstance(content, SpiError):
-                self.source.layer = self.viewer.add_image(*shown[:1], **shown[1])
-                return
-            if not isinstance(content, Trace | Readings | Measurement):
-                raise SpiError(f"{name} holds no readings; a pattern file goes under More options.")
-            self.source.layer = self._place(content, Path(path), ReadSettings(), None)
+                shown = layers.unread(file)
+            else:
+                shown = layers.from_file(content, file, reading)
+            self.source.layer = layers.place(self.viewer, shown, None)
 
-        name, shown = Path(path).stem, layers.unread(Path(path))
-        self.side_job.start(lambda: _read_or_ask(Path(path), ReadSettings()), opened)
-
-    def _place(self, content: Content, path: Path, reading: ReadSettings, layer: Any) -> Any:
-        shown = layers.layer_data(content, path.stem)
-        shown[1]["metadata"][layers.ORIGIN] = path.absolute(), reading
-        return layers.place(self.viewer, shown, layer)
+        self.side_job.start(lambda: _read_or_ask(file, reading), opened)
 
     def _read_again(self, layer: Any, path: Path, reading: ReadSettings) -> None:
         """Replace what `layer` holds, and keep the user's settings."""
@@ -202,7 +201,7 @@ class ImportWidget(Panel):
                 self._next_step = None
                 self.form.ask(getattr(unclear_cause(content), "choices", ()))
                 raise content
-            placed = self._place(content, path, reading, layer)
+            placed = layers.place(self.viewer, layers.from_file(content, path, reading), layer)
             if placed is not layer or not self._is_capture(layer):  # a picture, or a series
                 if placed is not layer:
                     self.viewer.layers.remove(layer)
@@ -216,7 +215,7 @@ class ImportWidget(Panel):
 
         self.gallery.show_pictures([], None)
         self.findings.report(None)
-        set_text(self.verdict, "")
+        self.verdict.show_text("")
         layers.remove_output(self.viewer, layers.IMPORT_PREVIEW)
         self.job.start(lambda: _read_or_ask(path, reading), done)
 
@@ -244,7 +243,7 @@ class ImportWidget(Panel):
         self.gallery.show_pictures([], None)
         self.reconstruct_button.setEnabled(layer is not None)
         self.import_button.setEnabled(layer is not None)
-        set_text(self.verdict, "" if layer else _NO_CAPTURE)
+        self.verdict.show_text("" if layer else _NO_CAPTURE)
         self.findings.report(None)
         self._plot_row.setVisible(False)
         self.say("")
@@ -285,7 +284,7 @@ class ImportWidget(Panel):
 
     def _show_glimpse(self, state: ImportState, glimpsed: tuple[Measurement, Picture]) -> None:
         if state is self._state and not self.visibleRegion().isEmpty():
-            set_text(self.verdict, _FIRST_GUESS, WARNING_STYLE)
+            self.verdict.show_text(_FIRST_GUESS, WARNING_STYLE)
             self._show_preview(*glimpsed)
 
     def _updated(self, state: ImportState, next_step: NextStep) -> None:
@@ -325,7 +324,7 @@ class ImportWidget(Panel):
             self._layouts = self._layouts if any(same) else self._layouts[:current]
         self.gallery.show_pictures(pictures, None if state.picture is None else current)
         sure = "The likeliest layout is first. If it looks right, press Reconstruct." * bool(same)
-        set_text(self.verdict, " ".join(state.doubts) or sure, WARNING_STYLE * bool(state.doubts))
+        self.verdict.show_text(" ".join(state.doubts) or sure, WARNING_STYLE * bool(state.doubts))
 
     def _show_preview(self, measurement: Measurement | None, picture: Picture | None) -> None:
         """Show a thumbnail at the picture's full size, in place of the raw capture."""
@@ -422,7 +421,7 @@ class ImportForm(SettingsForm[ImportSettings]):
         self.rows.insertWidget(self.rows.indexOf(self._rows["size"]) + 1, self._rows["columns"])
         self.file = FileFold({name: self._rows[name] for name in READING})
         self.rows.insertWidget(self.rows.indexOf(self.fold), self.file)
-        self.choices = {name: Choices(self.fields[name]) for name in ("variable", *CHANNELS)}
+        self.choices = {name: FileChoices(self.fields[name]) for name in ("variable", *CHANNELS)}
         self._known = self._typed()
         self.changed.connect(self._compare)
 
@@ -430,7 +429,7 @@ class ImportForm(SettingsForm[ImportSettings]):
         """Go back to the defaults for a new capture."""
         self.fill(_DEFAULTS)
         self.setEnabled(content is not None)
-        self.choices["variable"].offer(())
+        self.choices["variable"].offer_names(())
         self.show_content(content)
 
     def ask(self, choices: tuple[str, ...]) -> None:
@@ -438,7 +437,7 @@ class ImportForm(SettingsForm[ImportSettings]):
         self.file.show_format(None, readable=bool(choices))
         self.file.toggle.setChecked(True)
         if choices:
-            self.choices["variable"].offer(choices)
+            self.choices["variable"].offer_names(choices)
 
     def show_content(self, content: Content | None) -> None:
         """Show the rows that apply to it."""
@@ -452,7 +451,7 @@ class ImportForm(SettingsForm[ImportSettings]):
             self.show_row(name, not self._decoded and (name not in CHANNELS or len(names) > 1))
         for name in CHANNELS:
             self.fields[name].native.setPlaceholderText(f"one of {', '.join(names[:8])}")
-            self.choices[name].offer(names)
+            self.choices[name].offer_names(names)
 
     def fill(self, values: Mapping[str, Any]) -> None:
         """Set some rows without counting that as an edit."""

@@ -18,7 +18,7 @@ from napari_spi.options import Settings, option
 from napari_spi.plugin import layers
 from napari_spi.plugin.parts.controls import NO_PICTURE, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.job import Job
-from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph
+from napari_spi.plugin.parts.panel import Panel, Paragraph, SideBySide
 from napari_spi.plugin.widgets import metrics_layers as related
 from napari_spi.workflows.compare.withheld import try_withheld
 from napari_spi.workflows.spectra import stack_axis
@@ -75,9 +75,9 @@ class MetricWidget(Panel):
         self.source = self.add(LayerPicker(self, self._offers, missing=self.missing), "Picture")
         self.other: LayerPicker
         self.add_inputs()
-        self.headline = self.add(paragraph(""))
+        self.headline = self.add(Paragraph())
         self.headline.setStyleSheet("font-size: 14pt; font-weight: bold;")
-        self.details = self.add(paragraph(""))
+        self.details = self.add(Paragraph())
         self.plot: Any = None
         self.job = Job(self, "Measure", self.run)
         self.export_button = self.save_button("Export CSV…", "metric.csv", self.export)
@@ -134,9 +134,8 @@ class MetricWidget(Panel):
 
     def show_picture(self, name: str, picture: Picture) -> Any:
         """Lay `picture` over the scored one, in the layer that held it before."""
-        layer = layers.update_output(self.viewer, name, layers.layer_data(picture, name))
-        layers.overlay(layer, self.source.layer)
-        return layer
+        shown = layers.layer_data(picture, name)
+        return layers.update_output(self.viewer, name, shown, self.source.layer)
 
     def _offers(self, layer: Any) -> bool:
         return self.accepts(layer) and related.is_scorable(layer)

@@ -29,7 +29,7 @@ from napari_spi.plugin.parts.controls import (
 from napari_spi.plugin.parts.findings import Curves, Findings, LossPlots, loss_curves
 from napari_spi.plugin.parts.job import Cancelled, Job, Progress
 from napari_spi.plugin.parts.labels import differences, method_label
-from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph
+from napari_spi.plugin.parts.panel import Panel, Paragraph, SideBySide
 from napari_spi.plugin.stage import take_stage
 
 _HINT = "A measurement's layer is only a rough picture. Press Reconstruct for the real one."
@@ -37,6 +37,7 @@ _NO_SOURCE = "Open a sample (File → Open Sample), or use Import or Simulate."
 _CHANGES = ("removed", "name", "data", "visible")
 _in_use: WeakSet[Any] = WeakSet()
 _QUICK_SECONDS = 0.5  # a run this short never waits for the window
+_QUICK_PIXELS = 256**2  # of all frames; the first step for so many takes less than that
 
 
 class ReconstructWidget(Panel):
@@ -50,14 +51,14 @@ class ReconstructWidget(Panel):
         tooltip = "The layer with the patterns and their signals."
         picker = LayerPicker(self, layers.is_measurement, missing=missing, tooltip=tooltip)
         self.source = self.add(picker, "Measurement")
-        self._about_source = self.add(paragraph(""))
+        self._about_source = self.add(Paragraph())
         if self.fixed_method is None:
             titles = [(method_label(name), name) for name in method_names()]
             choice = ComboBox(value=DEFAULT_METHOD, choices=titles, tooltip="The method.")
             narrow(choice.native)
             self.choice = self.add(choice, "Method")
             self.choice.changed.connect(self.guard(self._adapt))
-        self._about_method = self.add(paragraph(""))
+        self._about_method = self.add(Paragraph())
         self._forms = self.add(Forms(_method_form))
         self.findings = self.add(Findings(), fixed=True)
         self.add(self.findings.corrections)
@@ -128,12 +129,10 @@ class ReconstructWidget(Panel):
 
         def show(bars: Picture) -> None:
             bars = replace(bars, metadata=bars.metadata | {layers.BY_PRODUCT: layer.name})
-            data, settings, kind = layers.layer_data(bars, f"{layer.name} error bars")
-            settings |= {} if settings["rgb"] else {"colormap": "magma"}
-            shown = layers.update_output(self.viewer, _errors_of(layer), (data, settings, kind))
-            layers.overlay(shown, layer)
-            layers.bring_to_front(self.viewer, shown)
-            usual = np.nanmedian(data.flat[:: data.size // 2**18 | 1])
+            shown = _spread(bars, f"{layer.name} error bars")
+            added = layers.update_output(self.viewer, _errors_of(layer), shown, layer)
+            layers.bring_to_front(self.viewer, added)
+            usual = np.nanmedian(bars.data.flat[:: bars.data.size // 2**18 | 1])
             self.say(
                 f"A typical pixel is uncertain by ± {usual:.2g}, one standard deviation; "
                 '95 % of the errors lie within twice the bar. "Is it real?" tests a region.'
@@ -292,16 +291,20 @@ def _errors_of(layer: Any) -> tuple[Any, str]:
     return layer.unique_id, "error bars"
 
 
+def _spread(picture: Picture, title: str) -> layers.LayerData:
+    """Return an uncertainty, in colours that set it apart from a result."""
+    data, settings, kind = layers.layer_data(picture, title)
+    return data, settings | ({} if settings["rgb"] else {"colormap": "magma"}), kind
+
+
 def _extra(result: Reconstruction, name: str, title: str) -> layers.LayerData:
     """Return an extra as a hidden layer, which leaves the result on show."""
-    data, colour = np.asarray(result.extras[name]), result.kind == "colour"
+    data = np.asarray(result.extras[name])
     if name == "uncertainty":
-        spread = result.like(data, {layers.BY_PRODUCT: result.method})
-        _, settings, _ = layers.layer_data(spread, title)
-        settings |= {} if colour else {"colormap": "magma"}
+        _, settings, _ = _spread(result.like(data, {layers.BY_PRODUCT: result.method}), title)
     else:
         limits = layers.contrast_limits(result.data)
-        settings = {"name": title, "rgb": colour, "contrast_limits": limits}
+        settings = {"name": title, "rgb": result.kind == "colour", "contrast_limits": limits}
         settings |= {"metadata": {}, "axis_labels": ("snapshot", "y", "x")}
         settings |= layers.on_overview(result)
     return data, settings | {"visible": False}, "image"
@@ -326,8 +329,9 @@ def _reconstruct(
 
     with closing(run.steps()) as steps, suppress(Cancelled):
         solver = run.method.solver
-        if isinstance(solver, str) and solver.partition(":")[0] not in sys.modules:
-            # Importing it may take seconds, so there has to be a picture first.
+        cold = isinstance(solver, str) and solver.partition(":")[0] not in sys.modules
+        if cold or measurement.patterns.pixels * measurement.frames > _QUICK_PIXELS:
+            # Importing it, or its first step, may take seconds, so there has to be a picture first.
             yield Progress(None, "Starting; this is the pseudo-inverse so far.", preview, wait=True)
         for fraction in steps:
             text = run.note or f"Running {method}…"

@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from qtpy.QtWidgets import QComboBox
 
 from napari_spi.data import Picture, Reconstruction
 from napari_spi.errors import SpiError
 from napari_spi.metrics import resolution
 from napari_spi.metrics.resolution import NYQUIST, frequency_unit, length_unit
-from napari_spi.plugin.parts.controls import narrow
-from napari_spi.plugin.parts.panel import paragraph
+from napari_spi.plugin.parts.controls import choice_box
+from napari_spi.plugin.parts.panel import Paragraph
 from napari_spi.plugin.parts.scale_row import ScaleRow
 from napari_spi.plugin.regions import regions
 from napari_spi.plugin.widgets.drawn import DrawnWidget, is_shapes, profile_curve
@@ -37,10 +36,8 @@ class ResolutionWidget(DrawnWidget):
     accepts_drawing = staticmethod(is_shapes)
 
     def add_inputs(self) -> None:
-        self.feature = self.add(QComboBox(toolTip="What the picture shows."), "Measure")
-        self.feature.addItems(list(_HOW))
-        narrow(self.feature)
-        self._how = self.add(paragraph(""))
+        self.feature = self.add(choice_box("What the picture shows.", _HOW), "Measure")
+        self._how = self.add(Paragraph())
         super().add_inputs()
         self.scale = self.add(ScaleRow(self, lambda: self.source.layer))
         self.source.changed.connect(self.guard(self.scale.refresh))

@@ -1,18 +1,17 @@
 """The Simulate widget."""
 
-from collections.abc import Collection, Generator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
 from magicgui.widgets import ComboBox
 
-from napari_spi.data import Measurement, Picture
+from napari_spi.data import Picture
 from napari_spi.plugin import layers
 from napari_spi.plugin.docks import open_widget
 from napari_spi.plugin.parts.controls import LayerPicker
 from napari_spi.plugin.parts.findings import Findings
-from napari_spi.plugin.parts.job import Cancelled, Job, Progress
+from napari_spi.plugin.parts.job import Job
 from napari_spi.plugin.parts.panel import Panel
 from napari_spi.plugin.parts.pattern_form import PatternForm
 from napari_spi.plugin.stage import take_stage
@@ -65,7 +64,6 @@ class SimulateWidget(Panel):
         self.form = self.add(SimulationForm(SimulateSettings))
         self.findings = self.add(Findings(), fixed=True)
         self.add(self.findings.corrections)
-        self._truth: Any = None  # the layer of the run under way
         self.job = Job(self, "Simulate", self.run)
         go_on = partial(open_widget, self.viewer, "Reconstruct")
         self.next_button = self.button("Reconstruct…", go_on)
@@ -84,28 +82,26 @@ class SimulateWidget(Panel):
         cancel = self.job.cancelled
         given = None if layer is None else self.source.content()
 
-        def work() -> Generator[Progress, None, tuple[Picture, Measurement]]:
+        def work() -> tuple[Picture, layers.LayerData]:
             scene = given or make_scene(name, settings.shape, colour=bool(settings.bayer))
             truth, measurement = simulate_scene(scene, settings, cancel)
-            with suppress(Cancelled):  # adding both layers at once would freeze the window
-                yield Progress(1, preview=lambda: truth, wait=True)
-            return truth, measurement
+            share = f"{100 * measurement.patterns.rate:.3g} %"
+            return truth, layers.layer_data(measurement, f"{name} {spent or share}")
 
-        self._truth = None
         self.findings.report(None)
-        self.job.start(work(), lambda made: self._show(name, spent, *made), self._show_truth)
+        self.job.start(work, self._report, adding=self._add_layers)
 
-    def _show_truth(self, truth: Picture) -> None:
-        self._truth = layers.show(self.viewer, truth, "truth")
-
-    def _show(self, name: str, spent: str, truth: Picture, measurement: Measurement) -> None:
-        name = f"{name} {spent or f'{100 * measurement.patterns.rate:.3g} %'}"
-        if self._truth not in list(self.viewer.layers):
-            self._show_truth(truth)
-        measured = layers.show(self.viewer, measurement, name)
-        self._truth.name = f"{measured.name} truth"
-        take_stage(self.viewer, self._truth)
+    def _add_layers(self, made: tuple[Picture, layers.LayerData]) -> Iterator[None]:
+        truth = layers.show(self.viewer, made[0], "truth")
+        yield
+        measured = layers.place(self.viewer, made[1], None)
+        if truth in self.viewer.layers:
+            truth.name = f"{measured.name} truth"
+            take_stage(self.viewer, truth)
         self.viewer.layers.selection.active = measured
+
+    def _report(self, made: tuple[Picture, layers.LayerData]) -> None:
+        measurement = made[1][1]["metadata"][layers.KEY]
         self.next_button.setEnabled(True)
         self.findings.report(measurement)
         self.say(

@@ -4,13 +4,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QComboBox, QFileDialog, QListWidget, QMenu, QPushButton
+from qtpy.QtWidgets import QFileDialog, QListWidget, QMenu, QPushButton
 
 from napari_spi.io.projects import SUFFIX
 from napari_spi.plugin import projects
 from napari_spi.plugin.docks import manifest, open_widget
-from napari_spi.plugin.parts.controls import narrow
-from napari_spi.plugin.parts.panel import Panel, SideBySide, paragraph
+from napari_spi.plugin.parts.controls import choice_box
+from napari_spi.plugin.parts.panel import Panel, Paragraph, SideBySide
 from napari_spi.workflows.recent import recent_projects
 
 _PLUGIN = "napari-spi"
@@ -26,16 +26,15 @@ class StartPage(Panel):
         self.open_button = self.button("Open a file…", partial(_ask_to_open, self, ""))
         acquire = partial(open_widget, self.viewer, "Acquire")
         self.add(SideBySide(self.open_button, self.button("Acquire from a rig", acquire)))
-        self.samples = QComboBox(maxVisibleItems=20)
-        narrow(self.samples)
+        self.samples = choice_box("None needs a network.")
         for sample in manifest().contributions.sample_data or []:
             self.samples.addItem(sample.display_name, sample.key)
         self.sample_button = self.button(
             "Open", lambda: self.viewer.open_sample(_PLUGIN, self.samples.currentData())
         )
-        self.add(paragraph("\nTry a sample"))
+        self.add(Paragraph("\nTry a sample"))
         self.add(SideBySide(self.samples, self.sample_button, stretch=(1, 0)))
-        self._heading = self.add(paragraph("\nGo on with a project"))
+        self._heading = self.add(Paragraph("\nGo on with a project"))
         self.recent, self._paths = self.add(QListWidget(), stretch=1), list[Path]()
         self.recent.itemClicked.connect(
             self.guard(lambda: _open(self, self._paths[self.recent.currentRow()]))

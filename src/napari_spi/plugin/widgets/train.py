@@ -16,7 +16,7 @@ from napari_spi.plugin.parts.controls import Forms, LayerPicker, SettingsForm
 from napari_spi.plugin.parts.findings import LossPlots, loss_curves
 from napari_spi.plugin.parts.job import Job, Progress
 from napari_spi.plugin.parts.labels import method_label
-from napari_spi.plugin.parts.panel import Panel, paragraph
+from napari_spi.plugin.parts.panel import Panel, Paragraph
 from napari_spi.workflows.train import trainers
 
 
@@ -28,7 +28,7 @@ class TrainWidget(Panel):
         titles = [(method_label(name), name) for name in trainers.trainer_names()]
         choice = ComboBox(choices=titles, tooltip="The method to train for.")
         self.choice = self.add(choice, "Method")
-        self._summary = self.add(paragraph(""))
+        self._summary = self.add(Paragraph())
         patterns = LayerPicker(
             self,
             lambda layer: layers.holds(layer, Measurement, Patterns),

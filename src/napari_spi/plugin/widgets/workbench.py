@@ -3,11 +3,11 @@
 from typing import Any
 
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QComboBox, QStackedWidget, QTabBar
+from qtpy.QtWidgets import QStackedWidget, QTabBar
 
 from napari_spi.plugin.docks import menu_entries, widget_class
 from napari_spi.plugin.next_step import OPEN, Suggestion, suggestion
-from napari_spi.plugin.parts.controls import narrow
+from napari_spi.plugin.parts.controls import choice_box
 from napari_spi.plugin.parts.panel import Panel, SideBySide
 from napari_spi.plugin.parts.settings import restore
 from napari_spi.plugin.widgets.start import StartPage, project_button
@@ -45,8 +45,7 @@ class Workbench(Panel):
         self.steps.setStyleSheet(_TAB_STYLE)
         for step in STEPS:
             self.steps.addTab(step)
-        self.choice = QComboBox(toolTip="The tools of this step.", maxVisibleItems=20)
-        narrow(self.choice)
+        self.choice = choice_box("The tools of this step.")
         self.project = project_button(self)
         self.add(SideBySide(self.choice, self.project, stretch=(1, 0)))
         self._stack = self.add(QStackedWidget(), stretch=1)
