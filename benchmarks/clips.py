@@ -1,11 +1,9 @@
 """Moving scenes for the benchmarks, and a rig that they move in front of.
 
-A clip is (frames, moments, ..., rows, cols): the scene at several moments of each frame.
+A clip is (frames, moments, rows, cols): the scene at several moments of each frame.
 """
 
-import os
 from itertools import islice
-from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
@@ -26,9 +24,9 @@ def pictures(tuning):
     return [gaussian_filter(one, 0.4 * _FINER) for one in found]
 
 
-def view(picture, speed=0.0, angle=0.0, times=_TIMES):
+def view(picture, speed=0.0, angle=0.0):
     """Return a clip of the picture's middle, which moves at `speed` pixels a frame."""
-    shifts = np.multiply.outer([np.sin(angle), np.cos(angle)], speed * times)[..., None, None]
+    shifts = np.multiply.outer([np.sin(angle), np.cos(angle)], speed * _TIMES)[..., None, None]
     places = np.indices((SIZE, SIZE))[:, None, None] + SIZE / 2 + shifts
     return map_coordinates(picture, _FINER * places, order=1, mode="mirror")
 
@@ -40,16 +38,15 @@ def crossing(ground, thing, speed, angle):
     return view(ground) * (1 - cover) + view(thing, speed, angle) * cover
 
 
-def cuts(found, every):
-    """Return a clip that cuts to the next picture after so many frames."""
+def cuts(found):
+    """Return a clip that cuts to the next picture after each frame."""
     shots = [view(one, 1, n) for n, one in enumerate(found[:6])]
-    return np.stack([shots[n // every % len(shots)][n] for n in range(FRAMES)])
+    return np.stack([shots[n % len(shots)][n] for n in range(FRAMES)])
 
 
 def movies():
     """Yield clips from the movies in NAPARI_SPI_MOVIES, which fade from one frame to the next."""
-    folder = os.environ.get("NAPARI_SPI_MOVIES")
-    for path in sorted(Path(folder).iterdir()) if folder else ():
+    for path in sorted(unseen.folder("NAPARI_SPI_MOVIES").iterdir()):
         frames = islice(imageio.imiter(path, plugin="FFMPEG"), 20, 21 + FRAMES)
         grey = np.stack([fit_scene(one, (SIZE, SIZE)) for one in frames])[:, None] / 255
         yield grey[:-1] + np.diff(grey, axis=0) * (_TIMES[0] % 1)[:, None, None]
@@ -63,28 +60,22 @@ def clips(tuning):
         "Pans": [view(one, speeds[n % 3], n) for n, one in chosen],
         "An object crosses": [crossing(one, found[-n - 1], 1 + n / 3, n) for n, one in chosen],
         "Still": [view(one) for _, one in chosen[:3]],
-        "A cut every 4 frames": [cuts(found, 4), cuts(found[::-1], 4)],
-        "A cut at every frame": [cuts(found, 1), cuts(found[::-1], 1)],
+        "A cut at every frame": [cuts(found), cuts(found[::-1])],
         "Movies": [] if tuning else list(movies()),
     }
     return {kind: some for kind, some in kinds.items() if some}
 
 
-def record(clip, noise=1e-5, seed=0, exposures=EXPOSURES, **plan):
+def record(clip, noise, **plan):
     """Return a time series of the `clip`, whose `noise` is over its all-on reading."""
-    colour = "bayer" in plan
-    pixels = np.prod(clip.shape[-3:] if colour else clip.shape[-2:])
-    table, rng = clip.reshape(np.prod(clip.shape[:2]), -1, pixels), np.random.default_rng(seed)
-    all_on, count = table.sum(axis=2).mean() / (3 if colour else 1), 0
+    moments, rng = clip.reshape(-1, SIZE, SIZE), np.random.default_rng(0)
+    all_on, count = moments.sum(axis=(1, 2)).mean(), 0
 
     def expose(frames):
         nonlocal count
-        moments = (count + np.arange(len(frames))) * clip.shape[1] // exposures
+        seen = moments[(count + np.arange(len(frames))) * MOMENTS // EXPOSURES]
         count += len(frames)
-        flat = frames.reshape(len(frames), -1)
-        light = np.vstack([flat[moments == n] @ table[n].T for n in np.unique(moments)])
-        light += all_on * (0.3 + noise * rng.standard_normal(light.shape))
-        return light if light.shape[1] > 1 else light[:, 0]
+        light = np.einsum("nrc,nrc->n", frames, seen, dtype=float)
+        return light + all_on * (0.3 + noise * rng.standard_normal(len(light)))
 
-    shape = clip.shape[-3:-1] if colour else clip.shape[-2:]
-    return spi.acquire(expose, shape, exposures, frames=len(clip), **plan)
+    return spi.acquire(expose, SIZE, EXPOSURES, frames=len(clip), **plan)

@@ -1,17 +1,13 @@
-"""How often a flawed rig's readings give the right picture, a doubt, or a wrong one in silence.
+"""Counts right, doubted and silently wrong pictures of flawed rigs:  python -m benchmarks.flaws"""
 
-Run as `python -m benchmarks.flaws [SEED]`. Only the patterns and the encoding are given.
-"""
-
-import sys
-import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import product
 
 import numpy as np
 
 import napari_spi as spi
 from benchmarks import unseen
+from benchmarks.parts import run_parts
 from napari_spi.scenes.flaws import FLAWS, simulate_readings
 from tests.cases import psnr
 
@@ -43,22 +39,21 @@ def outcome(rng, scenes, encoding, flaws):
     return "doubted" if doubted else "right" if flawed >= flawless - ALLOWED_LOSS else "wrong"
 
 
-def main(seed=0):
-    warnings.simplefilter("ignore", spi.SpiWarning)
-    rng, scenes = np.random.default_rng(seed), [unseen.picture(n, 64) for n in unseen.PICTURES]
-    tallies = defaultdict(Counter)
-    rows = {"none": 0, "one": 1, "two": 2}
-    for (row, count), encoding, flaw in product(rows.items(), ENCODINGS, FLAWS):
-        for _ in range(CASES if count else 2):
-            other = rng.choice([one for one in FLAWS if one != flaw])
-            flaws = sorted([flaw, str(other)][:count], key=FLAWS.index)
-            tallies[row, encoding][found := outcome(rng, scenes, encoding, flaws)] += 1
-            if found == "wrong":
-                print("wrong in silence:", encoding, *flaws)
-    print("| Flaws | Encoding | Right | Doubted | Refused | Wrong in silence |")
-    for (row, encoding), tally in tallies.items():
-        print(f"| {row} | `{encoding}` | " + " | ".join(str(tally[o]) for o in OUTCOMES) + " |")
+def flaws(tuning):
+    yield "Flaws", "Encoding", "Right", "Doubted", "Refused", "Wrong in silence"
+    rng = np.random.default_rng(0 if tuning else 300)
+    scenes, flawed = [unseen.picture(name, 64) for name in unseen.PICTURES], Counter()
+    for count, encoding in product(range(3), ENCODINGS):
+        tally = Counter()
+        for flaw, _ in product(FLAWS, range(CASES if count else 2)):
+            other = str(rng.choice([one for one in FLAWS if one != flaw]))
+            chosen = sorted([flaw, other][:count], key=FLAWS.index)
+            tally[outcome(rng, scenes, encoding, chosen)] += 1
+        if count:
+            flawed += tally
+        yield count, f"`{encoding}`", *(tally[kind] for kind in OUTCOMES)
+    yield "1 or 2", f"All {flawed.total():,}", *(flawed[kind] for kind in OUTCOMES)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    run_parts(__doc__, flaws)

@@ -1,8 +1,6 @@
-"""Scenes of known materials for `benchmarks.discover`. A seed settles everything about a scene."""
+"""Scenes of known materials for the benchmarks. A seed settles everything about a scene."""
 
-import os
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +57,7 @@ def _most_distinct(cube, count):
 @cache
 def real_spectra():
     """Return pools of spectra from the instrument files in NAPARI_SPI_TEST_DATA."""
-    folder = Path(os.environ["NAPARI_SPI_TEST_DATA"])
+    folder = unseen.folder("NAPARI_SPI_TEST_DATA")
     pines, rock, corn = (
         np.load(folder / f"real/cubes/{name}.npz")["cube"]
         for name in ("indian_pines", "rock", "corn_kernel")

@@ -1,92 +1,76 @@
-"""How close `tv` comes to its best, and what solving bands together gains.
+"""Scores the methods, and solving a cube's bands together:  python -m benchmarks.quality"""
 
-`python -m benchmarks.quality [image|cubes|line|memory]`; "cubes" needs NAPARI_SPI_TEST_DATA.
-"""
-
-import sys
-import time
-import tracemalloc
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 import napari_spi as spi
-from napari_spi.scenes.catalogue import make_scene
-from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
-from tests.cases import REAL_CUBES, narrow_line_scores, psnr, real_cube
+from benchmarks.parts import run_parts
+from benchmarks.scenes import captures, psnr, scenes
+from tests.cases import REAL_CUBES, narrow_line_scores, real_cube
 
-WEIGHTS = (0, 0.002, 0.004, 0.008, 0.016, 0.028, 0.045, 0.07, 0.11)
-
-
-def tv_psnr(measurement, truth, **options):
-    return psnr(spi.reconstruct(measurement, "tv", **options).data, truth)
-
-
-def shortfall(scene, patterns, snr_db, seed, bare):
-    """Return how many dB untuned `tv` is below the converged minimiser, or the best weight."""
-    measurement = spi.simulate(scene, patterns, snr_db=snr_db, seed=seed)
-    if bare:
-        measurement = spi.Measurement(patterns, measurement.signals)
-    if snr_db is None:
-        best = tv_psnr(measurement, scene, weight=0, tolerance=0, iterations=1000)
-    else:
-        best = max(tv_psnr(measurement, scene, weight=weight) for weight in WEIGHTS)
-    return best - tv_psnr(measurement, scene)
-
-
-def image():
-    sets = [
-        spi.Patterns.hadamard(64, rate, order)
-        for order, rate in product(("circular", "cake-cutting"), (0.05, 0.1, 0.2))
-    ]
-    print("pictures, SNR: mean shortfall, worst pattern set, worst single case, in dB")
-    for bare, (label, names), snr_db in product(
-        (True, False), (("six", SIX_PICTURES), ("other", HELD_OUT)), (None, 30, 20, 10)
-    ):
-        label += ", bare signals" if bare else ", noise known"
-        scenes = [photograph(name, 64) for name in names]
-        loss = np.array(
-            [[shortfall(x, p, snr_db, 100 + n, bare) for n, x in enumerate(scenes)] for p in sets]
-        )
-        print(f"{label}, {snr_db}: {loss.mean():.2f}, {loss.mean(1).max():.2f}, {loss.max():.2f}")
+METHODS, RATES = ("pinv", "tv", "learned"), (0.05, 0.1, 0.2)
+WEIGHTS = (0.016, 0.028, 0.045, 0.07, 0.11)  # around the best for one band at an SNR of 10 dB
+CASES = {
+    "Photographs": {},
+    "128×128": {"size": 128},
+    "SNR 20 dB": {"snr_db": 20},
+    "The same, noise not given": {"snr_db": 20, "bare": True},
+    "SNR 5 dB": {"snr_db": 5},
+    "Cake-cutting": {"order": "cake-cutting"},
+    "Natural order": {"order": "natural"},
+    "Fourier": {"family": spi.Patterns.fourier},
+    "Cosines": {"family": spi.Patterns.dct},
+    "Haar": {"family": spi.Patterns.haar},
+    "Random masks": {"family": spi.Patterns.random},
+    "Objects": {"kind": "objects"},
+    "Charts": {"kind": "charts"},
+    "Colour": {"kind": "colour", "bayer": 1},
+    "Cubes, SNR 20 dB": {"kind": "cubes", "snr_db": 20},
+}
 
 
-def cubes():
-    print("cube, rate, SNR: band by band at its best weight, joint, in dB")
-    for snr_db, name, rate in product((10, None), REAL_CUBES, (0.1, 0.2)):
-        cube = real_cube(name)
-        patterns = spi.Patterns.hadamard(64, rate, "cake-cutting")
-        measurement = spi.simulate(cube, patterns, snr_db=snr_db)
-        weights = WEIGHTS[4:] if snr_db else WEIGHTS[:1]
-        apart = max(tv_psnr(measurement, cube, joint=False, weight=weight) for weight in weights)
-        print(f"{name}, {rate}, {snr_db}: {apart:.2f}, {tv_psnr(measurement, cube):.2f}")
+def simulated(tuning, kind="photographs", size=64, snr_db=None, bare=False, **patterns):
+    """Yield the PSNR of every method, for each rate and scene."""
+    build = partial(patterns.pop("family", spi.Patterns.hadamard), size, **patterns)
+    for shown, (seed, scene) in product(map(build, RATES), enumerate(scenes(kind, size, tuning))):
+        measurement = spi.simulate(scene, shown, snr_db=snr_db, seed=seed)
+        if bare:
+            measurement = spi.Measurement(shown, measurement.signals)
+        yield [psnr(spi.reconstruct(measurement, method), scene) for method in METHODS]
 
 
-def line():
-    print("scene: depth of a 50 % line and worst false line, band by band and then joint")
-    for name in "infrared", *REAL_CUBES:
-        plain = make_scene(name, 64).data if name == "infrared" else real_cube(name)
-        bands = slice(len(plain) // 3, len(plain) // 3 + 3)
-        apart = narrow_line_scores(plain, bands, joint=False)
-        print(name, *(f"{value:.3f}" for value in (*apart, *narrow_line_scores(plain, bands))))
+def real():
+    for measurement, rate in product(captures(), RATES):
+        part = partial(spi.reconstruct, measurement, percent=100 * rate)
+        full = spi.reconstruct(measurement, "pinv").data
+        yield [psnr(part(method), full) for method in METHODS]
 
 
-def memory():
-    large = make_scene("infrared", 256).data.repeat(4, axis=0)
-    for scene in photograph("camera", 1024), large:
-        measurement = spi.simulate(scene, spi.Patterns.hadamard(scene.shape[-1], 0.1), snr_db=30)
-        for method in "pinv", "tv", "learned":
-            tracemalloc.start()
-            started = time.perf_counter()
-            result = spi.reconstruct(measurement, method).data
-            seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            print(
-                f"{scene.shape} {method}: {seconds:.1f} s, peak {peak / 1e6:.0f} MB, "
-                f"{peak / scene.nbytes:.2f} times the result, {psnr(result, scene):.1f} dB"
-            )
+def methods(tuning):
+    yield "Case", *(f"`{method}`" for method in METHODS), "Least gain over `tv`"
+    rows = {name: simulated(tuning, **case) for name, case in CASES.items()}
+    for name, row in (rows | {"Real captures": real()}).items():
+        scores = np.array([*row])
+        least = np.diff(scores)[:, -1].min()
+        yield name, *(f"{mean:.1f}" for mean in scores.mean(axis=0)), f"{least:+z.1f}"
+
+
+def cubes(tuning):
+    yield "Band by band → together", "SNR 10 dB", "No noise", "Line's depth, %", "False line, %"
+    patterns = spi.Patterns.hadamard(64, 0.1, "cake-cutting")
+    for name in REAL_CUBES:
+        cube, pairs = real_cube(name), []
+        for snr_db, weights in ((10, WEIGHTS), (None, [0])):
+            solve = partial(spi.reconstruct, spi.simulate(cube, patterns, snr_db=snr_db), "tv")
+            apart = max(psnr(solve(joint=False, weight=weight), cube) for weight in weights)
+            pairs.append((apart, psnr(solve(), cube)))
+        line = slice(len(cube) // 3, len(cube) // 3 + 3)
+        lines = [narrow_line_scores(cube, line, joint=joint) for joint in (False, True)]
+        pairs.extend(100 * np.transpose(lines))
+        yield name.replace("_", " ").title(), *(f"{a:.1f} → {b:.1f}" for a, b in pairs)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("image", "cubes", "line", "memory"):
-        {"image": image, "cubes": cubes, "line": line, "memory": memory}[part]()
+    run_parts(__doc__, methods, cubes)

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
@@ -37,14 +38,17 @@ def picture(name, size, colour=False):
     return (scene - scene.min()) / np.ptp(scene)
 
 
+def folder(variable):
+    if variable not in os.environ:
+        raise SystemExit(f"Set {variable} to the folder that docs/evidence/quality.md describes.")
+    return Path(os.environ[variable])
+
+
 def photographs(size, colour=False):
-    """Return the pictures above, or those in the folder that NAPARI_SPI_PICTURES names."""
-    if folder := os.environ.get("NAPARI_SPI_PICTURES"):
-        found = (imageio.imread(path, mode="RGB") for path in image_paths(folder))
-        return [fit_scene(one, (size, size), colour=colour) / 255 for one in found]
-    return [
-        picture(name, size, colour) for name in (("portrait", "galaxies") if colour else PICTURES)
-    ]
+    """Return the pictures in the folder that NAPARI_SPI_PICTURES names."""
+    paths = image_paths(folder("NAPARI_SPI_PICTURES"))
+    found = (imageio.imread(path, mode="RGB") for path in paths)
+    return [fit_scene(one, (size, size), colour=colour) / 255 for one in found]
 
 
 def bars(size):

@@ -1,14 +1,11 @@
-"""How often a trace with no sync channel is cut right, refused, or silently cut wrong.
+"""Counts how the cuts of traces with no sync channel go:  python -m benchmarks.traces"""
 
-Run as `python -m benchmarks.rigs`. Each rig draws its scene, patterns and flaws at random.
-"""
-
-import warnings
 from collections import Counter
 
 import numpy as np
 
 import napari_spi as spi
+from benchmarks.parts import run_parts
 from napari_spi.calibration.traces.levels import Channel
 from napari_spi.data.layout import PLAIN_ENCODINGS
 from napari_spi.scenes.photographs import HELD_OUT, SIX_PICTURES, photograph
@@ -16,7 +13,7 @@ from napari_spi.workflows.importing import ImportSettings, to_measurement
 from tests.captures import exposed, traced
 from tests.cases import psnr
 
-SEEDS = range(1000, 1300)
+TRACES = 300
 ORDERS = ("circular", "cake-cutting", "zigzag", "natural", "random", "walsh")
 GOOD_ENOUGH = 45  # dB
 
@@ -71,18 +68,17 @@ def outcomes(seed, scenes):
             yield bool(count), "right" if loss <= 0.5 else worse
 
 
-def main():
-    warnings.simplefilter("ignore", spi.SpiWarning)
+def traces(tuning):
+    yield "Exposures", "Within 0.5 dB", "Within 1 dB", "Doubted", "Refused", "Wrong in silence"
+    seeds = np.arange(TRACES) + (0 if tuning else 1000)
     rows, cols = np.mgrid[:64, :64]
     # Plain shapes are the hardest, since most of their signals are zero.
     shapes = [(rows - 40) ** 2 + (cols - 45) ** 2 < 200, np.pad(np.ones((32, 32)), 16)]
     scenes = [photograph(name, 64) for name in SIX_PICTURES + HELD_OUT] + [1.0 * s for s in shapes]
-    tally = Counter(outcome for seed in SEEDS for outcome in outcomes(seed, scenes))
-    print("| Exposures | Within 0.5 dB | Within 1 dB | Doubted | Refused | Wrong in silence |")
+    tally = Counter(outcome for seed in seeds.tolist() for outcome in outcomes(seed, scenes))
     for given, name in ((True, "Given"), (False, "Not given")):
-        counts = (tally[given, kind] for kind in ("right", "near", "doubted", "refused", "wrong"))
-        print(f"| {name} | " + " | ".join(map(str, counts)) + " |")
+        yield name, *(tally[given, k] for k in ("right", "near", "doubted", "refused", "wrong"))
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, traces)
