@@ -49,4 +49,5 @@ plugins:
             members_order: source
             separate_signature: true
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false

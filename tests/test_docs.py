@@ -54,6 +54,7 @@ def test_the_site_builds_and_loads_nothing_from_other_hosts(tmp_path):
         assert foreign.findall(file.read_text(encoding="utf-8")) == [], file.name
     reference = (tmp_path / "api.html").read_text(encoding="utf-8")
     assert "Time that the detector collects light" in reference  # the help of an option
+    assert "_HELP" not in reference  # and not the name of a constant that holds one
 
 
 @pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
@@ -64,6 +65,13 @@ def test_links_into_the_manual_lead_to_files_and_headings(name):
         headings = re.findall(r"^#+ (.*)", MANUAL.get(target, ""), re.MULTILINE)
         anchors = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
         assert anchor in ["", *anchors], target
+
+
+@pytest.mark.parametrize("page", [name for name in MANUAL if "evidence" in name])
+def test_the_evidence_names_benchmarks_that_exist(page):
+    names = re.findall(r"\bbenchmarks\.(\w+)", MANUAL[page])
+    assert names
+    assert [name for name in names if not (ROOT / "benchmarks" / f"{name}.py").exists()] == []
 
 
 def test_the_readme_lists_every_page():

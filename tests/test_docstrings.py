@@ -21,7 +21,8 @@ WITH_EXAMPLES = sorted(
 )
 REFERENCE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
 IN_THE_MANUAL = [
-    *re.findall(r"^::: (\S+)", REFERENCE, re.MULTILINE),
+    # The classes under "Options" are shown by their fields' help, and need no example.
+    *re.findall(r"^::: (\S+)", REFERENCE.partition("\n## Options")[0], re.MULTILINE),
     "napari_spi.Layout.light",
     "napari_spi.Measurement.from_readings",
     *(

@@ -10,7 +10,7 @@ The cone is fitted by maximum likelihood, with two parts to each material's abun
 
 How often each material is absent, and the noise there, are fitted too. Brightness plays no part,
 so shading and a dark ground do no harm. The constants were chosen on the tuning scenes of
-`benchmarks/discover.py`, and are in units of a material's mean abundance.
+`benchmarks/mixtures.py`, and are in units of a material's mean abundance.
 """
 
 import numpy as np
