@@ -19,7 +19,13 @@ from napari_spi.calibration.faults import Signals, paired_signals, settle_offset
 from napari_spi.calibration.multiplexed import calibrate_multiplexed
 from napari_spi.calibration.noise import FEWEST_VALUES, Noise, joined, measured_noise
 from napari_spi.calibration.plausibility import picture_cost
-from napari_spi.calibration.robust import OVERLOAD, noise_allowance, sample
+from napari_spi.calibration.robust import (
+    ALL_CLIPPED,
+    OVERLOAD,
+    noise_allowance,
+    sample,
+    without_hot_pixels,
+)
 from napari_spi.calibration.verdict import doubts_about_import
 from napari_spi.data import (
     Correction,
@@ -192,9 +198,7 @@ class _Rig:
         """Calibrate one run's readings, (exposures, repeats, bands)."""
         layout, once = self.layout, repeats.shape[1] == 1
         raw, peaks = (repeats[:, 0] if once else f(repeats, axis=1) for f in (np.mean, np.max))
-        bad = (peaks >= self.full_scale) & self.faults
-        if not bad.all():
-            bad &= ~bad.all(axis=0)  # a hot pixel is no clipped reading
+        bad = without_hot_pixels((peaks >= self.full_scale) & self.faults)
         if (lost := missing[:, None] | (np.abs(raw) >= OVERLOAD)).any():
             raw, bad = np.where(lost, np.median(raw, axis=0), raw), bad | lost
         light = (
@@ -229,7 +233,7 @@ class _Rig:
         if self.faults and layout.stride == 1:
             settle_offset(layout, signals, raw, bad, self.dark is not None, bool(records))
         if signals.untrusted.all():
-            raise SpiError("No reading is usable, since they clipped; lower the light or the gain.")
+            raise SpiError(ALL_CLIPPED)
         noise = measured_noise(
             layout, repeats, light, signals.values, self.dark_frames, self.steady_sums
         )

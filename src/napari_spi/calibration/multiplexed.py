@@ -12,7 +12,7 @@ import numpy as np
 from napari_spi.calibration.faults import paired_signals
 from napari_spi.calibration.noise import worthless_noise
 from napari_spi.calibration.references import DARKEST, Steadied, steadied
-from napari_spi.calibration.robust import OVERLOAD, clipped_rms, rounding_step
+from napari_spi.calibration.robust import OVERLOAD, clipped_rms, rounding_step, without_hot_pixels
 from napari_spi.data import Correction, Measurement, Multiplex, Readings, over_bands
 
 _OUT_OF_LINE = 6  # standard deviations of the noise
@@ -138,7 +138,7 @@ def calibrate_multiplexed(
     raw = raw.astype(np.result_type(raw, "f4"), copy=False)
     lost = np.abs(raw) >= OVERLOAD
     bad = repeats.max(axis=1) >= (np.inf if readings.full_scale is None else readings.full_scale)
-    bad = lost | (bad if bad.all() else bad & ~bad.all(axis=0))  # a hot pixel is no clipped reading
+    bad = lost | without_hot_pixels(bad)
     raw = np.where(lost, np.median(raw, axis=0), raw) if lost.any() else raw
 
     detector = response(layout, over_bands(raw))

@@ -5,6 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 OVERLOAD = 1e30  # instruments write 9.9e37 for a value beyond their range
+ALL_CLIPPED = "No reading is usable, since they clipped; lower the light or the gain."
 _FEWEST_LEVELS = 30  # of a converter; a coarser grid of values is the scene's own
 _NEIGHBOURS = 31
 
@@ -12,6 +13,11 @@ _NEIGHBOURS = 31
 def without_overload(values: np.ndarray) -> np.ndarray:
     sound = np.abs(values) < OVERLOAD
     return values if sound.all() else np.where(sound, values, np.median(values))
+
+
+def without_hot_pixels(clipped: np.ndarray) -> np.ndarray:
+    """Return which readings (exposures, bands) clipped, but for the bands that always do so."""
+    return clipped if clipped.all() else clipped & ~clipped.all(axis=0)
 
 
 def sample(values: np.ndarray, most: int = 512) -> np.ndarray:

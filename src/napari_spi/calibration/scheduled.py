@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_spi.calibration.robust import OVERLOAD, rounding_step, running_median
+from napari_spi.calibration.robust import ALL_CLIPPED, OVERLOAD, rounding_step, running_median
 from napari_spi.calibration.verdict import doubts_about
 from napari_spi.data import Correction, Measurement, Readings, Schedule, over_bands
 from napari_spi.errors import SpiError
@@ -17,9 +17,7 @@ from napari_spi.errors import SpiError
 # The variance of a signal over that of an exposure: from a pair, and from a pattern alone.
 PAIR_VARIANCE, SINGLE_VARIANCE = 2, 16 / 3
 _OUT_OF_LINE = 5  # standard deviations
-_STEP_NOISE = (
-    1.2  # a step's standard deviation, over their median change; generous, as they are few
-)
+_STEP_NOISE = 1.2  # a step's scatter, over their median change; generous, as they are few
 _SPIKE, _NEIGHBOURS = 5, 17  # times what a pattern, and so many like it, give otherwise
 _NEIGHBOUR_FRAMES = 5  # share their estimates of the noise
 _MUCH_LOST = 1 / 3  # of a frame's signals
@@ -123,7 +121,7 @@ def calibrate_scheduled(
     faulty[frames, starts[frames, places]], signals[spikes] = True, 0
     measured = (counts > 0) & ~spikes
     if not measured.any():
-        raise SpiError("No reading is usable, since they clipped; lower the light or the gain.")
+        raise SpiError(ALL_CLIPPED)
     spoiled = faulty.sum(axis=1) > _MUCH_LOST * measured.sum(axis=1)
     measured[~measured.any(axis=1), 0] = True  # which leaves such a frame black, and in doubt
 

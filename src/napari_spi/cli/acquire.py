@@ -2,8 +2,6 @@
 
 import re
 import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +9,24 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from napari_spi.cli.flags import DOUBTFUL, Flag, SectionedCommand, flag, given, output_option
+from napari_spi.cli.flags import (
+    DOUBTFUL,
+    FILE,
+    SectionedCommand,
+    flag,
+    given,
+    output_option,
+)
+from napari_spi.cli.rig import on_signals, rig_flags, rig_settings, scene_file
 from napari_spi.data import Measurement, Picture
 from napari_spi.errors import SpiError, file_errors
 from napari_spi.hardware import calibration, gamma
 from napari_spi.hardware.frames import Placement
-from napari_spi.hardware.registry import ROLES, SIMULATED, Role, device_class, devices
 from napari_spi.hardware.rig import Rig
-from napari_spi.hardware.settings import RigSettings, Timing
+from napari_spi.hardware.settings import RigSettings
 from napari_spi.io import dispatch
 from napari_spi.io.saving import protect_inputs
-from napari_spi.options import describe, parse_assignments
-from napari_spi.scenes.catalogue import SCENES
+from napari_spi.options import describe
 from napari_spi.workflows.acquire.acquisition import Acquisition
 from napari_spi.workflows.acquire.box import Box
 from napari_spi.workflows.acquire.forecast import expected_db
@@ -30,29 +34,22 @@ from napari_spi.workflows.acquire.plan import LIMITS, Plan, outlook
 from napari_spi.workflows.acquire.run_file import (
     EarlierRun,
     RunFile,
-    load_rig,
     recorded_rig,
     save_rig,
 )
 
-_PATH = click.Path(dir_okay=False, path_type=Path)
-_SECTIONS = {Plan: "Patterns", Timing: "Timing", Placement: "Placement"}
 _BOX = re.compile(r"\s*{0}:{0}[,;]\s*{0}:{0}\s*".format(r"(\d+(?:\.\d+)?)"))
-_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 @click.command("acquire", cls=SectionedCommand)
-@output_option(required=True, type=_PATH, help="The run's .spi file.")
-@click.option("--rig", type=_PATH, help="Rig settings saved by the widget; flags override them.")
-@click.option("--simulate", is_flag=True, help="Use the simulated modulator and detector.")
-@click.option("--scene", help=f"What the simulated rig sees: a file, or {', '.join(SCENES)}.")
+@output_option(required=True, type=FILE, help="The run's .spi file.")
 @click.option("--auto", is_flag=True, help="Find the settling time and the exposure first.")
 @click.option("--measure-gamma", is_flag=True, help="Measure a projector's gamma curve first.")
-@click.option("--save-rig", type=_PATH, help="Write the rig settings, with what was found first.")
+@click.option("--save-rig", type=FILE, help="Write the rig settings, with what was found first.")
 @click.option("--white", is_flag=True, help="Ask for a white target, and take its reference.")
 @click.option("--resume", is_flag=True, help="Finish the run, or go on to a further limit.")
 @click.option("--overwrite", is_flag=True, help="Replace an existing run, or --save-rig file.")
-@click.option("--within", type=_PATH, help="An earlier run or its picture, to measure a --box of.")
+@click.option("--within", type=FILE, help="An earlier run or its picture, to measure a --box of.")
 @click.option(
     "--box", metavar="ROWS,COLS", help="A part of it to measure more finely, as 8:24,32:48."
 )
@@ -67,7 +64,7 @@ def command(ctx: click.Context, output: Path, resume: bool, overwrite: bool, **f
     if earlier is None and not overwrite:
         file.require_free()
     box, known = _box(flags["within"], flags["box"], typed)
-    settings = _rig_settings(ctx, (earlier and earlier.settings) or known or RigSettings())
+    settings = rig_settings(ctx, (earlier and earlier.settings) or known or RigSettings())
     inputs = settings.scene, flags["rig"], flags["within"]
     protect_inputs(map(Path, filter(None, inputs)), [file.path])
     if (saved := flags["save_rig"]) and not earlier:
@@ -85,7 +82,7 @@ def command(ctx: click.Context, output: Path, resume: bool, overwrite: bool, **f
             raise SpiError("A run cannot change its box; leave out --box and --within.")
         _require_unchanged(earlier, plan, settings, flags["auto"])
     plan.layout()  # a wrong plan is refused before any device is touched
-    with _on_signals(signal.default_int_handler), Rig(settings, _scene_file(settings)) as rig:
+    with on_signals(signal.default_int_handler), Rig(settings, scene_file(settings)) as rig:
         if earlier:
             acquisition = Acquisition.resume(rig, earlier, **limits, **plan.aims)
         else:
@@ -123,47 +120,8 @@ def _box(
     return box, recorded_rig(overview.metadata)
 
 
-def _device_flags(role: Role) -> list[Flag]:
-    names, about = click.Choice(list(devices(role))), f"An option of the {role}; may be repeated."
-    return [
-        Flag([f"--{role}"], "Devices", type=names, help=f"The {role}."),
-        Flag([f"--{role}-option"], "Devices", multiple=True, metavar="NAME=VALUE", help=about),
-    ]
-
-
-command.params += (one for role in ROLES for one in _device_flags(role))
-command.params += (flag(one, name) for group, name in _SECTIONS.items() for one in describe(group))
-
-
-def rig_flags() -> list[click.Parameter]:
-    """Return the flags that `_rig_settings` reads, for another command."""
-    return [
-        one
-        for one in command.params
-        if one.name in ("rig", "simulate", "scene")
-        or getattr(one, "section", "") in ("Devices", "Timing", "Placement")
-    ]
-
-
-def _rig_settings(ctx: click.Context, settings: RigSettings) -> RigSettings:
-    flags = ctx.params
-    settings = load_rig(flags["rig"]) if flags["rig"] else settings
-    changes: dict[str, Any] = {
-        "timing": replace(settings.timing, **given(ctx, describe(Timing))),
-        "placement": replace(settings.placement, **given(ctx, describe(Placement))),
-        "scene": flags["scene"] or settings.scene,
-    }
-    for role in ROLES:
-        if flags["simulate"] and flags[role] not in (None, SIMULATED):
-            raise SpiError(f"Give either --simulate or --{role}, but not both.")
-        name = SIMULATED if flags["simulate"] else flags[role] or getattr(settings, role)
-        kept = getattr(settings, f"{role}_options") if name == getattr(settings, role) else {}
-        options = describe(device_class(role, name).Options)
-        typed = parse_assignments(flags[f"{role}_option"], options)
-        changes |= {role: name, f"{role}_options": kept | typed}
-    if changes["modulator"] != settings.modulator:
-        changes["gamma_curve"] = []
-    return replace(settings, **changes)
+command.params += (flag(one, "Patterns") for one in describe(Plan))
+command.params += rig_flags()
 
 
 def _require_unchanged(earlier: EarlierRun, plan: Plan, settings: RigSettings, auto: bool) -> None:
@@ -178,16 +136,6 @@ def _require_unchanged(earlier: EarlierRun, plan: Plan, settings: RigSettings, a
         raise SpiError(
             f"The run keeps its exposure of {then.timing.exposure_ms:g} ms; leave it out."
         )
-
-
-def _scene_file(settings: RigSettings) -> Picture | None:
-    if settings.detector != SIMULATED or settings.scene in SCENES:
-        return None
-    if not Path(settings.scene).exists():
-        raise SpiError(f"The scene {settings.scene!r} is no file, nor one of {', '.join(SCENES)}.")
-    if not isinstance(scene := dispatch.read(settings.scene), Picture):
-        raise SpiError(f"The scene {settings.scene} is not an image or a cube.")
-    return scene
 
 
 def _calibrate(
@@ -225,21 +173,7 @@ def _run(run: Acquisition) -> Measurement:
         bar.total = run.total  # which follows the pace, if a time ends the run
         bar.update(run.done - bar.n)
 
-    with bar, _on_signals(lambda *_: rig.stop.set()):
+    with bar, on_signals(lambda *_: rig.stop.set()):
         measurement = run.run(report)
     click.echo(run.summary().replace(f" {told}", "") if told else run.summary())
     return measurement
-
-
-@contextmanager
-def _on_signals(handler: Callable[[int, Any], object]) -> Iterator[None]:
-    """Handle Ctrl+C, a closed terminal and a polite kill, so that the rig is left in order."""
-    numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
-    # One that is ignored, as under nohup, stays so.
-    numbers = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
-    before = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, previous in before.items():
-            signal.signal(number, previous)

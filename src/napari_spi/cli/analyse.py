@@ -1,12 +1,12 @@
 """`napari-spi analyse`: a chain of steps on one cube, or on many."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
 import click
 
-from napari_spi.cli.flags import DOUBTFUL, default_text, output_option
+from napari_spi.cli import flags
+from napari_spi.cli.flags import DOUBTFUL, PATH, default_text, output_option
 from napari_spi.errors import SpiError
 from napari_spi.options import describe
 from napari_spi.workflows.analyse.batch import CubeFinder, parse_step, run_chain, side_files
@@ -29,12 +29,12 @@ class _StepsCommand(click.Command):
 
 
 @click.command("analyse", cls=_StepsCommand)
-@click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("inputs", nargs=-1, required=True, type=PATH)
 @output_option(required=True, type=click.Path(), help=_OUTPUT)
 @click.option(
     "-s", "--step", "steps", multiple=True, required=True, metavar='"NAME A=1 B=2"', help=_STEP
 )
-@click.option("--format", "suffix", metavar="EXT", help="File type in a folder.  [default: spi]")
+@flags.format_option
 @click.pass_context
 def command(
     ctx: click.Context,
@@ -51,7 +51,7 @@ def command(
     napari-spi analyse cubes -o maps -s "prepare smooth=20" -s "map_line low=1150 high=1270"
     """
     chain = [*map(parse_step, steps)]
-    suffix = suffix or ("spi" if output.endswith(("/", os.sep)) else None)
+    suffix = flags.folder_suffix(output, suffix)
     jobs = plan(inputs, Path(output), suffix, CubeFinder(excluded=side_files(chain)))
     counts: Counter[str] = Counter()
     for outcome in run_chain(jobs, chain):
@@ -62,8 +62,7 @@ def command(
         elif status != "ignored":
             line = f"Wrote {target}." if status == "done" else f"Skipped {target}: finished."
             click.echo(" ".join([line, *outcome.notes]))
-        for doubt in outcome.doubts:
-            click.echo(f"Doubt: {source}: {doubt}", err=True)
+        flags.echo_doubts([f"{source}: {doubt}" for doubt in outcome.doubts])
     if counts["ignored"] == len(jobs):
         raise SpiError("The inputs hold no cube; reconstruct the measurements first.")
     if len(jobs) > 1:

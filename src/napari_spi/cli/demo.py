@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from itertools import count
 from pathlib import Path
 
 import click
@@ -12,6 +11,7 @@ from napari_spi.io.saving import save
 from napari_spi.methods.registry import DEFAULT_METHOD
 from napari_spi.methods.run import reconstruct
 from napari_spi.scenes.catalogue import make_scene
+from napari_spi.workflows.acquire.naming import free_path
 from napari_spi.workflows.samples import CAPTURES
 
 _DEFAULT_FOLDER = Path("napari-spi-demo")
@@ -43,11 +43,6 @@ def command(output: Path | None) -> None:
     pictures = {method: reconstruct(measurement, method) for method in ("pinv", DEFAULT_METHOD)}
     truth = make_scene(capture.scene, measurement.patterns.shape)
     for name, picture in {"truth": truth, **pictures}.items():
-        path = _unused((output or _DEFAULT_FOLDER) / f"{name}.png")
+        path = free_path((output or _DEFAULT_FOLDER) / f"{name}.png")
         save(path, picture)
         click.echo(f"Wrote {path}")
-
-
-def _unused(path: Path) -> Path:
-    names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
-    return next(name for name in names if not name.exists())

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from napari_spi.analysis.steps import legend_of
-from napari_spi.cli.flags import output_option
+from napari_spi.cli.flags import PATH, output_option
 from napari_spi.data import Picture
 from napari_spi.data.lengths import parse_length, with_scale
 from napari_spi.errors import SpiError
@@ -18,7 +18,7 @@ from napari_spi.workflows.figures.pictures import Montage, View
 
 _LENGTH: dict[str, Any] = {"metavar": "LENGTH"}
 _SHARED = (
-    click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path)),
+    click.argument("inputs", nargs=-1, required=True, type=PATH),
     click.option("--overwrite", is_flag=True, help="Replace the output if it exists."),
     click.option("--pixel-size", help="The side of a pixel, such as 50um.", **_LENGTH),
     click.option("--picture-width", help="Or the whole width, such as 12mm.", **_LENGTH),
@@ -76,7 +76,7 @@ def chosen(
 
 
 @click.command("figure")
-@output_option(required=True, type=click.Path(path_type=Path), help="A .pdf, .svg or .png file.")
+@output_option(required=True, type=PATH, help="A .pdf, .svg or .png file.")
 @click.option("--width", help="On paper.  [default: 85mm, or 175mm for several parts]", **_LENGTH)
 @showing
 def command(output: Path, width: str | None, overwrite: bool, **what: Any) -> None:

@@ -1,5 +1,6 @@
 """Command-line flags derived from declared options, those of every method included."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -17,12 +18,31 @@ from napari_spi.methods.registry import get_method, method_names, options_of
 from napari_spi.options import SIDES, Option, describe, parse_value
 
 DOUBTFUL = 3  # the exit status when a result was written, but may be wrong
+PATH = click.Path(path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 output_option = partial(click.option, "-o", "--output")
 _COLUMNS = f"{__name__}.columns"
 _LONGEST_METAVAR = 20
 _ALSO_CALLED = {"--variable": ["--sheet"]}
 _UNSTATED_DEFAULTS = ("off", "none", "not given", "default")
+
+
+format_option = click.option(
+    "--format", "suffix", metavar="EXT", help="File type in a folder.  [default: spi]"
+)
+
+
+def echo_doubts(doubts: Collection[str]) -> int:
+    """Print each as an error, and return the exit status."""
+    for doubt in doubts:
+        click.echo(f"Doubt: {doubt}", err=True)
+    return DOUBTFUL if doubts else 0
+
+
+def folder_suffix(output: str, suffix: str | None) -> str | None:
+    """Return the file type in a folder, which a final slash makes of any name."""
+    return suffix or ("spi" if output.endswith(("/", os.sep)) else None)
 
 
 class Flag(click.Option):

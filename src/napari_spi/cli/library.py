@@ -9,12 +9,11 @@ import numpy as np
 from napari_spi.analysis.classifier import train_classifier
 from napari_spi.analysis.library import Library, take_reference
 from napari_spi.analysis.spectra import as_cube
+from napari_spi.cli.flags import PATH
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io import libraries
 from napari_spi.io.dispatch import read
-
-_PATH = click.Path(path_type=Path)
 
 
 @click.group("library")
@@ -30,12 +29,12 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("library", type=_PATH)
-@click.argument("cube", type=_PATH)
+@click.argument("library", type=PATH)
+@click.argument("cube", type=PATH)
 @click.argument("name")
 @click.option("--pixel", type=(int, int), metavar="ROW COL", help="A pin, from 0 at the top left.")
 @click.option("--box", type=(click.IntRange(0),) * 4, metavar="TOP LEFT ROWS COLS", help="A box.")
-@click.option("--mask", type=_PATH, help="An image that is not 0 in the region.")
+@click.option("--mask", type=PATH, help="An image that is not 0 in the region.")
 def add(library: Path, cube: Path, name: str, pixel: Any, box: Any, mask: Path | None) -> None:
     """Add a pin or a region of CUBE to LIBRARY, a .json file, under NAME."""
     if sum(map(bool, (pixel, box, mask))) != 1:
@@ -48,8 +47,8 @@ def add(library: Path, cube: Path, name: str, pixel: Any, box: Any, mask: Path |
 
 
 @command.command()
-@click.argument("library", type=_PATH)
-@click.argument("others", nargs=-1, required=True, type=_PATH)
+@click.argument("library", type=PATH)
+@click.argument("others", nargs=-1, required=True, type=PATH)
 def merge(library: Path, others: tuple[Path, ...]) -> None:
     """Add the spectra of OTHERS, in any format, to LIBRARY."""
     spectra = [one for path in others for one in libraries.read_library(path)]
@@ -57,7 +56,7 @@ def merge(library: Path, others: tuple[Path, ...]) -> None:
 
 
 @command.command()
-@click.argument("library", type=_PATH)
+@click.argument("library", type=PATH)
 @click.argument("name")
 def remove(library: Path, name: str) -> None:
     """Take the latest spectrum of this NAME out of LIBRARY."""
@@ -65,16 +64,16 @@ def remove(library: Path, name: str) -> None:
 
 
 @command.command()
-@click.argument("library", type=_PATH)
+@click.argument("library", type=PATH)
 def show(library: Path) -> None:
     """List the spectra of LIBRARY, as they are understood."""
     _list(libraries.read_library(library))
 
 
 @command.command()
-@click.argument("classifier", type=_PATH)
-@click.argument("cube", type=_PATH)
-@click.argument("labels", type=_PATH)
+@click.argument("classifier", type=PATH)
+@click.argument("cube", type=PATH)
+@click.argument("labels", type=PATH)
 @click.argument("names", nargs=-1)
 def train(classifier: Path, cube: Path, labels: Path, names: tuple[str, ...]) -> None:
     """Write a new CLASSIFIER from an image of LABELS on CUBE, and the NAMES of 1, 2, …."""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from napari_spi.cli.flags import SectionedCommand, flag, given, output_option
+from napari_spi.cli.flags import PATH, SectionedCommand, flag, given, output_option
 from napari_spi.hardware.frames import Placement
 from napari_spi.options import describe, find_option
 from napari_spi.workflows.acquire.export import ExportSettings, export_patterns
@@ -24,7 +24,7 @@ _SECTIONS = {
 
 
 @click.command("patterns", cls=SectionedCommand)
-@output_option(required=True, type=click.Path(path_type=Path), help="A new or empty folder.")
+@output_option(required=True, type=PATH, help="A new or empty folder.")
 @click.pass_context
 def command(ctx: click.Context, output: Path, **_: Any) -> None:
     """Write patterns as numbered images at a modulator's resolution, with their list."""

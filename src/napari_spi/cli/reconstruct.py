@@ -1,6 +1,5 @@
 """`napari-spi reconstruct`: one capture, or a whole campaign."""
 
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any
 import click
 
 from napari_spi.cli import flags
-from napari_spi.cli.flags import DOUBTFUL, flag, given, output_option
+from napari_spi.cli.flags import DOUBTFUL, PATH, flag, given, output_option
 from napari_spi.errors import SpiError
 from napari_spi.methods.registry import DEFAULT_METHOD, options_of
 from napari_spi.options import describe, parse_assignments
@@ -28,7 +27,7 @@ _CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantityS
 
 
 @click.command("reconstruct", cls=flags.MethodFlagsCommand)
-@click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("inputs", nargs=-1, required=True, type=PATH)
 @output_option(required=True, type=click.Path(), help=_OUTPUT)
 @click.option(
     "-m", "--method", default=DEFAULT_METHOD, show_default=True, metavar="NAME", help=_METHOD
@@ -36,7 +35,7 @@ _CLUSTER, _IMPORT, _QUANTITY = map(describe, (Cluster, ImportSettings, QuantityS
 @click.option(
     "--set", "typed", multiple=True, metavar="NAME=VALUE", help="An option of the method."
 )
-@click.option("--format", "suffix", metavar="EXT", help="File type in a folder.  [default: spi]")
+@flags.format_option
 @click.option("--overwrite", is_flag=True, help="Replace outputs instead of skipping them.")
 @click.option(
     "--file-per-exposure",
@@ -61,8 +60,7 @@ def command(
     recipe = Recipe(method, options, importing, QuantitySettings(**given(ctx, _QUANTITY)))
     cluster = Cluster(**given(ctx, _CLUSTER))
     finder = Finder(values["file_per_exposure"], recipe.side_files, importing)
-    is_folder = output.endswith(("/", os.sep))  # even with a dot in its name
-    jobs = plan(inputs, Path(output), values["suffix"] or ("spi" if is_folder else None), finder)
+    jobs = plan(inputs, Path(output), flags.folder_suffix(output, values["suffix"]), finder)
     with closing(run_batch(jobs, recipe, overwrite=overwrite, cluster=cluster)) as outcomes:
         alone = len(jobs) == 1 and not jobs[0].optional
         status = _report_one(next(outcomes)) if alone else _report_many(outcomes, len(jobs), output)
@@ -82,9 +80,7 @@ def _report_one(outcome: Outcome) -> int:
         click.echo(note)
     target = outcome.job.target
     click.echo(f"Wrote {target}." if outcome.status == "done" else f"Skipped {target}: finished.")
-    for doubt in outcome.doubts:
-        click.echo(f"Doubt: {doubt}", err=True)
-    return DOUBTFUL if outcome.doubts else 0
+    return flags.echo_doubts(outcome.doubts)
 
 
 def _report_many(outcomes: Iterator[Outcome], total: int, output: str) -> int:

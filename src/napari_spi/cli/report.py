@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 from napari_spi.cli.figure import chosen, showing
-from napari_spi.cli.flags import output_option
+from napari_spi.cli.flags import PATH, output_option
 from napari_spi.workflows.figures.report import save_report
 
 
 @click.command("report")
-@output_option(required=True, type=click.Path(path_type=Path), help="A .pdf file.")
+@output_option(required=True, type=PATH, help="A .pdf file.")
 @click.option("--title", default="", help="For the top of the first page.")
 @click.option("--notes", default="", help="Your own words, under the title.")
 @click.option("--source", default="", help="The capture's file, if the result does not record it.")

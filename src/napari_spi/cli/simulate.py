@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from napari_spi.cli.flags import DOUBTFUL, flag
+from napari_spi.cli.flags import FILE, echo_doubts, flag, output_option
 from napari_spi.data import Picture
 from napari_spi.errors import SpiError
 from napari_spi.io.atomic import is_taken
@@ -16,8 +16,6 @@ from napari_spi.workflows.compare.scenes import built_in, built_in_names, names_
 from napari_spi.workflows.digests import named_files
 from napari_spi.workflows.simulate import SimulateSettings, amount, simulate_scene
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command(
     "simulate",
@@ -26,8 +24,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     f"The built-in scenes are {', '.join(built_in_names())}.",
 )
 @click.argument("scene")
-@click.option("-o", "--output", required=True, type=_FILE, help="The .spi file to write.")
-@click.option("--truth", type=_FILE, help="Also write the scene as it was measured to this file.")
+@output_option(required=True, type=FILE, help="The .spi file to write.")
+@click.option("--truth", type=FILE, help="Also write the scene as it was measured to this file.")
 @click.option("--overwrite", is_flag=True, help="Replace files that exist.")
 def command(scene: str, output: Path, truth: Path | None, overwrite: bool, **values: Any) -> None:
     settings = SimulateSettings(**values)
@@ -45,10 +43,7 @@ def command(scene: str, output: Path, truth: Path | None, overwrite: bool, **val
     save(output, measurement, overwrite=overwrite)
     for note in (*measurement.corrections, f"Wrote {amount(measurement, 'signals')} to {output}."):
         click.echo(note)
-    for doubt in measurement.doubts:
-        click.echo(f"Doubt: {doubt}", err=True)
     if truth:
         save(truth, measured, overwrite=overwrite)
         click.echo(f"Wrote the scene to {truth}.")
-    if measurement.doubts:
-        raise click.exceptions.Exit(DOUBTFUL)
+    raise click.exceptions.Exit(echo_doubts(measurement.doubts))

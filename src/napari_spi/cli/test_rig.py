@@ -5,8 +5,15 @@ from typing import Any
 
 import click
 
-from napari_spi.cli import acquire
-from napari_spi.cli.flags import DOUBTFUL, SectionedCommand, flag, given, output_option
+from napari_spi.cli.flags import (
+    DOUBTFUL,
+    FILE,
+    SectionedCommand,
+    flag,
+    given,
+    output_option,
+)
+from napari_spi.cli.rig import on_signals, rig_flags, rig_settings, scene_file
 from napari_spi.hardware.settings import RigSettings
 from napari_spi.io.saving import protect_inputs
 from napari_spi.options import describe
@@ -19,7 +26,7 @@ _SIZE = [one for one in describe(Plan) if one.name in ("size", "columns")]
 
 @click.command("test-rig", cls=SectionedCommand)
 @output_option(
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="The log; by default rig-test.txt, or the next free name.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace an existing log.")
@@ -29,10 +36,10 @@ def command(ctx: click.Context, output: Path | None, overwrite: bool, **flags: A
 
     Put a sample in place first. The exit status is 3 if a step needs attention.
     """
-    settings, log = acquire._rig_settings(ctx, RigSettings()), output or free_log(Path())
+    settings, log = rig_settings(ctx, RigSettings()), output or free_log(Path())
     protect_inputs(map(Path, filter(None, (settings.scene, flags["rig"]))), [log])
-    test = RigTest(settings, Plan(**given(ctx, _SIZE)).shape, acquire._scene_file(settings))
-    with acquire._on_signals(lambda *_: test.stop.set()):
+    test = RigTest(settings, Plan(**given(ctx, _SIZE)).shape, scene_file(settings))
+    with on_signals(lambda *_: test.stop.set()):
         for finding in test.run(log, overwrite=overwrite):
             click.echo(finding)
     click.echo(f"{test.summary()} Wrote {log}.")
@@ -40,4 +47,4 @@ def command(ctx: click.Context, output: Path | None, overwrite: bool, **flags: A
 
 
 command.params += (flag(one) for one in _SIZE)
-command.params += acquire.rig_flags()
+command.params += rig_flags()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from napari_spi.cli.flags import flag, given
+from napari_spi.cli.flags import PATH, flag, given
 from napari_spi.io.dispatch import read
 from napari_spi.options import describe
 from napari_spi.workflows.train import trainers
@@ -16,7 +16,7 @@ _BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 
 
 def _subcommand(trainer: Trainer) -> click.Command:
-    options, path = describe(trainer.settings), click.Path(path_type=Path)
+    options = describe(trainer.settings)
 
     def run(
         scenes: tuple[Path, ...], output: Path | None, patterns: Path | None = None, **_: Any
@@ -37,12 +37,12 @@ def _subcommand(trainer: Trainer) -> click.Command:
     cached = "" if "output" in trainer.needs else " Without one, the result goes to the cache."
     about = f"The new {target}.{cached}"
     parameters = [
-        click.Argument(["scenes"], nargs=-1, type=path),
-        click.Option(["-o", "--output"], type=path, required=not cached, help=about),
+        click.Argument(["scenes"], nargs=-1, type=PATH),
+        click.Option(["-o", "--output"], type=PATH, required=not cached, help=about),
     ]
     if "patterns" in trainer.needs:
         text = "A file with the patterns, or a measurement that was made with them."
-        parameters.append(click.Option(["--patterns"], type=path, required=True, help=text))
+        parameters.append(click.Option(["--patterns"], type=PATH, required=True, help=text))
     parameters += map(flag, options)
     text = f"{trainer.summary}\n\nSCENES are pictures, or folders of them."
     return click.Command(trainer.name, None, run, parameters, text, short_help=trainer.summary)

@@ -152,17 +152,17 @@ class AnalysisPanel(Panel):
         for part, picture in parts(made).pictures.items():
             name = self._variants.name(source, self.layer_name(part, picture), options)
             shown = layers.layer_data(picture, f"{source.name} {name}")
-            shown[1]["metadata"][_START], shown[1]["visible"] = start, above is None
+            shown[1]["metadata"][_START] = start
             if picture.kind != "cube":
                 shown[1]["metadata"][_MAP_OF] = cube
             layer = layers.update_output(self.viewer, (source.unique_id, name), shown, source)
+            self.style_layer(part, layer)
             if above in list(stack):
-                layer.visible = False
+                layer.visible = False  # only now, or it would have no thumbnail
                 stack.move(stack.index(layer), stack.index(above))
             else:
                 layers.bring_to_front(self.viewer, layer)
             self.outputs[part] = above = layer
-            self.style_layer(part, layer)
             yield
 
     def _report(self, source: Any, note: str, made: Any) -> None:

@@ -49,7 +49,7 @@ class OfferButton(Choices):
     _found = Signal(object)
 
     def __init__(self, box: QLineEdit, kind: str) -> None:
-        super().__init__(box, "List", "Choose among those that are connected.")
+        super().__init__(box, "List ▾", "Choose among those that are connected.")
         self._kind = kind
         self.menu().aboutToShow.connect(self._look)
         self._found.connect(self.offer)

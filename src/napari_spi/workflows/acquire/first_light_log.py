@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib import metadata
-from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -18,7 +17,9 @@ import numpy as np
 from napari_spi.data import Picture
 from napari_spi.hardware.registry import ROLES, SIMULATED
 from napari_spi.hardware.settings import RigSettings
+from napari_spi.installing import name_of
 from napari_spi.scenes.catalogue import SCENES
+from napari_spi.workflows.acquire.naming import free_path
 
 Status = Literal["ok", "warning", "fault"]
 
@@ -48,8 +49,7 @@ class Finding(NamedTuple):
 
 def free_log(folder: Path) -> Path:
     """Return the first of rig-test.txt, rig-test-2.txt, … that is not in `folder` yet."""
-    paths = (folder / f"rig-test{f'-{number}' * (number > 1)}.txt" for number in count(1))
-    return next(path for path in paths if not path.exists())
+    return free_path(folder / "rig-test.txt")
 
 
 def log_text(
@@ -99,7 +99,7 @@ def _packages() -> str:
     needs = [line for line in metadata.requires("napari-spi") or () if "test" not in line]
     names = ["napari-spi", "napari", "pyqt5", "pyqt6", "pyside6"]
     found = []
-    for name in dict.fromkeys([*names, *(re.split(r"[^\w.-]", line)[0].lower() for line in needs)]):
+    for name in dict.fromkeys([*names, *map(name_of, needs)]):
         with suppress(metadata.PackageNotFoundError):
             found.append(f"{name}=={metadata.version(name)}")
     return " ".join(found)

@@ -17,7 +17,7 @@ from napari_spi.io.formats.journal import Header
 from napari_spi.patterns.patterns import Size, checked_shape
 from napari_spi.workflows.acquire.plan import Plan
 from napari_spi.workflows.acquire.recording import Recording, new_record, require_memory
-from napari_spi.workflows.acquire.run_file import KEY, EarlierRun, RunFile
+from napari_spi.workflows.acquire.run_file import KEY, RunFile
 from napari_spi.workflows.acquire.series import SeriesPlanner, stretches
 
 Expose = Callable[[np.ndarray], ArrayLike]
@@ -91,7 +91,8 @@ def acquire(
             file.require_free()
         recording = Recording(plan, file)
         if earlier:
-            _take_over(recording, earlier, plan)
+            earlier.require_same_patterns(plan)
+            recording.take_over(earlier, earlier.header(plan))
         try:
             record_into(recording, expose, wavelengths, white, full_scale)
         finally:
@@ -99,11 +100,6 @@ def acquire(
     assert measurement is not None
     warn_of(measurement.doubts)
     return measurement
-
-
-def _take_over(recording: Recording, earlier: EarlierRun, plan: Plan) -> None:
-    earlier.require_same_patterns(plan)
-    recording.take_over(earlier, earlier.header(plan))
 
 
 def record_into(

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from napari_spi.calibration.calibrate import calibrate
-from napari_spi.calibration.robust import clipped_rms
+from napari_spi.calibration.robust import clipped_rms, without_hot_pixels
 from napari_spi.data import Geometry, Layout, Measurement, Readings, Reconstruction, over_bands
 from napari_spi.errors import SpiError
 from napari_spi.hardware.base import Glitch
@@ -202,7 +202,7 @@ class LiveView:
         noise = float(clipped_rms(np.diff(sums, 2))) / 6**0.5
         light = float(np.median(sums) - 2 * levels[1])  # which holds if the all-on reading clips
         clipped = readings.data.reshape(len(levels), -1) >= (readings.full_scale or np.inf)
-        if clipped.all() or (clipped & ~clipped.all(axis=0)).any():  # a hot pixel always is
+        if without_hot_pixels(clipped).any():
             doubts = (_CLIPPED,)
         elif light <= _LEAST_LIGHT * noise:
             doubts, light = doubts or (_NO_LIGHT,), np.inf

@@ -18,6 +18,7 @@ from napari_spi.io import dispatch, saving
 from napari_spi.io.atomic import atomic_path, reserved
 from napari_spi.io.formats.journal import Batch, Header, Journal, journal_path
 from napari_spi.workflows.acquire.box import Box
+from napari_spi.workflows.acquire.naming import free_path
 from napari_spi.workflows.acquire.plan import Plan
 
 KEY = "acquisition"  # in a measurement's metadata
@@ -218,13 +219,8 @@ def recorded_rig(metadata: dict[str, Any]) -> RigSettings | None:
 
 
 def free_name(path: Path) -> Path:
-    """Return `path`, or else the next of run-2.spi, run-3.spi, … that holds no run."""
-    stem, dash, number = path.stem.rpartition("-")
-    stem, count = (stem, int(number)) if dash and number.isdecimal() else (path.stem, 1)
-    while RunFile(path).in_the_way():
-        count += 1
-        path = path.with_stem(f"{stem}-{count}")
-    return path
+    """Return the first `free_path` that holds no run, nor any part of one."""
+    return free_path(path, lambda one: RunFile(one).in_the_way())
 
 
 def remembered_path() -> Path:

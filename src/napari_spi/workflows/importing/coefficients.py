@@ -20,6 +20,7 @@ from napari_spi.patterns.conventions import SCALINGS, Reading, readings_of
 from napari_spi.patterns.families import FAMILIES
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.importing.settings import ImportSettings
+from napari_spi.workflows.importing.tables import untimed
 
 # Costs are in nats per coefficient. Wavelets that are scaled too weakly cost hardly more than the
 # right ones, and too strongly at least 0.35 more, so the strongest within this margin win.
@@ -68,8 +69,8 @@ def from_coefficients(content: Content, settings: ImportSettings) -> Measurement
 
 
 def _table(content: Content) -> np.ndarray:
-    if isinstance(content, Trace):  # a first column that rises passes for time
-        table = np.column_stack([content.time, *content.data])
+    if isinstance(content, Trace):
+        table = untimed(content)
     elif isinstance(content, Readings):
         table = content.data * content.polarity  # row sums do not show which way the light goes
     else:

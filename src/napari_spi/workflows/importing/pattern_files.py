@@ -15,13 +15,14 @@ from napari_spi.options import typed_path
 from napari_spi.patterns.families import FAMILIES
 from napari_spi.patterns.patterns import Patterns
 from napari_spi.workflows.importing.settings import ImportSettings
+from napari_spi.workflows.importing.tables import untimed
 
 
 def read_patterns(settings: ImportSettings, readings: Readings) -> Patterns:
     """Return the patterns in the file that `settings` name, which gave these `readings`."""
     content = read(typed_path(settings.patterns or ""))
-    if isinstance(content, Trace):  # a first column that rises passes for time
-        content = Readings(np.column_stack([content.time, *content.data]))
+    if isinstance(content, Trace):
+        content = Readings(untimed(content))
     if isinstance(content, Measurement):
         content = (content.layout or content).patterns
     elif isinstance(content, Patterns) and (len(content), content.pixels) == settings.shape:

@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from napari_spi.calibration.robust import scatter
-from napari_spi.data import Correction, Layout, Readings
+from napari_spi.data import Correction, Layout, Readings, Trace
 
 _MOST_COLUMNS = 4  # phase steps
 _CLEAR_IMBALANCE = 5  # typical signals
+
+
+def untimed(trace: Trace) -> np.ndarray:
+    """Return the whole table of a file whose first column rises, and so has passed for time."""
+    return np.column_stack([trace.time, *trace.data])
 
 
 def in_a_row(readings: Readings, listed: Layout | None = None) -> Readings:
