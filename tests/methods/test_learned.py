@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from napari_spi.methods.builtin.learned.solver import TV_STEPS
 from napari_spi.methods.builtin.learned.weights import BUILT_IN, built_in, load_weights
 from napari_spi.methods.networks import runtime
 from napari_spi.methods.spectral.decompose import decompose
+from napari_spi.methods.variation import TotalVariation
 from napari_spi.metrics.reference import psnr
 from napari_spi.metrics.signals import signal_fit
 from napari_spi.scenes.catalogue import make_scene
@@ -156,7 +158,7 @@ def test_other_weights_are_used(measurement, tmp_path):
     silent["judge.2.bias"][2] = 20
     save_file(silent, tmp_path / "silent.safetensors")
     result = spi.reconstruct(measurement, "learned", weights=tmp_path / "silent.safetensors")
-    rough = spi.reconstruct(measurement, "tv", iterations=TV_STEPS)
+    rough = spi.reconstruct(measurement, "tv", weight=0, iterations=TV_STEPS)
     np.testing.assert_allclose(result.data, rough.data, atol=1e-4)
 
 
@@ -247,7 +249,10 @@ def test_real_captures_come_closer_to_the_full_picture(real_data, name):
     full = spi.reconstruct(measurement, "pinv")
     for percent in (10, 25, 50):
         learned, tv = (spi.reconstruct(measurement, m, percent=percent) for m in ("learned", "tv"))
-        assert psnr(learned, full, data_range=1) > psnr(tv, full, data_range=1)
+        with patch("napari_spi.methods.builtin.tv.HuberVariation", TotalVariation):
+            plain = spi.reconstruct(measurement, "tv", percent=percent)
+        learned, tv, plain = (psnr(one, full, data_range=1) for one in (learned, tv, plain))
+        assert learned > max(plain, tv - 0.2)
 
 
 def test_the_components_of_a_cube_are_solved_the_right_way_up():

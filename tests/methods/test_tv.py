@@ -1,6 +1,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import napari_spi as spi
 from napari_spi.scenes.photographs import SIX_PICTURES, photograph
@@ -35,13 +36,33 @@ def convex_minimiser(measurement, weight=0, isotropic=True):
     ],
     ids=repr,
 )
-def test_untuned_tv_reaches_the_minimiser_of_a_convex_solver(patterns):
+def test_tv_reaches_the_minimiser_of_a_convex_solver_and_untuned_is_no_worse(patterns):
     scene = photograph("camera", 16)
     measurement = spi.simulate(scene, patterns)
     reference = convex_minimiser(measurement)
-    result = spi.reconstruct(measurement, "tv").data
+    result = spi.reconstruct(measurement, "tv", weight=0).data
     assert psnr(result, scene) == pytest.approx(psnr(reference, scene), abs=0.1)
     assert psnr(result, reference) > 40
+    assert psnr(spi.reconstruct(measurement, "tv").data, scene) > psnr(reference, scene) - 0.1
+
+
+def gain_over_plain(scene, patterns):
+    measurement = spi.simulate(scene, patterns)
+    untuned, plain = (spi.reconstruct(measurement, "tv", weight=weight) for weight in (None, 0))
+    return psnr(untuned.data, scene) - psnr(plain.data, scene)
+
+
+def test_a_smooth_scene_is_not_cut_into_terraces():
+    hills = gaussian_filter(np.random.default_rng(0).random((64, 64)), 2)
+    assert gain_over_plain(hills / np.ptp(hills), spi.Patterns.hadamard(64, 0.1)) > 1
+
+
+@pytest.mark.parametrize("order", ["star", "random"])
+def test_flat_areas_come_back_although_their_first_artefacts_look_like_texture(order):
+    scene = np.zeros((32, 32))
+    scene[:, :13], scene[5:, 13:] = 1, 0.5
+    result = spi.reconstruct(spi.simulate(scene, spi.Patterns.hadamard(32, 0.3, order)), "tv")
+    assert psnr(result.data, scene) > 40
 
 
 @pytest.mark.parametrize("isotropic", [True, False])

@@ -9,13 +9,13 @@ import numpy as np
 from napari_spi.patterns.patterns import Patterns
 
 EXACT_RECOVERY = 0.25  # edges per signal; total variation finds so few only if they are true
-_RELAXATION = np.float32(1.8)
+RELAXATION = np.float32(1.8)
 _GRADIENT_NORM = 8  # squared, of the two-dimensional forward difference
 # The orthonormal opponent colours: brightness, red − blue and magenta − green.
 OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 # Edges in brightness cost less. All three share one norm, so colour changes where brightness does.
 _BRIGHTNESS_COST = 0.6
-_COLOUR_MIX = (OPPONENT * [[_BRIGHTNESS_COST], [1], [1]]).astype(np.float32)
+COLOUR_MIX = (OPPONENT * [[_BRIGHTNESS_COST], [1], [1]]).astype(np.float32)
 
 
 def edges_per_signal(images: np.ndarray, patterns: Patterns) -> np.ndarray:
@@ -52,6 +52,8 @@ class TotalVariation:
     With `coupled`, the images share one gradient norm, so an edge in one is cheap in all.
     """
 
+    grain: np.ndarray | float = 0  # the size of the fine texture, for a solver that allows for it
+
     def __init__(
         self,
         patterns: Patterns,
@@ -70,6 +72,9 @@ class TotalVariation:
         # The dual variable, times the step size; then work space, since allocation is not free.
         self._dual, self._edges, self._norm = np.zeros((3, 2, *start.shape), np.float32)
         self._pulled = np.empty_like(self._image)
+        # NumPy finds the greater of two arrays five times quicker than that of array and number.
+        shape = (1 if coupled else len(start), 1, *start.shape[2:])
+        self._least_length = np.full(shape, self._step_size)
 
     def step(self, weight: np.ndarray) -> np.ndarray:
         """Take one step with `weight` (batch,) or (batch, M), and return the new estimate."""
@@ -79,34 +84,33 @@ class TotalVariation:
         move = np.subtract(estimate, image, out=self._pulled)
         ahead = np.add(estimate, move, out=self._norm[0])
         ahead *= self._dual_step
-        move *= _RELAXATION
+        move *= RELAXATION
         image += move
         self._ascend(ahead)
         return estimate
 
     def _pull(self) -> np.ndarray:
         """Return the images, moved against the dual variable."""
-        pulled = mixed(divergence(self._dual, self._pulled), _COLOUR_MIX.T)
+        pulled = mixed(divergence(self._dual, self._pulled), COLOUR_MIX.T)
         return np.add(pulled, self._image, out=pulled)
 
     def _ascend(self, ahead: np.ndarray) -> None:
         """Take the dual step, from the extrapolated images times its size."""
-        gradient(mixed(ahead, _COLOUR_MIX), edges := self._edges)
+        gradient(mixed(ahead, COLOUR_MIX), edges := self._edges)
         edges += self._dual
-        self._relax(self._dual, edges, self._share(edges))
+        self._relax(self._dual, edges, self._pace(edges))
 
     @staticmethod
-    def _relax(dual: np.ndarray, target: np.ndarray, share: np.ndarray | float = 1) -> None:
-        target *= _RELAXATION * share
-        dual *= 1 - _RELAXATION
+    def _relax(dual: np.ndarray, target: np.ndarray, pace: np.ndarray | np.floating) -> None:
+        target *= pace
+        dual *= 1 - RELAXATION
         dual += target
 
-    def _share(self, edges: np.ndarray) -> np.ndarray:
-        """Return how much of each edge's dual variable lies within its bound."""
+    def _pace(self, edges: np.ndarray) -> np.ndarray:
+        """Return how much of each edge's dual variable lies within its bound, over-relaxed."""
         length = self._length(edges)
-        return np.divide(
-            self._step_size, np.maximum(length, self._step_size, out=length), out=length
-        )
+        np.maximum(length, self._least_length, out=length)
+        return np.divide(RELAXATION * self._step_size, length, out=length)
 
     def _length(self, edges: np.ndarray) -> np.ndarray:
         if self._coupled or edges.shape[2] > 1:

@@ -1,5 +1,6 @@
 """The image of least total variation that fits the signals: the problem that TVAL3 solves."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from napari_spi.methods.base import Method, Problem, Step
 from napari_spi.methods.demosaic import ROUTE_HELP, DemosaicOptions, Route, with_demosaicing
+from napari_spi.methods.huber import HuberVariation
 from napari_spi.methods.variation import TotalVariation, typical_signal, weight_for
 from napari_spi.options import option
 
-_FIRST_CHECK = 16
-_CHECK_GROWTH = 1.25
+_FIRST_CHECK, _CHECK_GROWTH = 16, 1.25
+# Artefacts look like texture too, but they fade steadily: by a fifth of the whole change in the
+# last fifth of the steps. So a change counts as hidden in the texture only below this share.
+_SLOWED = 0.12
 # Spectral components share their edges. Each has a say that grows gently with its strength, and
 # leaning on the others it needs less smoothing than it would alone.
 _SAY_EXPONENT, _SHARED_SMOOTHING = 0.2, 0.45
@@ -31,7 +35,8 @@ class TvOptions(DemosaicOptions):
     iterations: int = option(2000, "The most steps to take.", low=1, high=10**6)
     tolerance: float = option(
         0.03,
-        "Stop once the last fifth of the steps made up only this share of the whole change.",
+        "Stop once the last fifth of the steps made up only this share of the whole change, or of "
+        "the image's fine texture.",
         low=0,
         high=1,
     )
@@ -43,6 +48,11 @@ class TvOptions(DemosaicOptions):
 
 @with_demosaicing
 def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:
+    return minimise(problem, options, HuberVariation if options.weight is None else TotalVariation)
+
+
+def minimise(problem: Problem, options: TvOptions, kind: type[TotalVariation]) -> Iterator[Step]:
+    """Yield the steps of this `kind` of solver until the images have settled."""
     patterns, start, signals = problem.patterns, problem.start, problem.signals
     typical, step_factor = typical_signal(patterns, signals), 1.0
     if options.weight is None:
@@ -58,22 +68,26 @@ def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:
         weight = (_SHARED_SMOOTHING * say * dilution * weight).astype(np.float32)
         step_factor = dilution.min()
         signals, start = signals * say[:, None], start * say.reshape(-1, 1, 1, 1)
-    solver = TotalVariation(patterns, signals, start, step_factor, options.isotropic, coupled)
+    solver = kind(patterns, signals, start, step_factor, options.isotropic, coupled)
+
+    worth = problem.scale / say
 
     def distance(first: np.ndarray, second: np.ndarray) -> float:
-        each = np.linalg.norm((first - second).reshape(len(start), -1), axis=1)
-        return float(np.linalg.norm(each * problem.scale / say))
+        apart = (first - second).reshape(len(start), -1)
+        return math.sqrt(np.vecdot(apart, apart) @ worth**2)
 
     # What the last steps change averages out over a large image, so it may stop sooner.
-    tolerance = options.tolerance * np.clip(patterns.pixels / 64**2, 1, 16) ** 0.4
+    tolerance = options.tolerance * min(max(patterns.pixels / 64**2, 1), 16) ** 0.4
     checked, next_check = start, _FIRST_CHECK
     for count in range(1, options.iterations + 1):
         estimate = solver.step(weight)
         progress = max(count / options.iterations, count / (count + 30))
         yield Step(estimate / say.reshape(-1, 1, 1, 1) if coupled else estimate, progress)
         if count == next_check:
-            settled = tolerance * max(distance(estimate, start), 1e-3)
-            if distance(estimate, checked) <= settled:
+            whole = max(distance(estimate, start), 1e-3)
+            grain = np.linalg.norm(solver.grain * (worth.min() if coupled else worth))
+            hidden = min(tolerance * grain * start[0].size ** 0.5, _SLOWED * whole)
+            if distance(estimate, checked) <= max(tolerance * whole, hidden):
                 return
             checked, next_check = estimate, int(count * _CHECK_GROWTH)
 

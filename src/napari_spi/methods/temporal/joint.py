@@ -6,7 +6,7 @@ Videos are (frames, images, channels, rows, cols), and signals (frames, images, 
 import numpy as np
 
 from napari_spi.methods.temporal.motion import Motion, applied, blurred
-from napari_spi.methods.variation import TotalVariation, gradient
+from napari_spi.methods.variation import RELAXATION, TotalVariation, gradient
 from napari_spi.patterns.patterns import Patterns
 
 FREE = np.float32(1e9)  # the weight that frees an image from a signal
@@ -46,7 +46,7 @@ class AlongMotion(TotalVariation):
             changes *= np.float32(_TIME_STEP)
             changes += self._changes
             np.minimum(np.maximum(changes, -self._limit, out=changes), self._limit, out=changes)
-            self._relax(self._changes, changes)
+            self._relax(self._changes, changes, RELAXATION)
         super()._ascend(ahead)
 
 
@@ -66,10 +66,10 @@ class Corrections(AlongMotion):
     def follow(self, motion: Motion, cost: np.ndarray) -> None:
         super().follow(motion, cost)
         self._known_changes = self._dual_step * applied(motion.change, self._video)
-        self._kept = 1 / (1 + self._dual_step / self._step_size * self._spread[:, None])
+        self._kept = RELAXATION / (1 + self._dual_step / self._step_size * self._spread[:, None])
 
     def advance(self, weight: np.ndarray, steps: int) -> np.ndarray:
         return self._video + super().advance(weight, steps)
 
-    def _share(self, edges: np.ndarray) -> np.ndarray:
+    def _pace(self, edges: np.ndarray) -> np.ndarray:
         return self._kept

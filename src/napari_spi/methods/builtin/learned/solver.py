@@ -18,7 +18,7 @@ from napari_spi.methods.builtin.learned.evidence import Evidence, mirror, per_im
 from napari_spi.methods.builtin.learned.layers import Weights
 from napari_spi.methods.builtin.learned.network import refine
 from napari_spi.methods.builtin.learned.weights import built_in, load_weights
-from napari_spi.methods.variation import scattered
+from napari_spi.methods.variation import TotalVariation, scattered
 from napari_spi.options import typed_path
 from napari_spi.patterns.operators import converted
 
@@ -94,14 +94,15 @@ def _batches(problem: Problem, first: int, end: int) -> list[slice]:
 def rough_steps(problem: Problem, most: int = 2000) -> Iterator[Step]:
     """Yield the steps of total variation that give the network its first images."""
     patterns, channels = problem.patterns, problem.start.shape[1]
-    # What the patterns missed has to diffuse over the gaps between them.
-    enough = round(TV_STEPS * max(1, 0.1 * channels / patterns.rate) ** 0.5)
     # Scattered patterns, a cube's components and sparse scenes need it to settle.
-    settle = scattered(patterns) or problem.zero is None
-    for taken, step in enumerate(tv.solve(problem, tv.TvOptions(iterations=most)), 1):
-        yield step
-        if taken == enough and not (settle or _sparse(step.estimate, problem).any()):
+    if not scattered(patterns) and problem.zero is not None:
+        # What the patterns missed has to diffuse over the gaps between them.
+        enough = round(TV_STEPS * max(1, 0.1 * channels / patterns.rate) ** 0.5)
+        for step in tv.minimise(problem, tv.TvOptions(iterations=enough), TotalVariation):
+            yield replace(step, progress=0)
+        if not _sparse(step.estimate, problem).any():
             return
+    yield from tv.solve(problem, tv.TvOptions(iterations=most))
 
 
 def _sparse(images: np.ndarray, problem: Problem) -> np.ndarray:
