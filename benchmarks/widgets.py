@@ -7,8 +7,9 @@ Each row gets a new process, in which napari is up but has not yet imported the 
 is opened as the menu does, given its input, and started 0.3 s later by a click or a dropped file.
 The clock runs from that action until a new picture or the answer is drawn, and on to the end of the
 work. A freeze is the longest gap between the beats of a 5 ms timer, from the start of the pause.
-The same widget then gets ten times the values. Work that goes on for long is cancelled, and has no
-end. napari's own first image is the least that a picture costs in an empty viewer.
+The same widget then gets ten times the values, on sides that are no power of two, whose patterns
+have no quick inverse. Work that goes on for long is cancelled, and has no end. napari's own first
+image is the least that a picture costs in an empty viewer.
 
 Python keeps its bytecode, as after pip; a first process, which is not timed, writes any that is
 missing.
@@ -64,10 +65,10 @@ def jobs():
 
 
 def write_inputs(folder, side):
-    """Write a capture, two measurements and a cube, of scenes that nothing was tuned to."""
+    """Write two captures, two measurements and a cube, of scenes that nothing was tuned to."""
     import napari_spi as spi
     from benchmarks import unseen
-    from tests.captures import exposed
+    from tests.captures import exposed, traced
 
     def measured(scene, rate, **known):
         patterns = spi.Patterns.hadamard(scene.shape[-1], rate)
@@ -78,6 +79,8 @@ def write_inputs(folder, side):
     patterns = spi.Patterns.hadamard(size, (side / size) ** 2 / 2, order="cake-cutting")
     readings = exposed(unseen.picture("portrait", size), patterns, snr_db=30)
     np.savetxt(folder / "capture.txt", readings, "%.6g")
+    trace = traced(readings, noise=1e-3)
+    np.savetxt(folder / "trace.txt", np.c_[trace.time, trace.data.T], "%.9g")
     spi.save(folder / "grey.spi", measured(unseen.picture("portrait", 2 * side), 0.25))
     wide = unseen.picture("terrain", side + 16)
     pan = np.stack([wide[:side, n : n + side] for n in range(16)])
@@ -116,8 +119,8 @@ def press(name, bench, **values):
     return bench.widget.job.button.click
 
 
-def drop_capture(bench):
-    return partial(bench.drop, "capture.txt")
+def drop_capture(bench, name="capture.txt"):
+    return partial(bench.drop, name)
 
 
 def acquire(bench):
@@ -206,6 +209,9 @@ FEATURES = {
     "napari": Feature("napari alone, adding an image", None, add_image),
     "import": Feature("Import, a dropped capture of 4,096 readings", "import", drop_capture),
     "drop": Feature("The same, with no widget open", None, drop_capture),
+    "trace": Feature(
+        "Import, its trace of 83,000 samples", "import", partial(drop_capture, name="trace.txt")
+    ),
     "acquire": Feature("Acquire, simulated rig, 64²", "acquire", acquire, ends=False),
     "live": Feature("Live view, quick simulated rig, 32²", "acquire", live, ends=False),
     "simulate": Feature("Simulate, 128²", "simulate", simulate),
@@ -227,8 +233,15 @@ FEATURES = {
 }
 
 
+def require_success(widget):
+    if widget and widget.status.styleSheet():
+        sys.exit(widget.status.text())
+
+
 def act(feature, bench):
     """Return the seconds to the first picture and to the end, and the longest freeze."""
+    if bench.widget:
+        bench.widget.clear_error()
     action, stack = feature.prepare(bench), bench.viewer.layers
     beats, heart, acted = [drawn()], QTimer(interval=5), []
     heart.timeout.connect(lambda: beats.append(clock()))
@@ -241,8 +254,7 @@ def act(feature, bench):
         return not (jobs() or pending)
 
     def pictured():
-        if bench.widget and bench.widget.status.styleSheet():
-            sys.exit(f"{feature.title}: {bench.widget.status.text()}")
+        require_success(bench.widget)
         return any(one.visible and one not in earlier for one in stack)
 
     wait(idle, seconds=PAUSE)
@@ -253,10 +265,10 @@ def act(feature, bench):
     wait(idle) if feature.ends else wait(seconds=SECONDS_OF_WORK)
     end = drawn()
     freeze = np.diff([*beats, end]).max()
+    require_success(bench.widget)
     for job in jobs():
         job.cancel()
     wait(idle)
-    pictured()
     return (first - started) * feature.adds_picture, (end - started) * feature.ends, freeze
 
 

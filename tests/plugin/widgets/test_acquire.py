@@ -87,8 +87,9 @@ def test_a_glimpse_comes_before_the_rigs_check_and_goes_if_that_fails(
     monkeypatch.setattr(f"{Acquisition.__module__}.CheckedMeasurer", refuse)
     assert press(widget.start_button) == "The readings lag."
     (glimpse,) = glimpses
-    blocks = grey().data.reshape(4, 2, 4, 2).mean(axis=(1, 3))
-    assert np.corrcoef(glimpse.data[::2, ::2].ravel(), blocks.ravel())[0, 1] > 0.99
+    coarsest = spi.Patterns.hadamard(8, indices=[(u, v) for u in range(4) for v in range(4 - u)])
+    expected = spi.reconstruct(spi.simulate(grey(), coarsest), "pinv").data
+    assert np.corrcoef(glimpse.data.ravel(), expected.ravel())[0, 1] > 0.99
     assert (glimpse.doubts, names(viewer)) == ((UNCHECKED,), ["scene"])
 
 

@@ -76,6 +76,7 @@ def take_glimpse(
 ) -> Preview | None:
     """Measure a black frame and the coarsest patterns alone, if the rig does that in a moment."""
     coarsest = np.argwhere(np.ones(np.minimum(like.shape, _GLIMPSE_SIDE)))
+    coarsest = coarsest[coarsest.sum(axis=1) < _GLIMPSE_SIDE]  # the others hold little light
     seconds = (1 + len(coarsest)) * rig.timing.seconds(rig.modulator, rig.detector)
     if rig.timing.timing != "step" or seconds > _MOST_GLIMPSE_S:
         return None
