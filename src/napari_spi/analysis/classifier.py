@@ -29,7 +29,7 @@ _SLIGHTEST = 0.01  # rad; smaller differences are not magnified, since another c
 _SHARPNESS, _RIDGE = 3.0, 0.03  # of the kernel, over the mean squared distance between examples
 _ALIKE = 8  # times the usual squared distance within a class, up to which neighbours are averaged
 _PROTOTYPES = 6  # for each class, at most
-_PIXELS_AT_ONCE = 512
+_PIXELS_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +210,7 @@ def _prototypes(shapes: np.ndarray) -> tuple[np.ndarray, float]:
 
 def _regress(examples: np.ndarray, classes: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Return the class of each of `pixels`, measuring distances by the scatter within classes."""
-    from scipy.linalg import solve
+    from scipy.linalg import cho_factor, cho_solve
 
     targets, centre = np.eye(int(classes.max()) + 1)[classes.astype(int)], examples.mean(axis=0)
     residuals = examples - targets @ (targets.T @ examples / targets.sum(axis=0)[:, None])
@@ -227,6 +227,7 @@ def _regress(examples: np.ndarray, classes: np.ndarray, pixels: np.ndarray) -> n
         return np.exp(exponents, out=exponents)
 
     system = kernel(examples) + _RIDGE * np.eye(len(examples))
-    weights = solve(system, targets, assume_a="pos").astype(np.float32)
+    factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
+    weights = cho_solve(factor, targets, check_finite=False).astype(np.float32)
     blocks = np.array_split(pixels, len(pixels) // _PIXELS_AT_ONCE + 1)
     return np.concatenate([(kernel(block) @ weights).argmax(axis=1) for block in blocks])

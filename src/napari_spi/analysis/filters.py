@@ -99,8 +99,8 @@ def polynomial_baseline(spectra: np.ndarray, positions: np.ndarray, degree: int)
 
 def trapezoid_weights(positions: np.ndarray) -> np.ndarray:
     """Return the factor of each band in the area under a spectrum."""
-    halves = np.pad(np.diff(positions), 1) / 2
-    return (halves[:-1] + halves[1:]).astype(np.float32)
+    halves = np.diff(positions) / 2
+    return (np.append(0, halves) + np.append(halves, 0)).astype(np.float32)
 
 
 def quotient(dividend: np.ndarray, divisor: np.ndarray) -> np.ndarray:

@@ -116,8 +116,10 @@ class SpectraTable:
 
     def take(self, mask: np.ndarray) -> np.ndarray:
         """Return the spectra (pixels, bands) where `mask`, (rows, cols), and `pixels` are true."""
-        rows, cols = np.nonzero(mask & self.pixels)
-        return self._filled(self.cube.data[self.bands[:, None], rows, cols]).T
+        data, places = self.cube.data, np.flatnonzero(mask & self.pixels)
+        if data.flags.c_contiguous:  # several times quicker than indexing
+            return self._filled(data.reshape(len(data), -1).take(places, axis=1)[self.bands]).T
+        return self._filled(data[self.bands[:, None], *np.divmod(places, data.shape[2])]).T
 
     def sample(self, count: int) -> np.ndarray:
         """Return at most `count` spectra, (pixels, bands), drawn without replacement."""
@@ -125,11 +127,14 @@ class SpectraTable:
 
     def apply(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Return `function` of each of the `blocks`, joined: (pixels, ...)."""
-        return np.concatenate([function(block) for block in self.blocks()])
+        return np.concatenate([function(block).T for block in self.blocks()], axis=-1).T
 
     def to_images(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """Return (pixels,) as (rows, cols), or (pixels, k) as (k, rows, cols)."""
-        images = np.full((*values.shape[1:], *self.pixels.shape), fill, values.dtype)
+        shape = (*values.shape[1:], *self.pixels.shape)
+        if self.pixels.all():
+            return np.ascontiguousarray(values.T).reshape(shape)
+        images = np.full(shape, fill, values.dtype)
         images[..., self.pixels] = values.T
         return images
 

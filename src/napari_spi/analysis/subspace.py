@@ -17,7 +17,6 @@ _SPARE = 12  # directions beyond those wanted, for convergence and to see the no
 _SAMPLE = 128  # spectra
 _MOST_PASSES, _SETTLED = 5, 0.003  # rad
 _ABOVE_THE_REST = 4  # times the least variance: weaker axes need not settle
-_VALUES_AT_ONCE = 2**19
 _FEWEST_BANDS = 32  # in which noise can be told from a spectrum by its shape
 _PRECISION = 1e-5  # of single-precision values, with room to spare
 _EDGE = 5  # eigenvalues that show how closely those of noise lie together
@@ -143,7 +142,7 @@ def _read(
     (pixels, bands), first, squares = table.shape, 0, 0.0
     rows = np.ascontiguousarray(probes.T, np.float32)
     scores, products = np.ones((len(rows) + 1, pixels), "f4"), np.zeros((len(rows) + 1, bands))
-    for block in table.blocks(_VALUES_AT_ONCE):
+    for block in table.blocks():
         # Single precision suffices for values near 1, once most of the mean is gone.
         block, here = block.T - centre[:, None], scores[:, first : first + len(block)]
         block *= np.float32(1 / unit)

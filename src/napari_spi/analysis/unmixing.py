@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.ndimage import gaussian_filter
 
 from napari_spi.analysis.simplex import fit_cone, non_negative, purest
 from napari_spi.analysis.spectra import SpectraTable
@@ -157,6 +156,8 @@ def _unmix(cube: Picture, settings: UnmixSettings) -> Unmixing:
 
 def _smoothed(table: SpectraTable, points: np.ndarray) -> np.ndarray:
     """Blur the images of `points`, since the most extreme pixels are mostly the most wrong."""
+    from scipy.ndimage import gaussian_filter
+
     images = table.to_images(np.vstack([points, np.ones(points.shape[1])]).T, fill=0)
     blurred = gaussian_filter(images, (0, 1, 1))[:, table.pixels]
     return blurred[:-1] / blurred[-1]
