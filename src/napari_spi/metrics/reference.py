@@ -70,7 +70,7 @@ def psnr(picture: Scored, reference: Scored, *, data_range: float) -> float:
 
 
 def ssim(picture: Scored, reference: Scored, *, data_range: float) -> float:
-    """Return scikit-image's structural similarity, averaged over colours or bands.
+    """Return the structural similarity as scikit-image defines it, averaged over colours or bands.
 
     Parameters
     ----------
@@ -86,23 +86,37 @@ def ssim(picture: Scored, reference: Scored, *, data_range: float) -> float:
     >>> round(ssim(np.eye(8), np.eye(8), data_range=1), 3)
     1.0
     """
-    from scipy.ndimage import minimum_filter
-    from skimage.metrics import structural_similarity
-
     _check_range(data_range)
-    total, count, edge = 0.0, 0, SSIM_WINDOW // 2
-    inside = np.s_[:, edge:-edge, edge:-edge]
-    for ours, theirs, known in _zeroed_blocks(picture, reference):
-        if min(ours.shape[1:]) < SSIM_WINDOW:
+    total, count, area = 0.0, 0, SSIM_WINDOW**2
+    dim, flat = (0.01 * data_range * area) ** 2, (0.03 * data_range) ** 2 * area * (area - 1)
+    for a, b, known in _zeroed_blocks(picture, reference):
+        if min(a.shape[1:]) < SSIM_WINDOW:
             raise SpiError(f"SSIM needs pictures of at least {SSIM_WINDOW} pixels a side.")
-        # One call on the bands laid end to end is quicker than one for each.
-        strips = (bands.reshape(-1, ours.shape[-1]) for bands in (theirs, ours))
-        _, local = structural_similarity(*strips, data_range=data_range, full=True)
-        windows = local.reshape(ours.shape)[inside]
+        ours, theirs = _window_sums(a), _window_sums(b)
+        product, squares = 2 * ours * theirs, ours**2 + theirs**2
+        shared = 2 * area * _window_sums(a * b) - product + flat
+        spread = area * _window_sums(a**2 + b**2) - squares + flat
+        windows = (product + dim) * shared / ((squares + dim) * spread)
         if not known.all():  # leave out the windows that hold a masked value
-            windows = windows[minimum_filter(known, SSIM_WINDOW, axes=(1, 2))[inside]]
+            windows = windows[_window_sums(known.astype(np.uint8)) == area]
         total, count = total + windows.sum(), count + windows.size
     return _mean(total, count)
+
+
+def _window_sums(planes: np.ndarray) -> np.ndarray:
+    """Return the sum of each 7×7 window that lies within a plane.
+
+    Adding shifted copies of the flat array is several times quicker than a filter.
+    """
+    sums = (planes := np.ascontiguousarray(planes)).ravel()
+    for step in (planes.shape[2], 1):
+        twos = sums[:-step] + sums[step:]
+        sevens = twos[: -5 * step] + twos[2 * step : -3 * step]
+        sevens += twos[4 * step : -step]
+        sevens += sums[6 * step :]
+        sums = sevens
+    shape = np.subtract(planes.shape, (0, SSIM_WINDOW - 1, SSIM_WINDOW - 1))
+    return np.lib.stride_tricks.as_strided(sums, shape, planes.strides, writeable=False)
 
 
 def spectral_angle(picture: Scored, reference: Scored) -> float:
