@@ -99,15 +99,24 @@ def _read_piece(text: str, form: TableFormat, span: slice) -> tuple[Table, int]:
         raise SpiError(OPEN_QUOTE) from error
     if not odd.any() and text.find('"', span.start, span.stop) < 0:
         return Table(form, values), len(odd)
-    if len(lines := text[span].encode().splitlines(keepends=True)) != len(odd):
+    if len(edges := _line_edges(content := text[span].encode())) != len(odd) + 1:
         raise SpiError(OPEN_QUOTE)
     flawed, gaps, kept = dict[int, tuple[int, str]](), [], ~odd
     for count, number in enumerate(np.flatnonzero(odd).tolist()):
-        if is_row(line := lines[number].decode(), form):
+        if is_row(line := content[edges[number] : edges[number + 1]].decode(), form):
             flawed[number - count + len(flawed)], kept[number] = (number, line), True
         elif not line.strip(BLANK + '"'):
             gaps.append(number)
-    return Table(form, values[:, kept], flawed, gaps), len(odd)
+    return Table(form, values.compress(kept, axis=1), flawed, gaps), len(odd)
+
+
+def _line_edges(content: bytes) -> np.ndarray:
+    """Return where each line starts and the last one ends, far quicker than `splitlines`."""
+    codes = np.frombuffer(content, np.uint8)
+    ends = codes[:-1] == ord("\n")
+    if b"\r" in content:
+        ends |= (codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))
+    return np.r_[0, np.flatnonzero(ends) + 1, len(codes)]
 
 
 def _numbers(text: str, form: TableFormat, span: slice) -> tuple[np.ndarray, np.ndarray]:
