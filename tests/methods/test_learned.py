@@ -243,13 +243,16 @@ def test_unusable_weights_are_named(measurement, tmp_path):
 
 @pytest.mark.parametrize("name", ["ala1_181125", "coliseo1_201125", "usaf1_271125"])
 def test_real_captures_come_closer_to_the_full_picture(real_data, name):
+    def plain_solver(patterns, signals, start, isotropic):
+        return TotalVariation(patterns, signals, start)
+
     readings = spi.read(real_data / "real" / "zigzag_hadamard" / f"{name}.txt")
     patterns = spi.Patterns.hadamard(64, order="zigzag")
     measurement = spi.Measurement.from_readings(readings, patterns, "pairs")
     full = spi.reconstruct(measurement, "pinv")
     for percent in (10, 25, 50):
         learned, tv = (spi.reconstruct(measurement, m, percent=percent) for m in ("learned", "tv"))
-        with patch("napari_spi.methods.builtin.tv.HuberVariation", TotalVariation):
+        with patch("napari_spi.methods.builtin.tv.HuberVariation", plain_solver):
             plain = spi.reconstruct(measurement, "tv", percent=percent)
         learned, tv, plain = (psnr(one, full, data_range=1) for one in (learned, tv, plain))
         assert learned > max(plain, tv - 0.2)

@@ -22,18 +22,16 @@ _STEP_FACTOR = 0.48
 
 
 class HuberVariation(TotalVariation):
-    """As `TotalVariation`, with a corner and a `grain` for each image, or for all if coupled."""
+    """As `TotalVariation`, with a corner and a `grain` for each image."""
 
     def __init__(
         self,
         patterns: Patterns,
         signals: np.ndarray,
         start: np.ndarray,
-        step_factor: float = 1,
         isotropic: bool = True,
-        coupled: bool = False,
     ) -> None:
-        super().__init__(patterns, signals, start, _STEP_FACTOR * step_factor, isotropic, coupled)
+        super().__init__(patterns, signals, start, _STEP_FACTOR, isotropic)
         # What scattered patterns leave in an image looks like texture, but is aliasing.
         self._trust, self._unmeasured = patterns.coarse_share, max(1 - patterns.rate, 0)
         self._taken = 0
@@ -49,7 +47,7 @@ class HuberVariation(TotalVariation):
     def _look_at(self, images: np.ndarray) -> None:
         pixels = images.reshape(*images.shape[:2], -1).take(_neighbours(*images.shape[2:]), -1)
         slopes = mixed(pixels[:, :, 1:] - pixels[:, :, :1], COLOUR_MIX)
-        lengths = np.sqrt(np.square(slopes).sum((0, 1, 2) if self._coupled else (1, 2)))
+        lengths = np.sqrt(np.square(slopes).sum((1, 2)))
         total = lengths.sum(-1) + 1e-20
         evenness = np.sqrt(lengths).sum(-1) ** 2 / (_SAMPLES * total)
         mean = self._trust / _SAMPLES * total

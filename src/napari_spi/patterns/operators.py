@@ -13,6 +13,7 @@ import numpy as np
 
 Array = TypeVar("Array", bound=Any)
 _FEW_ROWS = 5
+_SERIAL_PRODUCT = 2**19 - 1  # multiplications, above which OpenBLAS starts its threads
 _MOST_STEPS = 200  # of conjugate residuals
 _TOLERANCES = {4: 1e-4, 8: 1e-9}  # of their residual, by the bytes in a number
 
@@ -32,6 +33,26 @@ def converted(values: np.ndarray | list[np.ndarray], like: Any) -> Any:
     # A tensor first made during inference could never take part in training.
     with library.inference_mode(False):
         return library.tensor(values, dtype=dtype, device=like.device)
+
+
+def serial_product(left: Any, right: Any, out: np.ndarray | None = None) -> Any:
+    """Return the product of two matrices, in pieces that BLAS works out on the calling thread.
+
+    For a long, thin product its own threads gain nothing, and on a busy machine waiting for them
+    takes many times longer than the product.
+    """
+    (rows, inner), cols = left.shape, right.shape[1]
+    if (rows * inner * cols <= _SERIAL_PRODUCT and out is None) or not isinstance(left, np.ndarray):
+        return left @ right
+    out = result = np.empty((rows, cols), left.dtype) if out is None else out
+    if cols > rows:
+        left, right, out, rows, cols = right.T, left.T, out.T, cols, rows
+    size = 1 << max(4, (_SERIAL_PRODUCT // (inner * cols)).bit_length() - 1)
+    if whole := rows - rows % size:
+        np.matmul(left[:whole].reshape(-1, size, inner), right, out[:whole].reshape(-1, size, cols))
+    if whole < rows:
+        np.matmul(left[whole:], right, out[whole:])
+    return result
 
 
 class Operator(ABC):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.patterns.operators import Array, Operator, library_of
+from napari_spi.patterns.operators import Array, Operator, library_of, serial_product
 from napari_spi.patterns.orders import natural_number, sylvester_matrix
 
 _BITS_PER_FACTOR = 4
@@ -86,13 +86,13 @@ class HadamardOperator(TransformOperator):
     def forward(self, image: Array) -> Array:
         transform = image
         for factor in self._constant("_factors", image):  # each moves the last axis to the front
-            transform = factor @ transform.reshape(-1, factor.shape[1]).T
+            transform = serial_product(factor, transform.reshape(-1, factor.shape[1]).T)
         return self._pick(transform.reshape(self._size, -1), image.shape[:-3])
 
     def adjoint(self, signals: Array) -> Array:
         image = self._place(signals)
         for factor in reversed(self._constant("_factors", signals)):
-            image = image.reshape(len(factor), -1).T @ factor
+            image = serial_product(image.reshape(len(factor), -1).T, factor)
         return image.reshape(*signals.shape[:-1], *self.image_shape)
 
 

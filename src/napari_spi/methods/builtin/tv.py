@@ -48,11 +48,11 @@ class TvOptions(DemosaicOptions):
 
 @with_demosaicing
 def solve(problem: Problem, options: TvOptions) -> Iterator[Step]:
-    return minimise(problem, options, HuberVariation if options.weight is None else TotalVariation)
+    return minimise(problem, options, rounded=options.weight is None)
 
 
-def minimise(problem: Problem, options: TvOptions, kind: type[TotalVariation]) -> Iterator[Step]:
-    """Yield the steps of this `kind` of solver until the images have settled."""
+def minimise(problem: Problem, options: TvOptions, rounded: bool) -> Iterator[Step]:
+    """Yield steps until the images have settled; `rounded` is for Huber's total variation."""
     patterns, start, signals = problem.patterns, problem.start, problem.signals
     typical, step_factor = typical_signal(patterns, signals), 1.0
     if options.weight is None:
@@ -68,7 +68,11 @@ def minimise(problem: Problem, options: TvOptions, kind: type[TotalVariation]) -
         weight = (_SHARED_SMOOTHING * say * dilution * weight).astype(np.float32)
         step_factor = dilution.min()
         signals, start = signals * say[:, None], start * say.reshape(-1, 1, 1, 1)
-    solver = kind(patterns, signals, start, step_factor, options.isotropic, coupled)
+    solver = (
+        HuberVariation(patterns, signals, start, options.isotropic)
+        if rounded and not coupled  # gradients summed over components would all pass for texture
+        else TotalVariation(patterns, signals, start, step_factor, options.isotropic, coupled)
+    )
 
     worth = problem.scale / say
 
@@ -85,7 +89,7 @@ def minimise(problem: Problem, options: TvOptions, kind: type[TotalVariation]) -
         yield Step(estimate / say.reshape(-1, 1, 1, 1) if coupled else estimate, progress)
         if count == next_check:
             whole = max(distance(estimate, start), 1e-3)
-            grain = np.linalg.norm(solver.grain * (worth.min() if coupled else worth))
+            grain = np.linalg.norm(solver.grain * worth)
             hidden = min(tolerance * grain * start[0].size ** 0.5, _SLOWED * whole)
             if distance(estimate, checked) <= max(tolerance * whole, hidden):
                 return

@@ -9,9 +9,8 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from napari_spi.patterns.operators import Array, library_of
+from napari_spi.patterns.operators import Array, library_of, serial_product
 
 Weights = Mapping[str, Any]  # "<layer>.weight" and "<layer>.bias", as arrays or as tensors
 
@@ -22,8 +21,8 @@ _FEW_CHANNELS, _FEWEST_FOR_TILES = 8, 2**14  # which decide on the quickest way 
 _AT_POINTS = np.vander([0, 1, -1, 2, -0.5], 6, increasing=True)
 _VALUES = [np.vstack([_AT_POINTS[:, :terms], np.eye(terms)[-1]]) for terms in (3, 4, 6)]
 _TO_FACTORS, _FROM_POINTS, _TO_POINTS = (
-    np.kron(matrix, matrix).astype(np.float32)
-    for matrix in (_VALUES[0], _VALUES[1].T, np.linalg.inv(_VALUES[2]).T)
+    matrix.astype(np.float32, order="C")
+    for matrix in (np.kron(_VALUES[0], _VALUES[0]), _VALUES[1].T, np.linalg.inv(_VALUES[2]).T)
 )
 
 
@@ -54,19 +53,27 @@ def convolve(features: Any, kernel: Any, bias: Any) -> Any:
     if side == 3 and len(kernel) <= _FEW_CHANNELS:
         return _shifted_sums(features, kernel, bias)
     if side == 3 and kernel.shape[1] > 2 * _FEW_CHANNELS and features.size >= _FEWEST_FOR_TILES:
-        result = _winograd(features, kernel)
-    else:
-        result = _unrolled(features, kernel, stride, border)
-    result += bias
-    return result
+        return _winograd(features, kernel, bias)
+    return _unrolled(features, kernel, bias, stride, border)
+
+
+def _along_rows(values: np.ndarray, cols: int) -> np.ndarray:
+    """Repeat values (..., 1, channels) for each column: NumPy is slow to broadcast short runs."""
+    return values.repeat(cols, -2)
+
+
+def _view(array: np.ndarray, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+    """As `as_strided`, but quicker, and checked against the bounds of the contiguous `array`."""
+    return np.ndarray(shape, array.dtype, array, 0, strides)
 
 
 def _windows(padded: np.ndarray, side: int, stride: int) -> np.ndarray:
     """Return a view (batch, windows down, windows across, side, side, channels)."""
+    padded = np.ascontiguousarray(padded)
     (batch, rows, cols, channels), (image, down, across, channel) = padded.shape, padded.strides
     counts = ((length - side) // stride + 1 for length in (rows, cols))
     strides = image, stride * down, stride * across, down, across, channel
-    return as_strided(padded, (batch, *counts, side, side, channels), strides)
+    return _view(padded, (batch, *counts, side, side, channels), strides)
 
 
 def _padded(features: np.ndarray, multiple: int = 1) -> np.ndarray:
@@ -79,24 +86,28 @@ def _padded(features: np.ndarray, multiple: int = 1) -> np.ndarray:
     return padded
 
 
-def _unrolled(features: np.ndarray, kernel: np.ndarray, stride: int, border: int) -> np.ndarray:
+def _unrolled(
+    features: np.ndarray, kernel: np.ndarray, bias: np.ndarray, stride: int, border: int
+) -> np.ndarray:
     """Convolve by copying each pixel's neighbourhood into one row of a matrix."""
     windows = _windows(_padded(features) if border else features, kernel.shape[-1], stride)
     batch, rows, cols = windows.shape[:3]
-    matrix = kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel))
-    result = np.empty((batch, rows * cols, len(kernel)), features.dtype)
-    strip = max(1, _VALUES_PER_STRIP // (cols * len(matrix)))
-    for source, target in zip(windows, result, strict=True):
-        for top in range(0, rows, strip):
-            unrolled = source[top : top + strip].reshape(-1, len(matrix))
-            np.matmul(unrolled, matrix, out=target[top * cols : (top + strip) * cols])
-    return result.reshape(batch, rows, cols, -1)
+    matrix = np.ascontiguousarray(kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)))
+    result = np.empty((batch, rows, cols, len(kernel)), features.dtype)
+    strip, bias = max(1, _VALUES_PER_STRIP // (cols * len(matrix))), _along_rows(bias[None], cols)
+    for image, top in product(range(batch), range(0, rows, strip)):
+        unrolled, target = windows[image, top : top + strip], result[image, top : top + strip]
+        serial_product(unrolled.reshape(-1, len(matrix)), matrix, target.reshape(-1, len(kernel)))
+        target += bias
+    return result
 
 
 def _shifted_sums(features: np.ndarray, kernel: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """Convolve by applying every tap to every pixel, and adding the results where they belong."""
     batch, rows, cols, channels = features.shape
-    taps = kernel.transpose(2, 3, 0, 1).reshape(-1, channels) @ features.reshape(-1, channels).T
+    matrix = kernel.transpose(2, 3, 0, 1).reshape(-1, channels)
+    taps = np.empty((len(matrix), batch * rows * cols), features.dtype)
+    serial_product(features.reshape(-1, channels), matrix.T, taps.T)
     taps = taps.reshape(3, 3, -1, batch, rows, cols)
     for _ in range(2):  # down, then across
         before, total, after = taps
@@ -107,25 +118,31 @@ def _shifted_sums(features: np.ndarray, kernel: np.ndarray, bias: np.ndarray) ->
     return taps.transpose(1, 2, 3, 0)
 
 
-def _winograd(features: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+def _winograd(features: np.ndarray, kernel: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """Convolve tiles of 4×4 pixels with a quarter of the products (Lavin and Gray, 2016)."""
     (outputs, inputs, _, _), (batch, rows, cols, _) = kernel.shape, features.shape
-    matrices = (_TO_FACTORS @ kernel.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(36, inputs, -1)
-    windows = _windows(_padded(features, 4), 6, 4)
-    _, down, across = windows.shape[:3]
+    taps = kernel.transpose(2, 3, 1, 0).reshape(9, -1)
+    matrices = serial_product(_TO_FACTORS, taps).reshape(6, 6, inputs, outputs)
+    padded = _padded(features, 4)
+    down, across = ((side - 2) // 4 for side in padded.shape[1:3])
+    image, row, col, channel = padded.strides
+    lines = _view(padded, (batch, down, 6, row // channel), (image, 4 * row, row, channel))
     result = np.empty((batch, down, 4, across, 4, outputs), features.dtype)
     strip = max(1, _VALUES_PER_STRIP // (36 * across * inputs))
     together = max(1, strip // down)
     for first, top in product(range(0, batch, together), range(0, down, strip)):
         part = np.s_[first : first + together, top : top + strip]
-        tiles = windows[part].transpose(3, 4, 0, 1, 2, 5)
-        products = (_TO_POINTS @ tiles.reshape(36, -1)).reshape(36, -1, inputs) @ matrices
-        pixels = (_FROM_POINTS @ products.reshape(36, -1)).reshape(4, 4, *tiles.shape[2:5], -1)
-        result[part] = pixels.transpose(2, 3, 0, 4, 1, 5)
+        half = _TO_POINTS @ lines[part]
+        shape = (*half.shape[:2], across)
+        tiles = _view(half, (6, 6, *shape, inputs), (row, col, *half.strides[:2], 4 * col, channel))
+        products = (_TO_POINTS @ tiles.reshape(6, 6, -1)).reshape(6, 6, -1, inputs) @ matrices
+        products[1, 1] += bias  # at the point 1, which adds the same to every pixel
+        pixels = _FROM_POINTS @ (_FROM_POINTS @ products.reshape(6, 6, -1)).swapaxes(0, 1)
+        result[part] = pixels.reshape(4, 4, *shape, outputs).transpose(2, 3, 1, 4, 0, 5)
     return result.reshape(batch, 4 * down, 4 * across, -1)[:, :rows, :cols]
 
 
-def unshuffle(images: Array) -> Array:
+def unshuffle(images: Any) -> Any:
     """Pixel unshuffle: images (batch, channels, rows, cols) become features of 2×2 pixels each.
 
     The last row and column repeat until each side is a multiple of 4.
@@ -134,9 +151,12 @@ def unshuffle(images: Array) -> Array:
     if rows % 4 or cols % 4:
         down, across = (np.arange(side + -side % 4).clip(max=side - 1) for side in (rows, cols))
         images, rows, cols = images[:, :, down][..., across], len(down), len(across)
-    cells = images.reshape(batch, channels, rows // 2, 2, cols // 2, 2)
-    cells = library_of(images).moveaxis(cells, (2, 4), (1, 2))
-    return cells.reshape(batch, rows // 2, cols // 2, -1)
+    if not isinstance(images, np.ndarray):
+        return library_of(images).pixel_unshuffle(images, 2).movedim(1, 3)
+    # Two neighbours move twice as quickly as one complex number.
+    pairs = np.ascontiguousarray(images).view(np.result_type(images, np.complex64))
+    cells = pairs.reshape(batch, channels, rows // 2, 2, -1).transpose(0, 2, 4, 1, 3)
+    return cells.copy().view(images.dtype).reshape(batch, rows // 2, cols // 2, -1)
 
 
 def enlarge(weights: Weights, layer: str, features: Any) -> Any:
@@ -146,9 +166,9 @@ def enlarge(weights: Weights, layer: str, features: Any) -> Any:
     # Quicker in NumPy: each of the two output rows is one product, already in its order.
     (batch, rows, cols, channels), bias = features.shape, weights[f"{layer}.bias"]
     matrices = weights[f"{layer}.weight"].reshape(-1, 2, 2, channels).transpose(1, 3, 2, 0)
-    result = features.reshape(-1, channels) @ matrices.reshape(2, channels, -1)
-    result += bias.reshape(-1, 2, 2).transpose(1, 2, 0).reshape(2, 1, -1)
-    result = result.reshape(2, batch, rows, -1).transpose(1, 2, 0, 3)
+    result = np.empty((batch, rows, 2, cols, len(bias) // 2), features.dtype)
+    np.matmul(features[:, :, None], matrices.reshape(2, channels, -1), out=result)
+    result += _along_rows(bias.reshape(-1, 2, 2).transpose(1, 2, 0).reshape(2, 1, -1), cols)
     return result.reshape(batch, 2 * rows, 2 * cols, -1)
 
 
@@ -157,15 +177,17 @@ def shuffle(features: Any) -> Any:
     if not isinstance(features, np.ndarray):
         return library_of(features).pixel_shuffle(features.movedim(3, 1), 2).movedim(1, 3)
     batch, rows, cols, _ = features.shape
-    cells = np.moveaxis(features.reshape(batch, rows, cols, -1, 2, 2), (4, 5), (2, 4))
+    cells = features.reshape(batch, rows, cols, -1, 2, 2).transpose(0, 1, 4, 2, 5, 3)
     return cells.reshape(batch, 2 * rows, 2 * cols, -1)
 
 
-def relu(features: Any) -> Any:
-    """Rectify in place."""
-    if isinstance(features, np.ndarray):
-        return np.maximum(features, 0, out=features)
-    return features.relu_()
+def relu(features: Any, gains: Any = None) -> Any:
+    """Rectify in place; or else a copy, times the `gains` (batch, 1, 1, channels)."""
+    if not isinstance(features, np.ndarray):
+        return (features if gains is None else features * gains).relu_()
+    if gains is not None:
+        features = features * _along_rows(gains, features.shape[2])
+    return features.clip(0, np.inf, out=features)  # which is quicker than `maximum`
 
 
 def silu(features: Array) -> Array:

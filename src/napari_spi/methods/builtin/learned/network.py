@@ -1,6 +1,7 @@
 """The unrolled network that refines an image: rounds of a small U-Net and a step onto the data."""
 
 from collections.abc import Iterator
+from operator import iadd
 from typing import Any
 
 from numpy import linalg, sqrt
@@ -85,13 +86,13 @@ def _round(
     if channels == 3:
         tints = converted(_TO_OPPONENT[1:], image)
         colour = library.concatenate([2 * mixed(image, tints), mixed(misfit, tints)], 1)
-        fine = fine + layer("read_colour", unshuffle(colour))
+        fine = iadd(layer("read_colour", unshuffle(colour)), fine)
     inputs = (image, misfit, negative)[: weights[f"{prefix}read.weight"].shape[1] // 4]
-    fine = fine + layer("read", unshuffle(_brightness(*inputs)))
-    coarse = coarse + layer("down", fine)
-    coarse = coarse + layer("coarse_out", relu(layer("coarse_in", coarse) * gains[..., width:]))
-    fine = fine + enlarge(weights, f"{prefix}up", coarse)
-    fine = fine + layer("fine", relu(fine * gains[..., :width]))
+    fine = iadd(layer("read", unshuffle(_brightness(*inputs))), fine)
+    coarse = iadd(layer("down", fine), coarse)
+    coarse = iadd(layer("coarse_out", relu(layer("coarse_in", coarse), gains[..., width:])), coarse)
+    fine = iadd(enlarge(weights, f"{prefix}up", coarse), fine)
+    fine = iadd(layer("fine", relu(fine, gains[..., :width])), fine)
     change = layer("write", fine)
     if channels == 3:
         change = library.concatenate([change, layer("write_colour", fine)], -1)

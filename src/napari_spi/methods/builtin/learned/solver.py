@@ -18,7 +18,7 @@ from napari_spi.methods.builtin.learned.evidence import Evidence, mirror, per_im
 from napari_spi.methods.builtin.learned.layers import Weights
 from napari_spi.methods.builtin.learned.network import refine
 from napari_spi.methods.builtin.learned.weights import built_in, load_weights
-from napari_spi.methods.variation import TotalVariation, scattered
+from napari_spi.methods.variation import scattered
 from napari_spi.options import typed_path
 from napari_spi.patterns.operators import converted
 
@@ -98,7 +98,7 @@ def rough_steps(problem: Problem, most: int = 2000) -> Iterator[Step]:
     if not scattered(patterns) and problem.zero is not None:
         # What the patterns missed has to diffuse over the gaps between them.
         enough = round(TV_STEPS * max(1, 0.1 * channels / patterns.rate) ** 0.5)
-        for step in tv.minimise(problem, tv.TvOptions(iterations=enough), TotalVariation):
+        for step in tv.minimise(problem, tv.TvOptions(iterations=enough), rounded=False):
             yield replace(step, progress=0)
         if not _sparse(step.estimate, problem).any():
             return
