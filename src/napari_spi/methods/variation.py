@@ -71,16 +71,19 @@ class TotalVariation:
         self._image, self._dual_step = start.copy(), np.float32(1 / _GRADIENT_NORM)
         # The dual variable, times the step size; then work space, since allocation is not free.
         self._dual, self._edges, self._norm = np.zeros((3, 2, *start.shape), np.float32)
-        self._pulled = np.empty_like(self._image)
+        self._pulled, self._multipliers = np.empty_like(self._image), None
         # NumPy finds the greater of two arrays five times quicker than that of array and number.
         shape = (1 if coupled else len(start), 1, *start.shape[2:])
         self._least_length = np.full(shape, self._step_size)
 
     def step(self, weight: np.ndarray) -> np.ndarray:
         """Take one step with `weight` (batch,) or (batch, M), and return the new estimate."""
-        image, pulled = self._image, self._pull()
-        ridge = weight.reshape(len(image), -1) / self._step_size
-        estimate = self._operator.project(pulled, self._signals, ridge)
+        operator, image, pulled = self._operator, self._image, self._pull()
+        ridge = weight.reshape(len(image), -1) / self._step_size * operator.gain
+        # As `project`, but each step's multipliers are a good guess at the next one's.
+        residual = self._signals - operator.forward(pulled)
+        self._multipliers = operator.solve_gram(residual, ridge, self._multipliers)
+        estimate = pulled + operator.adjoint(self._multipliers)
         move = np.subtract(estimate, image, out=self._pulled)
         ahead = np.add(estimate, move, out=self._norm[0])
         ahead *= self._dual_step

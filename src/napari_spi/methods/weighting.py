@@ -79,7 +79,7 @@ def keep_to_data(
     `signals` are (M, images) and `noise` is (images,). First come the pixels at which the residual
     peaks higher than noise would, then Wiener's share of a residual with too much energy.
     """
-    operator, count = patterns.operator, len(patterns)
+    operator, whole, count = patterns.operator, patterns.uncropped.operator, len(patterns)
     allowed = noise_allowance(count) ** 2 * count
     peak = np.sqrt(2 * np.log(len(images) * patterns.pixels)) + 1.5
     step = max(1, _VALUES_AT_ONCE // patterns.pixels)
@@ -92,15 +92,19 @@ def keep_to_data(
             continue
         unit = np.sqrt(energy / count).astype(np.float32)[:, None] + np.float32(1e-30)
         ridge = weak_modes(patterns, residual / unit).ridge
-        change = operator.pinv(residual, ridge)
+        # As `pinv`, but without the noise that it would pile up at the edge of cropped patterns.
+        change = operator.adjoint(whole.solve_gram(residual, ridge * operator.gain))
         flat = change.reshape(len(own), -1)
         spread = np.linalg.norm(flat / unit, axis=1) / np.sqrt(patterns.pixels)
         limit = (peak * sigma * spread).astype(np.float32)
-        wide = energy > allowed * sigma**2
-        for n in np.flatnonzero(wide | (np.maximum(flat.max(axis=1), -flat.min(axis=1)) > limit)):
-            peaks = change[n] * (np.abs(change[n]) > limit[n]) * (sigma[n] > 0)
-            if peaks.any():
-                own[n] += peaks
-                rest = residual[n] - operator.forward(peaks)
-                change[n], energy[n] = operator.pinv(rest, ridge[n]), float(rest @ rest) + 1e-300
-            own[n] += np.float32(max(0, 1 - allowed * sigma[n] ** 2 / energy[n])) * change[n]
+        peaked = (np.maximum(flat.max(axis=1), -flat.min(axis=1)) > limit) & (sigma > 0)
+        for n in np.flatnonzero(peaked):
+            peaks = change[n] * (np.abs(change[n]) > limit[n])
+            own[n] += peaks
+            residual[n] -= operator.forward(peaks)
+            energy[n] = float(residual[n] @ residual[n]) + 1e-300
+        share = (1 - allowed * sigma**2 / energy).clip(0).astype(np.float32)
+        if (wide := share > 0).any():
+            exact = patterns.cropped or peaked[wide].any()
+            change = operator.pinv(residual[wide], ridge[wide]) if exact else change[wide]
+            own[wide] += share[wide].reshape(-1, 1, 1, 1) * change

@@ -119,7 +119,7 @@ class CyclicOperator(TransformOperator):
         image = self._correlated(self._place(signals).T)  # the whole matrix is symmetric
         return image.reshape(*signals.shape[:-1], *self.image_shape)
 
-    def solve_gram(self, signals: Array, ridge: Any) -> Array:
+    def solve_gram(self, signals: Array, ridge: Any, guess: Any = None) -> Array:
         """By the formula of Sherman and Morrison."""
         weights = 1 / (self._constant("_gram", signals) + ridge)
         total = weights.sum(-1)[..., None]

@@ -15,6 +15,7 @@ Array = TypeVar("Array", bound=Any)
 _FEW_ROWS = 5
 _SERIAL_PRODUCT = 2**19 - 1  # multiplications, above which OpenBLAS starts its threads
 _MOST_STEPS = 200  # of conjugate residuals
+_IMPROVEMENT = 0.2  # of the residual of a guess
 _TOLERANCES = {4: 1e-4, 8: 1e-9}  # of their residual, by the bytes in a number
 
 
@@ -72,8 +73,8 @@ class Operator(ABC):
         """Return the image Aᵀ·y."""
 
     @abstractmethod
-    def solve_gram(self, signals: Array, ridge: Any) -> Array:
-        """Return (A·Aᵀ + ridge)⁺·y."""
+    def solve_gram(self, signals: Array, ridge: Any, guess: Any = None) -> Array:
+        """Return (A·Aᵀ + ridge)⁺·y. Where that takes iterations, a `guess` is only improved."""
 
     @property
     def modes(self) -> list[np.ndarray] | None:
@@ -126,8 +127,8 @@ class _Wrapper(Operator):
     def __init__(self, inner: Operator, image_shape: tuple[int, int, int]) -> None:
         self._inner, self.image_shape, self.gain = inner, image_shape, inner.gain
 
-    def solve_gram(self, signals: Array, ridge: Any) -> Array:
-        return self._inner.solve_gram(signals, ridge)
+    def solve_gram(self, signals: Array, ridge: Any, guess: Any = None) -> Array:
+        return self._inner.solve_gram(signals, ridge, guess)
 
     @property
     def modes(self) -> list[np.ndarray] | None:
@@ -225,7 +226,7 @@ class CroppedOperator(Operator):
     def adjoint(self, signals: Array) -> Array:
         return self._whole.adjoint(signals)[..., : self.image_shape[1], : self.image_shape[2]] * 1
 
-    def solve_gram(self, signals: Array, ridge: Any) -> Array:
+    def solve_gram(self, signals: Array, ridge: Any, guess: Any = None) -> Array:
         """By conjugate residuals, which also cope with signals that no image explains."""
         if self._complete and (not np.ndim(ridge) or ridge.shape[-1] == 1):
             return signals / (self.gain + ridge)
@@ -240,9 +241,15 @@ class CroppedOperator(Operator):
 
         size = abs(scale * signals).mean(-1)[..., None] + 1e-30
         residual = direction = scale * signals / size
-        solution, mapped = 0 * residual, gram(residual)
-        energy = dot(residual, mapped)
+        solution = 0 * residual
         least = _TOLERANCES[signals.dtype.itemsize] ** 2 * dot(residual, residual)
+        if guess is not None:
+            solution = guess / (size * scale)
+            residual = direction = residual - gram(solution)
+        mapped = gram(residual)
+        energy = dot(residual, mapped)
+        if guess is not None:
+            least = least + _IMPROVEMENT**2 * energy
         for _ in range(_MOST_STEPS):
             if not (going := energy > least).any():
                 break
@@ -274,7 +281,7 @@ class DenseOperator(Operator):
         image = _product(signals, self._constant("_matrix", signals))
         return image.reshape(*signals.shape[:-1], *self.image_shape)
 
-    def solve_gram(self, signals: Array, ridge: Any) -> Array:
+    def solve_gram(self, signals: Array, ridge: Any, guess: Any = None) -> Array:
         values, vectors = self._constant("modes", signals)
         if np.ndim(ridge) and ridge.shape[-1] > 1:  # one for each signal, so no closed form
             solved = [self._conjugate_gradients(y, r) for y, r in zip(signals, ridge, strict=True)]

@@ -34,7 +34,7 @@ class TransformOperator(Operator):
     def distinct(self) -> np.ndarray | None:
         return np.sort(np.unique(self._entries, return_index=True)[1]) if self._repeats else None
 
-    def solve_gram(self, signals: Array, ridge: Any) -> Array:
+    def solve_gram(self, signals: Array, ridge: Any, guess: Any = None) -> Array:
         return signals / (self._constant("_gram", signals) + ridge)
 
     def _pick(self, transform: Any, batch: tuple[int, ...]) -> Any:
