@@ -157,7 +157,7 @@ def take_reference(cube: Picture | ArrayLike, name: str, where: ArrayLike) -> Re
     array([1., 1., 1.])
     """
     table = SpectraTable(cube := as_cube(cube))
-    mask = _mask(np.asarray(where), table.pixels.shape)
+    mask = marked_pixels(name, where, table.pixels.shape)
     near = mask.copy() if mask.sum() == 1 else thinned(mask & table.pixels, _MOST_PIXELS)
     if mask.sum() == 1:
         first, last = np.argwhere(mask)[0] + np.array([[-_REACH], [_REACH + 1]])
@@ -191,18 +191,18 @@ def _alike(spectra: np.ndarray, marked: np.ndarray) -> tuple[np.ndarray, float]:
     return alike, float(angles.angle_at(variance))
 
 
-def _mask(where: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    mask = np.zeros(shape, bool)
+def marked_pixels(name: str, where: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Return one pixel (row, col), or a mask, as booleans of `shape`."""
+    where, mask, size = np.asarray(where), np.zeros(shape, bool), f"{shape[0]}×{shape[1]}"
     if where.shape == (2,) and where.dtype.kind in "iu":
         if not ((where >= 0) & (where < shape)).all():
-            raise SpiError(
-                f"Row {where[0]}, column {where[1]} lies outside the {shape[0]}×{shape[1]} cube."
-            )
+            place = f"row {where[0]}, column {where[1]}"
+            raise SpiError(f"The pin {name}, at {place}, lies outside the {size} picture.")
         mask[tuple(where)] = True
     elif where.shape == shape and where.dtype.kind in "biuf":
         mask = np.nan_to_num(where) != 0
     if not mask.any():
-        raise SpiError(f"Give a pixel (row, col), or a mask of the shape {shape} that marks some.")
+        raise SpiError(f"Give {name} as a pixel (row, col), or a {size} mask that marks some.")
     return mask
 
 

@@ -11,9 +11,11 @@ import re
 import shutil
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+
+from napari_spi.errors import SpiError, file_errors
 
 UNFINISHED = "!UNFINISHED.txt"  # lies in a folder until all its files have been moved there
 
@@ -46,6 +48,17 @@ def atomic_path(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
                 os.fsync(file.fileno())
         _check_free(path, overwrite)  # other programs heed no lock
         _commit(partial, path)
+
+
+@contextmanager
+def saving(path: Path, suffixes: Collection[str] = (), *, overwrite: bool = True) -> Iterator[Path]:
+    """As `atomic_path`, for a file with one of any `suffixes`. Each error names the file."""
+    with file_errors(f"save {path.name}", SpiError):
+        if suffixes and path.suffix.lower() not in suffixes:
+            listed = "one of " * (len(suffixes) > 1) + ", ".join(suffixes)
+            raise SpiError(f"The extension must be {listed}.")
+        with atomic_path(path, overwrite=overwrite) as partial:
+            yield partial
 
 
 def is_taken(path: Path) -> bool:

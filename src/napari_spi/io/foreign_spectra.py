@@ -19,9 +19,8 @@ from napari_spi.analysis.resampling import BAND, Grid, grid_of
 from napari_spi.data import Readings
 from napari_spi.errors import SpiError
 from napari_spi.io import dispatch
-from napari_spi.io.base import factor, parsing, spectral_axis
+from napari_spi.io.base import spectral_axis
 from napari_spi.io.formats import envi, spectrometers, table
-from napari_spi.io.references import spectrum_roles
 from napari_spi.io.settings import ReadSettings
 from napari_spi.io.text import axes
 from napari_spi.io.text.cells import is_number, split
@@ -108,16 +107,12 @@ def _rows(rows: np.ndarray, nm: np.ndarray | None, metadata: dict[str, Any]) -> 
 
 
 def _jcamp(path: Path) -> Iterator[Found]:
-    blocks = [one for one in spectrometers._blocks(path) if one.keys() & {"XYDATA", "XYPOINTS"}]
-    roles = spectrum_roles([f"{one['TITLE']} ({one.get('YUNITS', 'counts')})" for one in blocks])
-    if "dark" in roles:  # one measurement, with its dark and its reference
+    blocks = spectrometers.jcamp_blocks(path)
+    if "dark" in spectrometers.jcamp_roles(blocks):  # one measurement, with its dark and reference
         yield from _rows(*_other(path))
         return
     for block in blocks:
-        with parsing():
-            axis, values = spectrometers._spectrum(block)
-        unit = block.get("XUNITS", "unknown")
-        unit = inner if factor(inner := unit_in(unit), "m") else unit
+        axis, values, unit = spectrometers.jcamp_spectrum(block)
         unit = "Raman shift" if "raman" in block.get("DATATYPE", "").lower() else unit
         quantity = re.sub("^A$", "absorbance", block.get("YUNITS", ""))
         yield " ".join(block["TITLE"].split()), _grid(axis, unit), values, quantity

@@ -11,7 +11,7 @@ import numpy as np
 from napari_spi.analysis.classifier import Classifier
 from napari_spi.analysis.library import Library, Reference, as_library
 from napari_spi.errors import SpiError, check_known, file_errors
-from napari_spi.io.atomic import atomic_path
+from napari_spi.io.atomic import saving
 from napari_spi.io.base import parsing
 from napari_spi.io.foreign_spectra import read_spectra
 from napari_spi.io.text.lines import load_text
@@ -111,7 +111,7 @@ def save_classifier(
     path = Path(path)
     values = {name: np.asarray(getattr(classifier, name)).tolist() for name in _ARRAYS}
     values["prototypes"] = [one.to_values() for one in classifier.prototypes]
-    with file_errors(f"save {path.name}", SpiError), atomic_path(path, overwrite=overwrite) as new:
+    with saving(path, [SUFFIX], overwrite=overwrite) as new:
         if path.exists():
             _load(path, _CLASSIFIER)  # A library has the same extension, and may be irreplaceable.
         _dump(new, _CLASSIFIER, values)
@@ -126,21 +126,14 @@ def read_classifier(path: str | PathLike[str]) -> Classifier:
 
 def _change(path: Path, change: Callable[[Library], Iterable[Reference]]) -> Library:
     """The file is read while its name is held, so two programs lose none of each other's work."""
-    with file_errors(f"save {path.name}", SpiError), atomic_path(path) as new:
-        _check_suffix(path)
+    with saving(path, [SUFFIX]) as new:
         stored = _load(path, _LIBRARY) if path.exists() else {}
         library = Library(change(as_library(stored.get("spectra", ()))))
         _dump(new, _LIBRARY, stored | {"spectra": [one.to_values() for one in library]})
     return library
 
 
-def _check_suffix(path: Path) -> None:
-    if path.suffix.lower() != SUFFIX:
-        raise SpiError(f"Libraries and classifiers are kept as {SUFFIX}; choose such a name.")
-
-
 def _dump(path: Path, kind: str, values: dict[str, Any]) -> None:
-    _check_suffix(path)
     path.write_text(json.dumps({"format": kind, "version": _VERSION} | values), "ascii")
 
 

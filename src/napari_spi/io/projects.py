@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_spi.errors import SpiError
-from napari_spi.io.atomic import atomic_path
+from napari_spi.errors import SpiError, file_errors
+from napari_spi.io.atomic import saving
 from napari_spi.io.base import parsing
 from napari_spi.io.formats import spi
 
@@ -32,18 +32,15 @@ def write_project(path: Path, tree: Any) -> None:
     """Replace `path`, all or nothing."""
     members: list[Any] = []
     text = _encoded(tree, members)
-    try:
-        with atomic_path(path) as partial, spi.new_file(partial) as file:
-            file.attrs.update(format=_FORMAT, version=VERSION, spi_version=spi.VERSION)
-            spi.write_array(file, "tree", np.frombuffer(text.encode(), np.uint8))
-            written: dict[int, Any] = {}
-            for number, member in enumerate(members):
-                if isinstance(member, np.ndarray):
-                    spi.write_array(file, str(number), member)
-                else:
-                    spi.write_group(file.create_group(str(number)), member, written)
-    except OSError as error:
-        raise SpiError(f"Cannot save {path.name}: {error.strerror or error}.") from error
+    with saving(path) as partial, spi.new_file(partial) as file:
+        file.attrs.update(format=_FORMAT, version=VERSION, spi_version=spi.VERSION)
+        spi.write_array(file, "tree", np.frombuffer(text.encode(), np.uint8))
+        written: dict[int, Any] = {}
+        for number, member in enumerate(members):
+            if isinstance(member, np.ndarray):
+                spi.write_array(file, str(number), member)
+            else:
+                spi.write_group(file.create_group(str(number)), member, written)
 
 
 def read_project(path: Path) -> Any:
@@ -62,15 +59,12 @@ def read_project(path: Path) -> Any:
     if not path.is_file():
         raise SpiError(f"Cannot open {path.name}: there is no such file in {path.parent}.")
     found, size = dict[str, Any](), path.stat().st_size
-    try:
-        with parsing(), h5py.File(path, "r") as file:
-            if file.attrs.get("format") != _FORMAT:
-                raise SpiError("It is no project of napari-spi.")
-            if file.attrs["version"] > VERSION or file.attrs["spi_version"] > spi.VERSION:
-                raise SpiError("It has a newer format; upgrade napari-spi.")
-            return json.loads(spi.read_array(file["tree"], size).tobytes(), object_hook=member)
-    except (SpiError, OSError) as error:
-        raise SpiError(f"Cannot open {path.name}: {error}") from error
+    with file_errors(f"open {path.name}", SpiError), parsing(), h5py.File(path, "r") as file:
+        if file.attrs.get("format") != _FORMAT:
+            raise SpiError("It is no project of napari-spi.")
+        if file.attrs["version"] > VERSION or file.attrs["spi_version"] > spi.VERSION:
+            raise SpiError("It has a newer format; upgrade napari-spi.")
+        return json.loads(spi.read_array(file["tree"], size).tobytes(), object_hook=member)
 
 
 def _encoded(tree: Any, members: list[Any]) -> str:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_spi.data import Picture
-from napari_spi.errors import SpiError, file_errors
-from napari_spi.io.atomic import atomic_path
+from napari_spi.errors import SpiError
+from napari_spi.io.atomic import saving
 from napari_spi.io.base import Content, parsing
 from napari_spi.io.dispatch import all_formats, read
 from napari_spi.io.formats import arrays, envi, image, movie, onepix, spas
@@ -35,12 +35,9 @@ def save(path: str | PathLike[str], content: Content, *, overwrite: bool = False
     32
     """
     path = Path(path)
-    writers = {suffix: entry.write for entry in all_formats() for suffix in entry.suffixes}
-    with file_errors(f"save {path.name}", SpiError):
-        if not (write := writers.get(path.suffix.lower())):
-            raise SpiError(f"The extension must be one of {', '.join(sorted(writers))}.")
-        with atomic_path(path, overwrite=overwrite) as partial:
-            write(partial, content)
+    writers = {end: one.write for one in all_formats() if one.write for end in one.suffixes}
+    with saving(path, sorted(writers), overwrite=overwrite) as partial:
+        writers[path.suffix.lower()](partial, content)
 
 
 def saved_provenance(path: Path) -> dict[str, Any]:

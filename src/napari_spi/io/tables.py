@@ -9,8 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from napari_spi.errors import file_errors
-from napari_spi.io.atomic import atomic_path
+from napari_spi.io.atomic import saving
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _BLOCK_VALUES = 2**14
@@ -24,12 +23,7 @@ def write_csv(
     Numbers keep every digit; None and NaN become empty cells. Text is quoted, and gains a leading
     apostrophe where a spreadsheet would take it for a formula.
     """
-    path = Path(path)
-    with (
-        file_errors(f"save {path.name}"),
-        atomic_path(path) as partial,
-        _started(partial, header) as file,
-    ):
+    with saving(Path(path)) as partial, _started(partial, header) as file:
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
 
 

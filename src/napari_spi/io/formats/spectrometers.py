@@ -115,16 +115,20 @@ SPC = Format(_claims_spc, _read_spc)
 
 def _read_jcamp(path: Path, settings: ReadSettings) -> Readings:
     """JCAMP-DX spectra, plain or compressed, alone or linked."""
-    blocks = [block for block in _blocks(path) if block.keys() & {"XYDATA", "XYPOINTS"}]
-    if not blocks:
+    if not (blocks := jcamp_blocks(path)):
         raise SpiError("It holds no spectrum as XYDATA or XYPOINTS.")
-    with parsing():
-        axes, rows = zip(*map(_spectrum, blocks), strict=True)
+    axes, rows, units = zip(*map(jcamp_spectrum, blocks), strict=True)
     axis = shared_axis(list(axes), "spectra")
-    unit = blocks[0].get("XUNITS", "unknown")
-    unit = inner if factor(inner := unit_in(unit), "m") else unit  # as in "Wavelength (nm)"
-    names = [f"{block['TITLE']} ({block.get('YUNITS', 'counts')})" for block in blocks]
-    return with_references(spectra(np.stack(rows), axis, unit), spectrum_roles(names))
+    return with_references(spectra(np.stack(rows), axis, units[0]), jcamp_roles(blocks))
+
+
+def jcamp_blocks(path: Path) -> list[Block]:
+    """Return the blocks that hold a spectrum."""
+    return [block for block in _blocks(path) if block.keys() & {"XYDATA", "XYPOINTS"}]
+
+
+def jcamp_roles(blocks: list[Block]) -> list[str]:
+    return spectrum_roles([f"{one['TITLE']} ({one.get('YUNITS', 'counts')})" for one in blocks])
 
 
 def _blocks(path: Path) -> Iterator[Block]:
@@ -147,7 +151,10 @@ def _blocks(path: Path) -> Iterator[Block]:
         raise SpiError("The file is cut off before its ##END= line.")
 
 
-def _spectrum(block: Block) -> tuple[np.ndarray, np.ndarray]:
+@parsing()
+def jcamp_spectrum(block: Block) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return a block's axis, its values, and the axis's unit."""
+
     def setting(label: str, default: str = "") -> float:
         return to_number(block.get(label, default))
 
@@ -161,7 +168,8 @@ def _spectrum(block: Block) -> tuple[np.ndarray, np.ndarray]:
         x = x * setting("XFACTOR", "1")
     if setting("NPOINTS", str(len(y))) != len(y):
         raise SpiError(f"A spectrum has {len(y)} points, but NPOINTS is {block['NPOINTS'][:20]}.")
-    return x, y * setting("YFACTOR", "1")
+    inner = unit_in(unit := block.get("XUNITS", "unknown"))  # as in "Wavelength (nm)"
+    return x, y * setting("YFACTOR", "1"), inner if factor(inner, "m") else unit
 
 
 def _with_points(table: str) -> str:

@@ -13,32 +13,25 @@ import numpy as np
 
 from napari_spi.data import Measurement
 from napari_spi.errors import SpiError, file_errors
-from napari_spi.io.atomic import atomic_path
+from napari_spi.io.atomic import saving
 from napari_spi.io.saving import protect_inputs
 from napari_spi.io.tables import write_csv
 from napari_spi.workflows.compare import tables
 from napari_spi.workflows.compare.engine import Row, display_image
 from napari_spi.workflows.compare.scenes import truth_of
 from napari_spi.workflows.compare.tables import SCORE_TITLES, caption, cell_text, group_by
+from napari_spi.workflows.figures.graphs import MARKERS, make_logarithmic
+from napari_spi.workflows.figures.layout import SUFFIXES
+from napari_spi.workflows.figures.sheet import paper_style
 
 Item = TypeVar("Item")
 Draw = Callable[[Any, Sequence[Row]], None]
 
 _MOST_LINES = 24
-_SUFFIXES = (".pdf", ".svg", ".png")
 _DPI = 300
 _TILE_PITCH = (1.1, 1.3)  # inches across and down, for a picture of one inch and its note
 _NAME_WIDTH = 0.8
 _PLOTTED = ("psnr", "ssim", "expected", "withheld", "seconds")
-_STYLE: Any = {
-    "font.size": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "text.parse_math": False,  # a $ in a name is a dollar sign
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-    "svg.fonttype": "none",
-}
-
 _REPORT_FILES = ("results.csv", "means.csv", "*-curves.*", "*-pictures.*")
 
 
@@ -132,19 +125,16 @@ def render_pictures(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _save(path: Path, rows: Sequence[Row], draw: Draw) -> None:
-    if path.suffix.lower() not in _SUFFIXES:
-        raise SpiError(f"A figure's extension must be one of {', '.join(_SUFFIXES)}.")
-    with file_errors(f"save {path.name}"), atomic_path(path) as partial:
+    with saving(path, SUFFIXES) as partial:
         _write(partial, path.suffix[1:].lower(), rows, draw)
 
 
 def _write(target: Any, kind: str, rows: Sequence[Row], draw: Draw, dpi: int = _DPI) -> None:
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     if not any(row.scores for row in rows):
         raise SpiError("There is no finished row to draw.")
-    with rc_context(_STYLE):
+    with paper_style():
         figure = Figure()
         draw(figure, rows)
         figure.savefig(target, format=kind, dpi=dpi, bbox_inches="tight")
@@ -167,27 +157,17 @@ def _draw_curves(figure: Any, rows: Sequence[Row]) -> None:
 def _draw_score(axes: Any, rows: Sequence[Row], score: str) -> None:
     lines = tables.curves(rows, score)
     axis = axis_for(x for points in lines.values() for x in points)
-    for points, marker in zip(lines.values(), cycle("osD^vP*X<")):
+    for points, marker in zip(lines.values(), cycle(MARKERS)):
         axes.plot(*axis.place(points), marker=marker, markersize=4, lw=0 if axis.ticks else 1)
     axes.set(xlabel=tables.x_name(rows), ylabel=SCORE_TITLES[score])
+    axes.spines[["top", "right"]].set_visible(False)
     if axis.ticks:
         axes.set_xticks(range(len(axis.ticks)), axis.ticks, rotation=30, ha="right")
         axes.set_xlim(-0.5, len(axis.ticks) - 0.5)
     if axis.logarithmic:
-        _make_logarithmic(axes.set_xscale, axes.xaxis)
+        make_logarithmic(axes, "x")
     if score == "seconds" and axis.places:
-        _make_logarithmic(axes.set_yscale, axes.yaxis)
-
-
-def _make_logarithmic(set_scale: Callable[[str], None], axis: Any) -> None:
-    from matplotlib.ticker import LogLocator, NullFormatter
-
-    set_scale("log")
-    axis.set_major_formatter("{x:g}")  # the default labels are written in mathtext
-    axis.set_minor_formatter(NullFormatter())
-    low, high = axis.get_view_interval()
-    if high < 30 * low:  # too short for two powers of ten
-        axis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        make_logarithmic(axes, "y")
 
 
 def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
@@ -223,7 +203,7 @@ def _draw_pictures(figure: Any, rows: Sequence[Row]) -> None:
 
 def open_store(folder: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Path:
     """Return the subfolder of finished rows. Refuses to report over files that are not ours."""
-    if folder.suffix.lower() in (".csv", *_SUFFIXES):
+    if folder.suffix.lower() in (".csv", *SUFFIXES):
         raise SpiError(f"A study writes several files, so name a folder instead of {folder.name}.")
     store = folder / "rows"
     taken = [path for pattern in _REPORT_FILES for path in folder.glob(pattern)]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_spi.analysis.library import marked_pixels
 from napari_spi.analysis.significance import SIGMAS_95
 from napari_spi.analysis.steps import Result, legend_of
 from napari_spi.data import Picture
@@ -98,7 +99,7 @@ def _result_graph(result: Result, maps: Sequence[MaterialMap]) -> list[Graph]:
 def _styled(pins: Pins, shape: tuple[int, int], colours: Mapping[str, str]) -> list[Pin]:
     """A pin that is named after a material takes its colour, which no other pin then has."""
     if isinstance(pins, Mapping):
-        pins = [Pin(str(name), _mask(name, place, shape), "") for name, place in pins.items()]
+        pins = [Pin(str(name), marked_pixels(name, at, shape), "") for name, at in pins.items()]
     taken, styled = set(colours.values()), list[Pin]()
     free = [colour for colour in PALETTE if colour not in taken] or [series_colour(len(colours))]
     for pin in pins:
@@ -107,20 +108,6 @@ def _styled(pins: Pins, shape: tuple[int, int], colours: Mapping[str, str]) -> l
         colour = colours.get(pin.name) or own or min(free, key=used.count)
         styled.append(pin._replace(colour=colour, dash=used.count(colour)))
     return styled
-
-
-def _mask(name: str, place: Any, shape: tuple[int, int]) -> np.ndarray:
-    place, mask = np.asarray(place), np.zeros(shape, bool)
-    if place.shape == shape:
-        mask = place.astype(bool)
-    elif place.shape == (2,) and place.dtype.kind in "iu" and (place >= 0).all():
-        mask[place[0] : place[0] + 1, place[1] : place[1] + 1] = True
-    if not mask.any():
-        raise SpiError(
-            f"The pin {name} must be a pixel (row, column) of the {shape[0]}×{shape[1]} picture, "
-            "or a mask of that shape."
-        )
-    return mask
 
 
 def spectra_graph(view: View) -> Graph | None:

@@ -24,7 +24,7 @@ from napari_spi.workflows.figures.sheet import (
     wrap,
 )
 
-_MARKERS = "osD^vP*X<"
+MARKERS = "osD^vP*X<"
 _TALLEST, _SHAPE = 52.0, 0.62  # of the axes: in mm, and as a share of the width
 _INDENT, _RIGHT, _TOP, _TICKS = 11.0, 3.0, 1.5, 4.6  # mm
 _SLANT = 30  # degrees, of the names along the x axis
@@ -120,7 +120,7 @@ class Graph:
         axes.margins(x=0.04 if any(curve.dots for curve in self.curves) else 0)
         for name, logarithmic in (("x", self.log_x), ("y", self.log_y)):
             if logarithmic:
-                _make_logarithmic(axes, name)
+                make_logarithmic(axes, name)
         if self.x_names:
             slant = {"rotation": _SLANT, "ha": "right", "rotation_mode": "anchor"}
             axes.set_xticks([*self.x_names], [*map(printable, self.x_names.values())], **slant)
@@ -148,7 +148,7 @@ class Graph:
             turn, place = (0, 0) if curve.colour else divmod(count, len(free))
             count += not curve.colour
             dash = DASHES[(curve.dash + turn) % len(DASHES)] * curve.joined
-            marker = _MARKERS[index % len(_MARKERS)] * (curve.dots or len(curve.x) == 1)
+            marker = MARKERS[index % len(MARKERS)] * (curve.dots or len(curve.x) == 1)
             keys.append(Key(curve.name, curve.colour or free[place], dash, marker))
         return keys
 
@@ -207,7 +207,7 @@ def _envelope(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndar
     return x[starts], np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
 
 
-def _make_logarithmic(axes: Any, name: str) -> None:
+def make_logarithmic(axes: Any, name: str) -> None:
     """Matplotlib's own labels are written in mathtext."""
     from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import Any, Protocol
 
-from napari_spi.errors import SpiError, file_errors
-from napari_spi.io.atomic import atomic_path
+from napari_spi.errors import SpiError
+from napari_spi.io.atomic import saving
 from napari_spi.workflows.figures.sheet import (
     LARGE,
     MM_PER_INCH,
@@ -82,12 +82,8 @@ def write_figure(
     overwrite: bool = False,
 ) -> None:
     """Save `parts` as one figure, one column wide for a lone part and otherwise two."""
-    path = Path(path)
-    with file_errors(f"save {path.name}", SpiError):
-        if (suffix := path.suffix.lower()) not in SUFFIXES:
-            raise SpiError(f"A figure's extension must be one of {', '.join(SUFFIXES)}.")
-        with atomic_path(path, overwrite=overwrite) as partial:
-            _write(partial, suffix[1:], parts, width_mm)
+    with saving(Path(path), SUFFIXES, overwrite=overwrite) as partial:
+        _write(partial, partial.suffix[1:].lower(), parts, width_mm)
 
 
 def preview_png(parts: Sequence[Part], width_mm: float | None, pixels: int) -> bytes:

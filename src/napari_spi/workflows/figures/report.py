@@ -7,8 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_spi.errors import SpiError, file_errors
-from napari_spi.io.atomic import atomic_path
+from napari_spi.io.atomic import saving
 from napari_spi.workflows.figures import facts
 from napari_spi.workflows.figures.compose import Pins, Shown, parts_of
 from napari_spi.workflows.figures.layout import Part, lettered, rows_of
@@ -65,20 +64,17 @@ def save_report(
     >>> result = spi.reconstruct(spi.simulate(np.eye(8), spi.Patterns.hadamard(8)), "pinv")
     >>> spi.save_report("report.pdf", result, title="A diagonal", notes="Simulated.")
     """
-    path, title = Path(path), title.strip() or "Single-pixel imaging report"
-    with file_errors(f"save {path.name}", SpiError):
-        if path.suffix.lower() != ".pdf":
-            raise SpiError("A report's extension must be .pdf.")
-        with atomic_path(path, overwrite=overwrite) as unfinished:
-            parts = parts_of(shown, pins)
-            pictures = [one.picture for one in parts if isinstance(one, View | MaterialMap)]
-            sections = facts.sections(pictures, source)  # which may take long, for error bars
-            with paper_style():
-                blocks = [*_opening(title, notes, facts.doubts(pictures)), *_figure(parts)]
-                for heading, listed in sections.items():
-                    blocks += _section(heading, listed)
-                cited = [(f"[{n}]", one) for n, one in enumerate(facts.references(pictures), 1)]
-                _write(unfinished, title, _pages([*blocks, *_section("References", cited, 7)]))
+    title = title.strip() or "Single-pixel imaging report"
+    with saving(Path(path), [".pdf"], overwrite=overwrite) as unfinished:
+        parts = parts_of(shown, pins)
+        pictures = [one.picture for one in parts if isinstance(one, View | MaterialMap)]
+        sections = facts.sections(pictures, source)  # which may take long, for error bars
+        with paper_style():
+            blocks = [*_opening(title, notes, facts.doubts(pictures)), *_figure(parts)]
+            for heading, listed in sections.items():
+                blocks += _section(heading, listed)
+            cited = [(f"[{n}]", one) for n, one in enumerate(facts.references(pictures), 1)]
+            _write(unfinished, title, _pages([*blocks, *_section("References", cited, 7)]))
 
 
 def _opening(title: str, notes: str, doubts: Sequence[str]) -> Iterator[_Block]:
