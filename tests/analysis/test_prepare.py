@@ -71,6 +71,17 @@ def test_normalisations_leave_out_masked_bands():
         assert np.isnan(made[-1]).all()
 
 
+@pytest.mark.parametrize("name", ["maximum", "area"])
+def test_a_whole_cube_is_normalised_as_one_with_a_masked_band(name):
+    data = np.concatenate([DATA, DATA[:1]]).astype(np.float32)
+    data[:, 1, 2] = 0
+    masked = spi.prepare(spi.Cube(data, [*UNEVEN, 2000]), normalise=name, mask="2000").data
+    whole = spi.prepare(spi.Cube(data[:-1], UNEVEN), normalise=name).data
+    np.testing.assert_allclose(whole, masked[:-1], rtol=1e-6)
+    assert whole.dtype == np.float32
+    assert np.isnan(whole[:, 1, 2]).all()
+
+
 def test_a_derivative_is_of_the_normalised_spectrum_and_smoothed_once():
     made = spi.prepare(spi.Cube(DATA, EVEN), smooth=20, normalise="maximum", derivative=1)
     size = savgol_filter(DATA, 11, 2, axis=0).max(axis=0)

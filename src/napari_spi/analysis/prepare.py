@@ -12,7 +12,7 @@ from napari_spi.analysis import filters
 from napari_spi.analysis.spectra import SpectraTable, band_at, band_positions, bands_in, unit_of
 from napari_spi.analysis.steps import Step
 from napari_spi.data import ErrorModel, Picture
-from napari_spi.errors import SpiError
+from napari_spi.errors import SpiError, check_memory
 from napari_spi.options import Settings, option
 
 _RANGE = re.compile(r"(\d+(?:\.\d+)?)(?:-(\d+(?:\.\d+)?))?")
@@ -86,7 +86,12 @@ def prepared(cube: Picture, settings: PrepareSettings) -> Picture:
         raise SpiError("Absorbance has peaks, not dips; choose rubberband or polynomial.")
     good = ~_bad_bands(cube, settings.mask or "")
     table = SpectraTable(cube, known=0, within=good)
-    data = table.to_cube(partial(_prepared, table.positions, settings))
+    if settings.changes in (["maximum"], ["area"]) and table.is_whole:  # with no copy in between
+        check_memory(4 * cube.data.size)
+        sizes = table.apply(partial(_size, x=table.positions, measure=settings.normalise))
+        data = filters.quotient(cube.data, table.to_images(sizes))
+    else:
+        data = table.to_cube(partial(_prepared, table.positions, settings))
     quantity, unit = _quantity(cube.quantity, settings), unit_of(cube)
     notes = [f"Made {quantity}: {', '.join(settings.changes) or 'unchanged'}."]
     if settings.mask:

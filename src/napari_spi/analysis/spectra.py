@@ -110,6 +110,12 @@ class SpectraTable:
     def shape(self) -> tuple[int, int]:
         return int(np.count_nonzero(self.pixels)), len(self.bands)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds every value of the cube, in the cube's own type."""
+        data = self.cube.data
+        return data.dtype == np.float32 and not self.has_gaps and data.size == np.prod(self.shape)
+
     def blocks(self, values: int = _VALUES_AT_ONCE) -> Iterator[np.ndarray]:
         """Yield the table as blocks (some pixels, bands) of about so many `values`."""
         return (block for _, block in self._blocks(values))
