@@ -1,8 +1,8 @@
 """Times every method, metric, reader and writer from Python, the command line and napari.
 
 `python -m benchmarks.interfaces` lists them all, at the usual size and about ten times that, and
-writes a summary into docs/speed.md. Followed by any of `method`, `metric`, `reader` and `writer`,
-it runs only those, and writes nothing.
+writes a summary into the manual. Followed by any of `method`, `workflow`, `metric`, `reader` and
+`writer`, it runs only those, and writes nothing. `benchmarks.analysis` has the tools of analysis.
 
 Times are CPU time with one thread for arithmetic, so other work on the computer hardly moves them.
 Everything runs in this process, so imports are left out, and napari has no canvas, so drawing is
@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -27,10 +28,11 @@ from qtpy.QtWidgets import QApplication
 from threadpoolctl import threadpool_limits
 
 import napari_spi as spi
-from benchmarks import readers, unseen
+from benchmarks import readers, unseen, widgets
 from benchmarks.gauges import figure, median_seconds, table_head, table_row, write_table
 from benchmarks.widgets import button, wait
 from napari_spi import cli
+from napari_spi.data.pictures import Picture
 from napari_spi.io.dispatch import all_formats, find_format, is_ours
 from napari_spi.methods.registry import method_names
 from napari_spi.metrics import reference, regions
@@ -39,11 +41,14 @@ from napari_spi.plugin import layers
 from napari_spi.plugin.files import write_layer
 from napari_spi.plugin.widgets import drawn, metrics
 from napari_spi.plugin.widgets.reconstruct import ReconstructWidget
+from napari_spi.workflows.acquire.run_file import save_rig
 from napari_spi.workflows.compare.withheld import try_withheld
+from tests.hardware.rigs import quick_settings
 from tests.tiny_model import save_tiny_model
 
 SIDES = (64, 256)  # of a method's picture
 CUBES = ((64, 512), (256, 320))  # side and bands, for the metrics
+CHIEF_METHODS = ("learned", "pinv", "tv")
 PATIENCE = 0.05  # seconds of repeats
 FEW_STEPS = {
     "gan": {"iterations": 3},
@@ -53,11 +58,14 @@ FEW_STEPS = {
 }
 
 
+def command(*arguments):
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        cli.main([*map(str, arguments), "--overwrite"], standalone_mode=False)
+
+
 def reconstruct_file(source, target, method="pinv", **options):
     flags = [f"--set={option}={value}" for option, value in options.items()]
-    arguments = ["reconstruct", str(source), "-o", target, "-m", method, "--overwrite", *flags]
-    with redirect_stdout(io.StringIO()):
-        cli.main(arguments, standalone_mode=False)
+    command("reconstruct", source, "-o", target, "-m", method, *flags)
 
 
 def click(widget):
@@ -96,6 +104,51 @@ def method_calls(large):
             partial(reconstruct_file, "run.spi", "result.tif", name, **options),
             partial(click, widget),
         )
+
+
+def workflow_calls(large):
+    """On the inputs of `benchmarks.widgets`, which times them in napari."""
+    side = [*widgets.SIDES.values()][large]
+    widgets.write_inputs(folder := Path(f"inputs-{side}"), side)
+    cube, video = (spi.read(folder / f"{name}.spi") for name in ("cube", "video"))
+    signals = simulated(unseen.cube(side, 512))
+    spi.save(folder / "signals.spi", signals)
+    scene, rig = unseen.picture("portrait", side), folder / "rig.json"
+    spi.save(folder / "scene.spi", Picture(scene))
+    save_rig(rig, quick_settings())
+
+    def imported(name):
+        readings = spi.read(folder / name)
+        readings = spi.cut_trace(readings) if isinstance(readings, spi.Trace) else readings
+        best = spi.detect_layouts(readings)[0]
+        spi.reconstruct(spi.Measurement.from_readings(readings, best.patterns, best.encoding))
+
+    def to_file(name, target="result.npy"):
+        layout = "--size", 2 ** round(np.log2(side)), "--order=cake-cutting", "--encoding=pairs"
+        flags = layout if name.endswith(".txt") else ()
+        return partial(command, "reconstruct", folder / name, "-o", target, *flags)
+
+    def expose(frames):
+        return frames.reshape(len(frames), -1) @ scene.ravel()
+
+    on_rig = "--rig", rig, "--scene", folder / "scene.spi", "--size", side, "-o", "acquired.spi"
+    calls = {
+        "Import readings": (partial(imported, "capture.txt"), to_file("capture.txt")),
+        "Import a trace": (partial(imported, "trace.txt"), to_file("trace.txt")),
+        "Acquire": (partial(spi.acquire, expose, size=side), partial(command, "acquire", *on_rig)),
+        "Video": (partial(spi.reconstruct, video), to_file("video.spi")),
+        "Cube with error bars": (
+            lambda: spi.reconstruct(signals).uncertainty,
+            to_file("signals.spi", "result.spi"),
+        ),
+    }
+    for name, save in {"figure": spi.save_figure, "report": spi.save_report}.items():
+        calls[name.title()] = (
+            partial(save, "page.pdf", cube, overwrite=True),
+            partial(command, name, folder / "cube.spi", "-o", "page.pdf"),
+        )
+    for name, pair in calls.items():
+        yield name, *pair, None
 
 
 def metric_calls(large):
@@ -171,6 +224,7 @@ def writer_calls(large):
 
 KINDS = {
     "method": method_calls,
+    "workflow": workflow_calls,
     "metric": metric_calls,
     "reader": reader_calls,
     "writer": writer_calls,
@@ -203,14 +257,14 @@ def row(title, times):
 
 
 def summary(kind, found):
-    """Yield a row for each method; for the others, their median and the slowest from Python."""
-    if kind == "method":
-        for name, times in found.items():
-            yield row(f"`{name}`" + ", cut short" * (name in FEW_STEPS), times)
-        return
-    by_time = sorted(found, key=lambda name: found[name][0, 1])
-    for rank, name in ("Middle", by_time[len(by_time) // 2]), ("Slowest", by_time[-1]):
-        yield row(f"{rank} of {len(found)} {kind} cases: {name}", found[name])
+    """Yield a row for each workflow and chief method; for the others, the slowest from Python."""
+    if kind == "workflow":
+        yield from map(row, found, found.values())
+    elif kind == "method":
+        yield from (row(f"`{name}`", found[name]) for name in found if name in CHIEF_METHODS)
+    else:
+        name = max(found, key=lambda name: found[name][0, 1])
+        yield row(f"Slowest of {len(found)} {kind}s: {name}", found[name])
 
 
 def children_time():
@@ -248,6 +302,7 @@ if __name__ == "__main__":
     os.environ["QT_QPA_PLATFORM"] = "offscreen"
     os.environ["OMP_NUM_THREADS"] = "1"  # for torch, which is not loaded yet, and new processes
     threadpool_limits(1)
+    warnings.simplefilter("ignore", spi.SpiWarning)
     application = QApplication([])
     PluginManager.instance().discover()
     main(sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Races us against deepinv and spyrit on the same signals, and writes the table in docs/speed.md.
+"""Races us against deepinv and spyrit on the same signals, and writes the manual's table.
 
 `python -m benchmarks.race`, in an environment with benchmarks/peers.txt. With words after it, such
 as `Fourier` or `2048`, it runs only the cases whose names hold one, and writes nothing.
@@ -14,13 +14,11 @@ import numpy as np
 import napari_spi as spi
 from benchmarks import peers
 from benchmarks.gauges import figure, median_seconds, peak_bytes, table_head, table_row, write_table
-from benchmarks.tuning import tune
 from benchmarks.unseen import cube, picture
-from napari_spi.methods.run import Run
 from tests.cases import psnr
 
 AIM = 2  # times the peer's speed
-SAME_QUALITY = 0.01  # dB, for rounding
+SAME_QUALITY = 0.1  # dB
 U_NET_BANDS = 512
 
 star = partial(spi.Patterns.hadamard, rate=0.1)
@@ -65,23 +63,11 @@ def score(solve, truth):
     )
 
 
-def tuned_tv(measurement, truth, enough):
-    """Return the options with which `tv` reaches `enough` dB soonest, or else does its best."""
-
-    def solve(weight, steps, watch):
-        run = Run(measurement, "tv", weight=weight, iterations=steps, tolerance=0)
-        for _ in run.steps():
-            watch(run.result().data)
-
-    weight, steps = tune(solve, truth, enough)
-    return {"weight": weight, "iterations": steps, "tolerance": 0}
-
-
 def race(measurement, truth):
     """Return the table's columns, each as its cells (dB, ms, MB), and the score of `learned`."""
 
-    def ours(method, **options):
-        return score(lambda: spi.reconstruct(measurement, method, **options).data, truth)
+    def ours(method):
+        return score(lambda: spi.reconstruct(measurement, method).data, truth)
 
     solvers = {"deepinv": peers.deepinv_pinv(measurement), "spyrit": peers.spyrit_pinv(measurement)}
     inverses = {name: score(solve, truth) for name, solve in solvers.items() if solve}
@@ -91,7 +77,6 @@ def race(measurement, truth):
         inverses[quicker].cells(quicker),
         ours("pinv").against(inverses[quicker]),
         theirs.cells(""),
-        ours("tv", **tuned_tv(measurement, truth, theirs.decibels)).against(theirs),
         ours("tv").against(theirs),
         learned.against(theirs),
     ]
@@ -99,14 +84,7 @@ def race(measurement, truth):
 
 
 def lines_of(words):
-    titles = (
-        "Quicker peer's pinv",
-        "`pinv`",
-        "deepinv TV, tuned",
-        "`tv`, tuned",
-        "`tv`",
-        "`learned`",
-    )
+    titles = "Quicker peer's pinv", "`pinv`", "deepinv TV, tuned", "`tv`", "`learned`"
     yield table_head("Case", "", *titles)
     footnotes = []
     for family, patterns, scene, snr_db in CASES:

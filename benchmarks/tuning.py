@@ -1,4 +1,4 @@
-"""Tunes a total-variation solver with the truth in view. deepinv's and ours get the same search."""
+"""Tunes a peer's total-variation solver with the truth in view."""
 
 from contextlib import suppress
 
@@ -16,8 +16,8 @@ class Settled(Exception):
     """Ends a run from inside the solver."""
 
 
-def tune(solve, truth, enough=np.inf):
-    """Return the weight and the fewest steps that reach `enough` dB, or else come near the best.
+def tune(solve, truth):
+    """Return the weight and the fewest steps that come near the best PSNR.
 
     `solve(weight, steps, watch)` must call `watch` with the picture of each step.
     """
@@ -39,7 +39,7 @@ def tune(solve, truth, enough=np.inf):
     for factor in 2, 0.5:
         while best_with(weight * factor) > best_with(weight) + NO_GAIN:
             weight *= factor
-    goal = enough if best_with(weight) >= enough else best_with(weight) - CLOSE_ENOUGH
+    goal = best_with(weight) - CLOSE_ENOUGH
     steps, weight = min(
         (step, weight)
         for weight, scores in curves.items()
