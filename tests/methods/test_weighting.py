@@ -96,3 +96,12 @@ def test_more_random_patterns_do_no_harm_under_faint_unknown_noise():
     patterns = spi.Patterns.random(32, 0.9)
     measurement = spi.Measurement(patterns, spi.simulate(CAMERA, patterns, snr_db=30).signals)
     assert score(measurement, None) > score(measurement, None, percent=75) - 0.5
+
+
+def test_no_noise_is_given_back_at_the_edge_of_cropped_patterns():
+    """Their last row is a sliver of a coarse cell, where the pseudo-inverse piles noise up."""
+    scene, patterns = photograph("camera", 33), spi.Patterns.hadamard(33, 0.25, "circular")
+    for seed in range(5):
+        measurement = spi.simulate(scene, patterns, snr_db=15, seed=seed)
+        held, free = (spi.reconstruct(measurement, "tv", consistent=c).data for c in (True, False))
+        assert psnr(held, scene) > psnr(free, scene) - 0.02

@@ -6,6 +6,7 @@ import torch
 
 from napari_spi import Patterns
 from napari_spi.patterns.bayer import Bayer
+from napari_spi.patterns.operators import serial_product
 from napari_spi.patterns.orders import ORDERS
 
 RNG = np.random.default_rng(0)
@@ -108,3 +109,21 @@ def test_whole_numbers_too_large_for_single_precision_invert_exactly():
     patterns = Patterns.from_array(RNG.integers(60000, 65536, (16, 4, 4), np.uint16))
     x, _ = random_pair(patterns)
     np.testing.assert_allclose(patterns.operator.pinv(patterns.operator.forward(x)), x, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 5000), (5000, 108, 32), (36, 64, 4096), (7, 3, 2)])
+def test_a_product_in_pieces_is_the_whole_product(shape):
+    rng = np.random.default_rng(0)
+    left, right = rng.random(shape[:2]), rng.random(shape[:0:-1]).T
+    np.testing.assert_allclose(serial_product(left, right), left @ right)
+    out = np.empty((shape[2], shape[0])).T
+    serial_product(left, right, out)
+    np.testing.assert_allclose(out, left @ right)
+
+
+def test_improving_a_guess_again_and_again_solves_cropped_patterns():
+    operator = Patterns.hadamard(21, 0.3).operator
+    signals, guess = operator.forward(np.random.default_rng(0).random((2, 1, 21, 21))), None
+    for scale in (0.1, 0.5, *[1] * 12):
+        guess = operator.solve_gram(scale * signals, 0.0, guess)
+    np.testing.assert_allclose(operator.adjoint(guess), operator.pinv(signals), atol=1e-5)

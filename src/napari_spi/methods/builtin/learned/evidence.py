@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,6 +25,7 @@ IMAGE_SPREAD = 0.3  # the standard deviation of an image in 0–1
 _NO_FLOOR = -100.0  # stands for no light in an image that may have either sign
 _FLOOR_MARGIN = 3
 _ROUNDING = 1e-6  # the noise of single precision, which a near-singular pattern set would amplify
+_COVERAGES: WeakKeyDictionary[Operator, np.ndarray] = WeakKeyDictionary()  # each batch asks again
 
 
 class Group(NamedTuple):
@@ -161,6 +163,8 @@ def _facts(problem: Problem, rough: np.ndarray, each: np.ndarray, zero: np.ndarr
 
 def _coverage(operator: Operator) -> np.ndarray:
     """Return how much the patterns see of brightness, then of colour, at each scale of detail."""
+    if operator in _COVERAGES:
+        return _COVERAGES[operator]
     channels, rows, cols = operator.image_shape
     signs = np.random.default_rng(0).integers(0, 2, (rows, cols)).astype(np.float32) * 2 - 1
     blocks = [signs[np.arange(rows) // cell][:, np.arange(cols) // cell] for cell in _PROBE_CELLS]
@@ -169,4 +173,4 @@ def _coverage(operator: Operator) -> np.ndarray:
         probes = np.stack(blocks)[:, None] * np.array(tint, np.float32)[:, None, None]
         seen = operator.pinv(operator.forward(probes))
         shares[n] = np.sqrt(np.mean(seen**2, axis=(1, 2, 3)) * channels)
-    return 2 * shares.ravel() - 1
+    return _COVERAGES.setdefault(operator, 2 * shares.ravel() - 1)

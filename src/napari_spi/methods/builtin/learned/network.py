@@ -26,10 +26,6 @@ _TYPICAL_ERROR = 0.03
 _MISFIT_GAIN, _CHANGE_GAIN = 8, 0.25  # bring inputs and outputs to about unit size
 
 
-def round_count(weights: Weights) -> int:
-    return len(weights["log_errors.bias"])
-
-
 def refine(weights: Weights, evidence: Evidence) -> Iterator[Any]:
     """Improve total-variation images, and yield them after each round.
 
