@@ -90,6 +90,13 @@ def test_bars_cover_every_family(patterns):
     assert 0.9 < np.mean([*map(covered, results, scenes)]) < 0.99
 
 
+@pytest.mark.parametrize("name", ["coffee", "chelsea"])
+def test_bars_cover_a_cube_of_one_material(name):
+    cube = photograph(name, 64) * np.linspace(0.5, 1, 24)[:, None, None]
+    measurement = spi.simulate(cube, spi.Patterns.hadamard(64, 0.05), snr_db=20)
+    assert 0.93 < covered(spi.reconstruct(measurement, rank=1), cube) < 0.99
+
+
 def test_bars_cover_a_real_cube_whose_remainder_is_kept(real_data):
     cube = fit_scene(
         spi.read(real_data / "real" / "cubes" / "rock.npz").data[::2], (64, 64), kind="cube"

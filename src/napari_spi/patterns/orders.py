@@ -15,7 +15,6 @@ Order = Literal[
     "star", "circular", "cake-cutting", "zigzag", "haar", "walsh", "natural", "colour", "random"
 ]
 ORDERS: tuple[Order, ...] = get_args(Order)
-DEFAULT_ORDER = "star"
 
 # How many times over the squared distance to each carrier of the mosaic counts. The two edge
 # carriers hold the same colour difference, so the second adds little.

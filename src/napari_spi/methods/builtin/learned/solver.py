@@ -92,17 +92,20 @@ def _batches(problem: Problem, first: int, end: int) -> list[slice]:
 
 
 def rough_steps(problem: Problem, most: int = 2000) -> Iterator[Step]:
-    """Yield the steps of total variation that give the network its first images."""
+    """Yield the steps of total variation that give the network its first images.
+
+    It is plain, as in training: the error bars are read from how far the network moves from it.
+    """
     patterns, channels = problem.patterns, problem.start.shape[1]
+    # What the patterns missed has to diffuse over the gaps between them.
+    enough = round(TV_STEPS * max(1, 0.1 * channels / patterns.rate) ** 0.5)
     # Scattered patterns, a cube's components and sparse scenes need it to settle.
-    if not scattered(patterns) and problem.zero is not None:
-        # What the patterns missed has to diffuse over the gaps between them.
-        enough = round(TV_STEPS * max(1, 0.1 * channels / patterns.rate) ** 0.5)
-        for step in tv.minimise(problem, tv.TvOptions(iterations=enough), rounded=False):
-            yield replace(step, progress=0)
-        if not _sparse(step.estimate, problem).any():
+    settle = scattered(patterns) or problem.zero is None
+    steps = tv.minimise(problem, tv.TvOptions(iterations=most), rounded=False)
+    for taken, step in enumerate(steps, 1):
+        yield step
+        if taken == enough and not (settle or _sparse(step.estimate, problem).any()):
             return
-    yield from tv.solve(problem, tv.TvOptions(iterations=most))
 
 
 def _sparse(images: np.ndarray, problem: Problem) -> np.ndarray:
