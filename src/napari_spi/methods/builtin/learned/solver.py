@@ -95,17 +95,18 @@ def rough_steps(problem: Problem, most: int = 2000) -> Iterator[Step]:
     """Yield the steps of total variation that give the network its first images.
 
     It is plain, as in training: the error bars are read from how far the network moves from it.
+    Only sparse scenes start from `tv` itself, which the network could not catch up with.
     """
     patterns, channels = problem.patterns, problem.start.shape[1]
+    if scattered(patterns) or problem.zero is None:  # these, and a cube's components, must settle
+        yield from tv.minimise(problem, tv.TvOptions(iterations=most), rounded=False)
+        return
     # What the patterns missed has to diffuse over the gaps between them.
     enough = round(TV_STEPS * max(1, 0.1 * channels / patterns.rate) ** 0.5)
-    # Scattered patterns, a cube's components and sparse scenes need it to settle.
-    settle = scattered(patterns) or problem.zero is None
-    steps = tv.minimise(problem, tv.TvOptions(iterations=most), rounded=False)
-    for taken, step in enumerate(steps, 1):
-        yield step
-        if taken == enough and not (settle or _sparse(step.estimate, problem).any()):
-            return
+    for step in tv.minimise(problem, tv.TvOptions(iterations=enough), rounded=False):
+        yield replace(step, progress=0)
+    if _sparse(step.estimate, problem).any():
+        yield from tv.solve(problem, tv.TvOptions(iterations=most))
 
 
 def _sparse(images: np.ndarray, problem: Problem) -> np.ndarray:
