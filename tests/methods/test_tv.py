@@ -92,3 +92,17 @@ def test_a_known_noise_level_sets_the_weight():
     sigma = np.std(measurement.signals - spi.simulate(scene, patterns).signals)
     told, exact = (spi.reconstruct(measurement, "tv", noise=noise).data for noise in (sigma, 0))
     assert psnr(told, scene) > psnr(exact, scene) + 1
+
+
+@pytest.mark.parametrize(
+    ("slope", "period", "order"), [(0, 6, "star"), (1, 10, "cake-cutting"), (0.2, 9, "star")]
+)
+def test_blurred_bars_are_not_taken_for_texture(slope, period, order):
+    rows, cols = np.mgrid[:64, :64]
+    scene = 1.0 * ((slope * rows + cols) % period < period / 2)
+    measurement = spi.simulate(scene, spi.Patterns.hadamard(64, 0.25, order), snr_db=30)
+    untuned, *plain = (
+        psnr(spi.reconstruct(measurement, "tv", weight=weight).data, scene)
+        for weight in (None, 0, 0.005, 0.02)
+    )
+    assert untuned > max(plain) - 1.5

@@ -19,6 +19,9 @@ _SAMPLES = 2048  # pixels at which the gradients are sized up
 _CORNER, _CORNER_POWER = 2.8, 6
 _GRAIN, _GRAIN_POWER = 12, 2
 _STEP_FACTOR = 0.48
+# The evenness of the finer signals' powers is 0.64 for noise and about 0.55 for photographs. Bars,
+# grids and rings put their power into a few signals.
+_PERIODIC, _TEXTURED = 0.33, 0.43
 
 
 class HuberVariation(TotalVariation):
@@ -32,8 +35,9 @@ class HuberVariation(TotalVariation):
         isotropic: bool = True,
     ) -> None:
         super().__init__(patterns, signals, start, _STEP_FACTOR, isotropic)
-        # What scattered patterns leave in an image looks like texture, but is aliasing.
-        self._trust, self._unmeasured = patterns.coarse_share, max(1 - patterns.rate, 0)
+        # Aliasing by scattered patterns looks like texture, and so do blurred bars.
+        self._trust = patterns.coarse_share * _texture_share(patterns, signals)
+        self._unmeasured = max(1 - patterns.rate, 0)
         self._taken = 0
         self._look_at(start)
 
@@ -54,6 +58,15 @@ class HuberVariation(TotalVariation):
         self.grain = _GRAIN * mean * evenness**_GRAIN_POWER
         corner = _CORNER * self._unmeasured * mean * evenness**_CORNER_POWER
         self._least_length.T[:] = self._step_size + self._dual_step * corner
+
+
+def _texture_share(patterns: Patterns, signals: np.ndarray) -> np.ndarray:
+    """Return 1 for each image whose detail is spread over the signals, down to 0 if periodic."""
+    if patterns.bayer:  # the mosaic itself is periodic
+        return np.ones(len(signals))
+    sizes = np.abs(patterns.without_level(signals).compress(patterns.fineness > 0.3, axis=1))
+    evenness = sizes.sum(-1) ** 2 / (sizes.shape[1] * np.vecdot(sizes, sizes) + 1e-30)
+    return np.interp(evenness, (_PERIODIC, _TEXTURED), (0, 1))
 
 
 @lru_cache(maxsize=8)
