@@ -14,9 +14,8 @@ import io
 import logging
 import sys
 import tempfile
-import time
 import warnings
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,8 +33,7 @@ from threadpoolctl import threadpool_limits
 
 import napari_spi as spi
 from benchmarks import mixtures
-from benchmarks.gauges import figure, median_seconds, table_head, table_row, write_table
-from napari_spi import cli
+from benchmarks.gauges import cpu_seconds, figure, run_command, table_head, table_row, write_table
 
 CUBES = ((64, 512), (256, 320))  # side and bands
 SEED = 208  # of a scene of objects, whose spectra are random lines
@@ -57,10 +55,9 @@ def sample(side, bands):
     return replace(cube, data=cube.data + noise, errors=cube.error_model), spectra, painted
 
 
-def command(*arguments, output):
+def command(*arguments):
     with tempfile.TemporaryDirectory() as folder:
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            cli.main([*arguments, "-o", str(Path(folder, output))], standalone_mode=False)
+        run_command(*arguments, "-o", Path(folder, "result.spi"))
         assert any(Path(folder).iterdir()), arguments
 
 
@@ -75,7 +72,7 @@ def tools(cube, spectra, painted):
 
     def step(title, name, options, peer_name="", peer=None):
         text = " ".join([name, *(f"{key}={value}" for key, value in options.items())])
-        in_command = partial(command, "analyse", "cube.spi", "-s", text, output="result.spi")
+        in_command = partial(command, "analyse", "cube.spi", "-s", text)
         return title, partial(spi.analyse, cube, name, **options), in_command, peer_name, peer
 
     def mnf(image):
@@ -139,19 +136,11 @@ def tools(cube, spectra, painted):
         "",
         None,
     )
-    for name, save in ("figure", spi.save_figure), ("report", spi.save_report):
-        in_python = partial(save, "a.pdf", cube, pins={"pin": (9, 21)}, overwrite=True)
-        in_command = partial(command, name, "cube.spi", "--pin", "pin", "9", "21", output="a.pdf")
-        yield f"Export a {name}", in_python, in_command, "", None
 
 
 def seconds(call, warm):
-    if call is None:
-        return np.nan
-    if not warm:
-        call()  # imports and caches
-    with redirect_stdout(io.StringIO()):
-        return median_seconds(call, PATIENCE, time.process_time)
+    with redirect_stdout(io.StringIO()):  # a peer prints its progress
+        return cpu_seconds(call, PATIENCE, warm)
 
 
 def measure(words):

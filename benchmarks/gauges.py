@@ -1,10 +1,12 @@
 """Measures the time and memory of a call, and writes a table into the manual."""
 
+import io
 import os
 import re
 import statistics
 import time
 import tracemalloc
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,23 @@ def median_seconds(call, patience=0.4, clock=time.perf_counter):
         call()
         times.append(clock() - started)
     return statistics.median(times)
+
+
+def cpu_seconds(call, patience, warm):
+    """Return the median processor time of `call`, or NaN if it is None."""
+    if call is None:
+        return np.nan
+    if not warm:
+        call()  # imports and caches
+    return median_seconds(call, patience, time.process_time)
+
+
+def run_command(*arguments):
+    """Run `napari-spi` in this process, in silence."""
+    from napari_spi import cli
+
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        cli.main([*map(str, arguments)], standalone_mode=False)
 
 
 def peak_bytes(call):

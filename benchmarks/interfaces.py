@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 import warnings
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr
 from functools import partial
 from pathlib import Path
 
@@ -29,9 +29,16 @@ from threadpoolctl import threadpool_limits
 
 import napari_spi as spi
 from benchmarks import readers, unseen, widgets
-from benchmarks.gauges import figure, median_seconds, table_head, table_row, write_table
+from benchmarks.gauges import (
+    cpu_seconds,
+    figure,
+    median_seconds,
+    run_command,
+    table_head,
+    table_row,
+    write_table,
+)
 from benchmarks.widgets import button, wait
-from napari_spi import cli
 from napari_spi.data.pictures import Picture
 from napari_spi.io.dispatch import all_formats, find_format, is_ours
 from napari_spi.methods.registry import method_names
@@ -59,8 +66,7 @@ FEW_STEPS = {
 
 
 def command(*arguments):
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        cli.main([*map(str, arguments), "--overwrite"], standalone_mode=False)
+    run_command(*arguments, "--overwrite")
 
 
 def reconstruct_file(source, target, method="pinv", **options):
@@ -236,19 +242,12 @@ def measure(kind):
     found = {}
     for large in 0, 1:
         for name, *calls in KINDS[kind](large):
-            found.setdefault(name, []).append([milliseconds(call, large) for call in calls])
+            times = [1000 * cpu_seconds(call, PATIENCE, warm=large) for call in calls]
+            found.setdefault(name, []).append(times)
             if large:
                 found[name] = np.transpose(found[name])
                 print(row(f"{kind} {name}", found[name]), flush=True)
     return found
-
-
-def milliseconds(call, large):
-    if call is None:
-        return np.nan
-    if not large:
-        call()  # imports and caches
-    return 1000 * median_seconds(call, PATIENCE, time.process_time)
 
 
 def row(title, times):
